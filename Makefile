@@ -1,0 +1,60 @@
+# Every target sets up what it needs in .venv. library.mk holds the compile rules.
+
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+BIN := $(VENV)/bin
+COMPILE := $(MAKE) --no-print-directory -f library.mk -j$(JOBS) PYTHON=$(BIN)/python
+export PYTHONPATH := $(CURDIR)/python
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+CC_FILES = $(wildcard kernels/*/*.h kernels/*/*.cc tf_ops/*.h tf_ops/*.cc tests/*/*.h tests/*/*.cc)
+
+.PHONY: build run test test-cc test-python bench lint format clean
+
+build: $(VENV)/.has-test
+	$(COMPILE) library
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Installs one of the dependency groups in pyproject.toml.
+.PRECIOUS: $(VENV)/.has-%
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+run: build
+	$(BIN)/python examples/lossless_photo.py $(if $(IMAGE),"$$IMAGE")
+
+test: test-cc test-python
+
+test-cc:
+	$(COMPILE) cc-tests
+	build/native/cc_tests
+
+test-python: build
+	$(BIN)/python -m pytest
+
+.venv-peer/.has-peer: pyproject.toml
+	$(MAKE) VENV=.venv-peer .venv-peer/.has-tfc
+	touch $@
+
+# `make bench ONLY="cdf ragged"` runs benchmarks/bench_cdf.py and bench_ragged.py alone.
+bench: build $(VENV)/.has-bench .venv-peer/.has-peer
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+lint: $(VENV)/.has-test $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CC_FILES)
+	$(BIN)/mypy
+
+format: $(VENV)/.has-lint
+	$(BIN)/ruff check --quiet --fix-only .
+	$(BIN)/ruff format --quiet .
+	$(BIN)/clang-format -i $(CC_FILES)
+
+clean:
+	rm -rf build dist python/tf_entropy/*.so

@@ -1,0 +1,99 @@
+"""Timing, memory and tables for the benchmarks. Imports in the peer's environment too."""
+
+import ctypes
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+PEER_PYTHON = Path(__file__).parents[1] / ".venv-peer/bin/python"
+
+MALLOC_SETTINGS = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+}
+"""Given to both sides, since page faults on fresh outputs would swamp the shorter timings."""
+
+
+def best_time(call: Callable[[], object], repeats: int = 5, at_least: float = 0.5) -> float:
+    """Seconds of the quickest warm call, out of `repeats` or as many as fill `at_least` seconds."""
+    call()
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < at_least:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def graph_time(function: Callable[..., object], *arguments: Any, repeats: int = 5) -> float:
+    """`best_time` inside tf.function. Arguments enter as tensors, so nothing is folded away."""
+    import tensorflow as tf
+
+    tensors = [tf.convert_to_tensor(argument) for argument in arguments]
+    graph = tf.function(function, autograph=False)
+    return best_time(lambda: graph(*tensors), repeats)
+
+
+def peak_memory(call: Callable[[], object]) -> int:
+    """Bytes by which a warm call raises resident memory at its peak, its result included."""
+
+    def status(field: str) -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().split(field)[1].split()[0])
+
+    call()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = status("VmRSS:")
+    result = call()
+    peak = status("VmHWM:")
+    del result
+    return peak - before
+
+
+def in_process(
+    function: Callable[..., T], *arguments: Any, python: Path | None = None, **environment: str
+) -> T:
+    """Calls a module-level function in a new interpreter: `python=PEER_PYTHON` for the peer's.
+
+    Pass and return plain Python values: the two sides cannot unpickle each other's NumPy arrays.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        exchange = Path(folder, "call")
+        exchange.write_bytes(pickle.dumps((function, arguments)))
+        command = [python or sys.executable, __file__, exchange]
+        subprocess.run(command, env={**os.environ, **MALLOC_SETTINGS, **environment}, check=True)
+        result: T = pickle.loads(exchange.read_bytes())
+    return result
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1e3:,.{2 if seconds < 0.01 else 1}f} ms"
+
+
+def at_least(ratio: float, target: float) -> str:
+    return f"{ratio:.2f} (target ≥ {target:g}{'' if ratio >= target else ', MISSED'})"
+
+
+def at_most(figure: float, target: float, unit: str = "") -> str:
+    return f"{figure:.3g}{unit} (target ≤ {target:g}{unit}{'' if figure <= target else ', MISSED'})"
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Prints Markdown, as docs/benchmarks.md holds it."""
+    print(f"\n### {title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    _function, _arguments = pickle.loads(Path(sys.argv[1]).read_bytes())
+    Path(sys.argv[1]).write_bytes(pickle.dumps(_function(*_arguments)))

@@ -1,0 +1,99 @@
+#ifndef TF_ENTROPY_KERNELS_BASE_STATUS_H_
+#define TF_ENTROPY_KERNELS_BASE_STATUS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace tf_entropy {
+
+class [[nodiscard]] Status {
+ public:
+  // The values are TensorFlow's.
+  enum Code { kOk = 0, kInvalidArgument = 3, kResourceExhausted = 8, kDataLoss = 15 };
+
+  Status() = default;
+  Status(Code code, std::string message) : code_(code), message_(std::move(message)) {}
+
+  bool ok() const { return code_ == kOk; }
+  Code code() const { return code_; }
+  const std::string& message() const { return message_; }
+
+ private:
+  Code code_ = kOk;
+  std::string message_;
+};
+
+// A value, or the error that stands in its place.
+template <typename T>
+class [[nodiscard]] Result {
+ public:
+  Result(T value) : value_(std::move(value)) {}
+  Result(Status error) : status_(std::move(error)) {}
+
+  bool ok() const { return status_.ok(); }
+  const Status& status() const { return status_; }
+  T& operator*() { return *value_; }
+  const T& operator*() const { return *value_; }
+  T* operator->() { return &*value_; }
+  const T* operator->() const { return &*value_; }
+
+ private:
+  Status status_;
+  std::optional<T> value_;
+};
+
+// Prints "NaN", "inf" or the shortest digits that identify the value.
+std::string FormatNumber(float value);
+std::string FormatNumber(double value);
+
+template <typename... Pieces>
+std::string Concat(const Pieces&... pieces) {
+  std::string text;
+  [[maybe_unused]] const auto append = [&text](const auto& piece) {
+    using Piece = std::decay_t<decltype(piece)>;
+    if constexpr (std::is_integral_v<Piece>) {
+      text += std::to_string(piece);
+    } else if constexpr (std::is_floating_point_v<Piece>) {
+      text += FormatNumber(piece);
+    } else {
+      text += std::string_view(piece);
+    }
+  };
+  (append(pieces), ...);
+  return text;
+}
+
+// Cold and out of line, so that a check costs an inner loop one branch.
+template <typename... Pieces>
+[[gnu::cold, gnu::noinline]] Status InvalidArgument(const Pieces&... pieces) {
+  return {Status::kInvalidArgument, Concat(pieces...)};
+}
+
+template <typename... Pieces>
+[[gnu::cold, gnu::noinline]] Status DataLoss(const Pieces&... pieces) {
+  return {Status::kDataLoss, Concat(pieces...)};
+}
+
+}  // namespace tf_entropy
+
+#define TE_RETURN_IF_ERROR(...)                                                            \
+  do {                                                                                     \
+    if (::tf_entropy::Status te_status = (__VA_ARGS__); !te_status.ok()) return te_status; \
+  } while (false)
+
+#define TE_JOIN_EXPANDED(a, b) a##b
+#define TE_JOIN(a, b) TE_JOIN_EXPANDED(a, b)
+
+// TE_ASSIGN_OR_RETURN(Span<float> values, FunctionThatReturnsAResult());
+#define TE_ASSIGN_OR_RETURN(declaration, ...) \
+  TE_ASSIGN_OR_RETURN_VIA(TE_JOIN(te_result_, __COUNTER__), declaration, __VA_ARGS__)
+#define TE_ASSIGN_OR_RETURN_VIA(result, declaration, ...) \
+  auto result = (__VA_ARGS__);                            \
+  if (!result.ok()) return result.status();               \
+  declaration = std::move(*result)
+
+#endif  // TF_ENTROPY_KERNELS_BASE_STATUS_H_

@@ -1,0 +1,60 @@
+# Compiles the op library against the TensorFlow that $(PYTHON) has, and the C++ tests.
+
+include flags.bzl
+unquote = $(subst ",,$(1))
+
+PYTHON ?= python3
+BUILD_DIR ?= build/native
+LIBRARY_DIR ?= python/tf_entropy
+COMPILE = $(CXX) $(call unquote,$(COMMON_FLAGS)) $(CXXFLAGS) -I. -MMD -MP
+
+# Instruction-set files compile to nothing on other architectures.
+ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine)),)
+$(BUILD_DIR)/%_avx2.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS))
+endif
+
+CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc))
+TEST_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard tests/cc/*.cc))
+
+.DELETE_ON_ERROR:
+.PHONY: library cc-tests
+cc-tests: $(BUILD_DIR)/cc_tests
+
+$(BUILD_DIR)/%.o: %.cc flags.bzl
+	@mkdir -p $(@D)
+	$(COMPILE) $(ISA_FLAGS) -c $< -o $@
+
+$(BUILD_DIR)/cc_tests: $(TEST_OBJECTS) $(CORE_OBJECTS)
+	$(CXX) $(CXXFLAGS) $^ $(LDFLAGS) -pthread -o $@
+
+-include $(CORE_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d)
+
+ifneq ($(filter library,$(MAKECMDGOALS)),)
+TF_VERSION := $(shell $(PYTHON) tf_ops/build_flags.py version)
+ifeq ($(TF_VERSION),)
+$(error TensorFlow must be installed for $(PYTHON) before the ops can be built)
+endif
+OPS_DIR := $(BUILD_DIR)/tf-$(TF_VERSION)
+OP_OBJECTS := $(patsubst tf_ops/%.cc,$(OPS_DIR)/%.o,$(wildcard tf_ops/*.cc))
+LIBRARY := $(LIBRARY_DIR)/_ops_tf$(subst .,_,$(basename $(TF_VERSION))).so
+
+library: $(LIBRARY)
+
+$(OPS_DIR)/%.flags: tf_ops/build_flags.py
+	@mkdir -p $(@D)
+	$(PYTHON) $< $* > $@
+
+# Precompiling TensorFlow's headers makes each op file build about three times as fast.
+$(OPS_DIR)/tensorflow.h.gch: tf_ops/tensorflow.h flags.bzl $(OPS_DIR)/compile.flags
+	cp $< $(OPS_DIR)/tensorflow.h
+	$(COMPILE) @$(OPS_DIR)/compile.flags -x c++-header $(OPS_DIR)/tensorflow.h -o $@
+
+$(OP_OBJECTS): $(OPS_DIR)/%.o: tf_ops/%.cc $(OPS_DIR)/tensorflow.h.gch
+	$(COMPILE) @$(OPS_DIR)/compile.flags -include $(OPS_DIR)/tensorflow.h -c $< -o $@
+
+$(LIBRARY): $(OP_OBJECTS) $(CORE_OBJECTS) $(OPS_DIR)/link.flags
+	@mkdir -p $(@D)
+	$(CXX) $(CXXFLAGS) -shared $(filter %.o,$^) @$(OPS_DIR)/link.flags $(LDFLAGS) -o $@
+
+-include $(OP_OBJECTS:.o=.d)
+endif

@@ -1,0 +1,75 @@
+"""Turns arguments into tensors without narrowing anything silently."""
+
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+TensorLike: TypeAlias = Any
+"""A tensor, a variable, a NumPy array, a number or nested lists of them."""
+
+
+def is_plain_python(value: TensorLike) -> bool:
+    """Whether `value` is made of Python numbers alone, and so has no dtype of its own."""
+    if isinstance(value, list | tuple | range):
+        return all(map(is_plain_python, value))
+    return isinstance(value, int | float) and not isinstance(value, np.generic)
+
+
+def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
+    """Keeps the dtype. Python integers become int32 if they fit, and Python floats float32."""
+    if isinstance(value, np.ndarray) and not value.dtype.isnative:
+        value = value.astype(value.dtype.newbyteorder("="))
+    try:
+        return tf.convert_to_tensor(value)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"{name} cannot be made a tensor: {error}") from error
+
+
+def as_integers(value: TensorLike, name: str, dtype: tf.DType | None = None) -> tf.Tensor:
+    """An integer tensor, of `dtype` if given. Floats and values that do not fit are errors."""
+    tensor = as_tensor(value, name)
+    if tensor.shape.num_elements() == 0 and is_plain_python(value):
+        return tf.zeros(tensor.shape, dtype or tf.int32)
+    if not tensor.dtype.is_integer:
+        raise TypeError(f"{name} must hold integers, not {tensor.dtype.name}")
+    return tensor if dtype is None else checked_cast(tensor, dtype, name)
+
+
+def as_floats(value: TensorLike, name: str) -> tf.Tensor:
+    """A float tensor. Python numbers become float32, and integer tensors float64."""
+    tensor = as_tensor(value, name)
+    if tensor.dtype.is_integer:
+        return tf.cast(tensor, tf.float32 if is_plain_python(value) else tf.float64)
+    if not tensor.dtype.is_floating:
+        raise TypeError(f"{name} must hold real numbers, not {tensor.dtype.name}")
+    return tensor
+
+
+def checked_cast(tensor: tf.Tensor, dtype: tf.DType, name: str) -> tf.Tensor:
+    """Casts between integer types. A value that does not fit is an error."""
+    if dtype.min <= tensor.dtype.min and tensor.dtype.max <= dtype.max:
+        return tf.cast(tensor, dtype)
+    problem = f"{name} has a value that does not fit {dtype.name}"
+    known = tf.get_static_value(tensor)
+    if known is not None:
+        for extreme in (np.min(known, initial=0), np.max(known, initial=0)):
+            if not dtype.min <= int(extreme) <= dtype.max:
+                raise ValueError(f"{problem}: {extreme}")
+        return tf.constant(np.asarray(known).astype(dtype.as_numpy_dtype))
+    fits = (tf.reduce_min(tensor) >= max(dtype.min, tensor.dtype.min)) & (
+        tf.reduce_max(tensor) <= min(dtype.max, tensor.dtype.max)
+    )
+    with tf.control_dependencies([tf.debugging.Assert(fits, [problem])]):
+        return tf.cast(tensor, dtype)
+
+
+def as_int(value: Any, name: str) -> int:
+    """A Python integer, for an op's attr."""
+    try:
+        if not isinstance(value, bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} must be an integer that is known when tracing, not {value!r}")

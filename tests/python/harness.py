@@ -1,0 +1,43 @@
+"""What the tests share: error classes, other processes, and functions of unknown shapes."""
+
+import multiprocessing
+import os
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import tensorflow as tf
+
+DATA = Path(__file__).parents[1] / "data"
+BAD_ARGUMENT = (ValueError, TypeError, tf.errors.InvalidArgumentError)
+BAD_STREAM = (tf.errors.DataLossError, tf.errors.InvalidArgumentError)
+
+_FORKSERVER = multiprocessing.get_context("forkserver")
+_FORKSERVER.set_forkserver_preload(["tensorflow"])
+
+
+def _call(environment, pickled_call):
+    os.environ.update(environment)
+    import tf_entropy  # noqa: F401
+
+    function, arguments = pickle.loads(pickled_call)
+    return function(*arguments)
+
+
+def in_fresh_process(function, *arguments, **environment):
+    """Calls a module-level function in a new process that shares no state with this one.
+
+    The process is forked from one that has only imported TensorFlow, which saves that import's
+    seconds. TensorFlow reads its oneDNN switch on import, so that one takes a new interpreter.
+    """
+    read_on_import = {key: value for key, value in environment.items() if "ONEDNN" in key}
+    context = multiprocessing.get_context("spawn") if read_on_import else _FORKSERVER
+    with mock.patch.dict(os.environ, read_on_import), ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(_call, environment, pickle.dumps((function, arguments))).result()
+
+
+def traced(function, *examples):
+    """`function` as a tf.function whose arguments have the examples' dtypes and unknown rank."""
+    specs = [tf.TensorSpec(None, tf.convert_to_tensor(example).dtype) for example in examples]
+    return tf.function(function, input_signature=specs, autograph=False)
