@@ -1,1 +1,116 @@
-__all__: list[str] = []
+"""The learned factorized prior."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from tf_entropy._convert import TensorLike, as_int
+from tf_entropy.layers._entropy_layer import EntropyLayer, bits_per_item
+from tf_entropy.layers._likelihood import sigmoid_log_mass, within_reach
+
+__all__ = ["EntropyBottleneck"]
+
+_MOST_FILTERS = 64
+_MOST_LAYERS = 16
+
+
+@keras.saving.register_keras_serializable(package="tf_entropy")
+class EntropyBottleneck(EntropyLayer):
+    """Learns one distribution for each channel (the last axis) and codes values with it.
+
+    This is the factorized prior of Ballé et al. 2018: a small increasing network per channel gives
+    the logit of the distribution function. Here the median is a weight of its own, `median`, and
+    values are rounded around it, so there is no auxiliary loss. The coding tables follow from the
+    current weights, identically on every machine, so there is nothing to update or to save.
+
+    Args:
+        filters: The widths of the network's hidden layers.
+        init_scale: The rough width of the distributions before training.
+        seed: Makes the initial weights and the training noise repeatable.
+    """
+
+    def __init__(
+        self,
+        *,
+        filters: Sequence[int] = (3, 3, 3),
+        init_scale: float = 10.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed=seed, **kwargs)
+        self.filters = tuple(as_int(width, "each of filters") for width in filters)
+        if len(self.filters) > _MOST_LAYERS or not all(
+            1 <= width <= _MOST_FILTERS for width in self.filters
+        ):
+            raise ValueError(
+                f"filters is {filters!r}; it must hold at most {_MOST_LAYERS} widths, "
+                f"each from 1 to {_MOST_FILTERS}"
+            )
+        self.init_scale = float(init_scale)
+        if not 1e-2 <= self.init_scale <= 1e6:
+            raise ValueError(f"init_scale is {init_scale!r}; it must be from 0.01 to 1e6")
+
+    def build(self, y_shape: tuple[int | None, ...]) -> None:
+        channels = y_shape[-1] if len(y_shape) >= 2 else None
+        if not channels:
+            raise ValueError(
+                f"y has shape {y_shape}; it needs a batch axis, and a last axis with a known, "
+                "positive number of channels"
+            )
+        self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: channels})
+
+        def weight(name: str, shape: tuple[int, ...], initializer: Any) -> keras.Variable:
+            return self.add_weight(
+                name=name, shape=(channels, *shape), initializer=initializer, autocast=False
+            )
+
+        self.median = weight("median", (), "zeros")
+        self.matrices, self.biases, self.factors = [], [], []
+        slope = self.init_scale ** (-1 / (len(self.filters) + 1))
+        for i, (fan_in, fan_out) in enumerate(itertools.pairwise((1, *self.filters, 1))):
+            entry = keras.initializers.Constant(math.log(math.expm1(slope / fan_in)))
+            self.matrices.append(weight(f"matrix_{i}", (fan_out, fan_in), entry))
+            if i < len(self.filters):
+                seed = None if self.seed is None else self.seed + i + 1
+                spread = keras.initializers.RandomUniform(-0.5, 0.5, seed)
+                self.biases.append(weight(f"bias_{i}", (fan_out, 1), spread))
+                self.factors.append(weight(f"factor_{i}", (fan_out, 1), "zeros"))
+
+    def call(self, y: TensorLike, training: bool | None = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns `y_hat`, and the bits that each batch item costs.
+
+        In training `y_hat` is `y` plus uniform noise. Otherwise it is `round(y - median) + median`,
+        with a straight-through gradient.
+        """
+        median = self._floats(self.median, "median")
+        residual = self._noisy_or_rounded(self._floats(y, "y") - median, training)
+        return self._y_hat(residual, median), bits_per_item(self._log_mass(residual))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "filters": self.filters, "init_scale": self.init_scale}
+
+    def _log_mass(self, residual: tf.Tensor) -> tf.Tensor:
+        channels = self.median.shape[0]
+        start = ops.transpose(ops.reshape(within_reach(residual) - 0.5, (-1, channels)))
+        # The first column is the median, whose logit is subtracted from the others.
+        start = ops.pad(start, ((0, 0), (1, 0)))[:, None, :]
+        # Carrying each bin's width, not its end, keeps the width exact where the start is large.
+        width = ops.ones_like(start)
+        for i, matrix in enumerate(self.matrices):
+            matrix = ops.softplus(self._floats(matrix, "matrix"))
+            start, width = ops.matmul(matrix, start), ops.matmul(matrix, width)
+            if i < len(self.filters):
+                start += self._floats(self.biases[i], "bias")
+                factor = ops.tanh(self._floats(self.factors[i], "factor"))
+                bend = ops.tanh(start)
+                width += factor * (ops.tanh(start + width) - bend)
+                start += factor * bend
+        log_mass = sigmoid_log_mass(
+            start[:, 0, 1:] - start[:, 0, :1], ops.maximum(width[:, 0, 1:], 1e-12)
+        )
+        return ops.reshape(ops.transpose(log_mass), ops.shape(residual))

@@ -1,0 +1,98 @@
+"""What the entropy layers share: argument checks, noise and rounding, and counting bits."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from tf_entropy._convert import TensorLike, as_floats
+
+SCALE_LIMITS = (1e-3, 1e6)
+
+
+class EntropyLayer(keras.layers.Layer):
+    """A layer whose call returns `(y_hat, bits)`.
+
+    Under mixed precision it still works in float32, and casts only `y_hat` to the compute dtype.
+    """
+
+    def __init__(self, *, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self.seed = seed
+        self._seed_generator = keras.random.SeedGenerator(seed)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Keras would refuse a number, and take a list for a structure of many inputs.
+        def convert(value: Any) -> Any:
+            plain = isinstance(value, list | tuple | int | float | np.ndarray | np.generic)
+            is_flag = isinstance(value, bool | np.bool_)
+            return as_floats(value, f"an input of {self.name}") if plain and not is_flag else value
+
+        kwargs = {k: v if k == "training" else convert(v) for k, v in kwargs.items()}
+        return super().__call__(*map(convert, args), **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "seed": self.seed}
+
+    @property
+    def _working_dtype(self) -> str:
+        return "float64" if self.compute_dtype == "float64" else "float32"
+
+    def _floats(self, value: TensorLike, name: str) -> tf.Tensor:
+        """An argument in the working dtype. `call` and `compress` must both read theirs so."""
+        return ops.cast(as_floats(value, name), self._working_dtype)
+
+    def _noisy_or_rounded(self, x: tf.Tensor, training: bool | None) -> tf.Tensor:
+        """Adds uniform noise in training. Otherwise rounds, with a straight-through gradient."""
+        if training:
+            return x + keras.random.uniform(
+                ops.shape(x), -0.5, 0.5, self._working_dtype, self._seed_generator
+            )
+        fixed = ops.stop_gradient(x)
+        return ops.round(fixed) + (x - fixed)
+
+    def _y_hat(self, residual: tf.Tensor, loc: tf.Tensor | None) -> tf.Tensor:
+        """The layer's output. `call` and `decompress` must both make theirs so."""
+        residual = ops.cast(residual, self._working_dtype)
+        return ops.cast(residual if loc is None else residual + loc, self.compute_dtype)
+
+
+def bits_per_item(log_mass: tf.Tensor) -> tf.Tensor:
+    """Sums natural logs of masses into one figure of bits per batch item."""
+    return ops.sum(log_mass, axis=tuple(range(1, len(log_mass.shape)))) / -math.log(2)
+
+
+def broadcast_latents(y: tf.Tensor, **parameters: tf.Tensor | None) -> tf.Tensor:
+    """`y` in the shape that it and the parameters broadcast to, which must have a batch axis."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    known, shape = y.shape, tf.shape(y, tf.int64)
+    for value in given.values():
+        try:
+            known = tf.broadcast_static_shape(known, value.shape)
+        except ValueError:
+            shapes = ", ".join(f"{name} {t.shape}" for name, t in {"y": y, **given}.items())
+            raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
+        shape = tf.broadcast_dynamic_shape(shape, tf.shape(value, tf.int64))
+    if known.rank == 0:
+        raise ValueError("y is a scalar; its first axis must be the batch")
+    y = tf.broadcast_to(y, shape)
+    y.set_shape(known)
+    return y
+
+
+def checked_scale_range(scale_range: Sequence[float]) -> tuple[float, float]:
+    """The least and the greatest scale, as Python floats."""
+    try:
+        low, high = map(float, scale_range)
+    except (TypeError, ValueError):
+        raise ValueError(f"scale_range must be two numbers, not {scale_range!r}") from None
+    if not SCALE_LIMITS[0] <= low <= high <= SCALE_LIMITS[1]:
+        raise ValueError(
+            f"scale_range is {scale_range!r}; it must be (low, high) with "
+            f"{SCALE_LIMITS[0]:g} <= low <= high <= {SCALE_LIMITS[1]:g}"
+        )
+    return low, high

@@ -1,0 +1,94 @@
+"""The log of a distribution's mass on a unit bin, for training.
+
+Each function works in the log domain and never subtracts nearly equal masses, so values and
+gradients stay finite and useful far out in the tails and at very wide scales. No stored bit depends
+on them.
+"""
+
+import math
+
+import tensorflow as tf
+from keras import ops
+
+# Nothing farther can be coded, and the cap keeps squares finite in float32.
+_FARTHEST = 2.0**31
+
+# A least-squares fit, highest power first, that makes `_log_scaled_normal_tail` good to 4e-7.
+_NORMAL_TAIL_FIT = (
+    -6.7054059e-04,
+    -3.47210357e-05,
+    4.44424338e-03,
+    1.64905228e-03,
+    -2.16194282e-02,
+    -2.8180132e-02,
+    1.15026128e-01,
+    7.41447956e-01,
+    -1.50520995,
+)
+
+
+def gaussian_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    """Log of a zero-mean Gaussian's mass between `x - 1/2` and `x + 1/2`."""
+    central, inner, outer = _split_at_centre(x)
+    width = 1 / scale
+    reach = width * math.sqrt(0.5)
+    central_mass = (ops.erf((0.5 + inner) * reach) + ops.erf((0.5 - inner) * reach)) / 2
+
+    near, far = (outer - 0.5) * width, (outer + 0.5) * width
+    near_tail, far_tail = _log_scaled_normal_tail(near), _log_scaled_normal_tail(far)
+    # How far the log of the tail drops across the bin. In a narrow bin the difference would
+    # cancel, so there the hazard rate is integrated with the trapezoid rule.
+    drop = ops.where(
+        width < 1 / 32,
+        (ops.exp(-near_tail) + ops.exp(-far_tail)) * (width / math.sqrt(8 * math.pi)),
+        outer * ops.square(width) + (near_tail - far_tail),
+    )
+    outer_log_mass = near_tail - ops.square(near) / 2 + _log_one_minus_exp(drop)
+    return ops.where(central, ops.log(central_mass), outer_log_mass)
+
+
+def laplace_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    """Log of a zero-mean Laplace distribution's mass between `x - 1/2` and `x + 1/2`."""
+    central, inner, outer = _split_at_centre(x)
+    width = 1 / scale
+    central_mass = -(ops.expm1((inner - 0.5) * width) + ops.expm1(-(inner + 0.5) * width)) / 2
+    outer_log_mass = (0.5 - outer) * width + (_log_one_minus_exp(width) - math.log(2))
+    return ops.where(central, ops.log(central_mass), outer_log_mass)
+
+
+def logistic_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    """Log of a zero-mean logistic distribution's mass between `x - 1/2` and `x + 1/2`."""
+    width = 1 / scale
+    return sigmoid_log_mass((within_reach(x) - 0.5) * width, width)
+
+
+def sigmoid_log_mass(start: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    """`log(sigmoid(start + width) - sigmoid(start))`, for a positive width."""
+    return _log_one_minus_exp(width) - ops.softplus(start) - ops.softplus(-start - width)
+
+
+def within_reach(x: tf.Tensor) -> tf.Tensor:
+    """`x`, cut to the range that can be coded."""
+    return ops.clip(x, -_FARTHEST, _FARTHEST)
+
+
+def _split_at_centre(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Whether the bin holds the mean, and a distance that is safe for the formula of each case."""
+    distance = ops.abs(within_reach(x))
+    central = distance < 0.5
+    half = ops.cast(0.5, x.dtype)
+    return central, ops.where(central, distance, half), ops.where(central, half, distance)
+
+
+def _log_one_minus_exp(x: tf.Tensor) -> tf.Tensor:
+    return ops.log(-ops.expm1(-x))
+
+
+def _log_scaled_normal_tail(x: tf.Tensor) -> tf.Tensor:
+    """`log(P(Z > x)) + x**2 / 2`, for a standard normal Z and x >= 0."""
+    stretch = 1 + 0.3 * x
+    argument = 2 / stretch - 1
+    fit = _NORMAL_TAIL_FIT[0]
+    for coefficient in _NORMAL_TAIL_FIT[1:]:
+        fit = fit * argument + coefficient
+    return fit - ops.log(stretch)
