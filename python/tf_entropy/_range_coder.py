@@ -1,1 +1,64 @@
-__all__: list[str] = []
+"""A plain range coder: one stream, explicit CDFs, no container."""
+
+import numpy as np
+import tensorflow as tf
+
+from tf_entropy._convert import TensorLike, as_int, as_integers, as_tensor
+from tf_entropy._loader import ops
+
+__all__ = ["range_decode", "range_encode"]
+
+
+def as_streams(value: TensorLike, name: str) -> tf.Tensor:
+    """A string tensor, from bytes, any other buffer of them, or nested lists."""
+    tensor = as_tensor(bytes(value) if isinstance(value, bytearray | memoryview) else value, name)
+    if isinstance(value, list | tuple | np.ndarray) and tensor.shape.num_elements() == 0:
+        return tf.zeros(tensor.shape, tf.string)
+    if tensor.dtype != tf.string:
+        raise TypeError(f"{name} must hold bytes, not {tensor.dtype.name}")
+    return tensor
+
+
+def range_encode(data: TensorLike, cdf: TensorLike, precision: int) -> tf.Tensor:
+    """Range-codes `data` as one scalar string.
+
+    The string holds no shape and no checksum, so most damage to it goes unnoticed; `te.encode`
+    writes both. Its bytes are those of tensorflow-compression's `RangeEncode`.
+
+    Args:
+        data: Integer symbols of any shape, from 0 to 32767. A symbol outside its CDF, or of zero
+            width, is an error.
+        cdf: Integer CDFs along the last axis, with one axis more than `data`. Each other axis
+            equals that of `data` or is 1. A CDF starts at 0, never falls, and ends at or below
+            `2**precision`.
+        precision: From 1 to 16.
+    """
+    return ops.range_encode(
+        as_integers(data, "data", tf.int16),
+        as_integers(cdf, "cdf", tf.int32),
+        as_int(precision, "precision"),
+        debug_level=0,
+    )
+
+
+def range_decode(
+    encoded: TensorLike, shape: TensorLike, cdf: TensorLike, precision: int
+) -> tf.Tensor:
+    """Returns the int16 symbols that `range_encode` was given.
+
+    The format has no checksum: a damaged string, another shape or other CDFs usually give other
+    symbols, and only sometimes a `DataLossError`.
+
+    Args:
+        encoded: A scalar string.
+        shape: The shape of the data.
+        cdf: The CDFs that it was encoded with.
+        precision: Their precision.
+    """
+    return ops.range_decode(
+        as_streams(encoded, "encoded"),
+        as_integers(shape, "shape", tf.int32),
+        as_integers(cdf, "cdf", tf.int32),
+        as_int(precision, "precision"),
+        debug_level=0,
+    )

@@ -1,0 +1,70 @@
+// What the range coder's ops share with the compatibility ops.
+
+#ifndef TF_ENTROPY_TF_OPS_CODER_SUPPORT_H_
+#define TF_ENTROPY_TF_OPS_CODER_SUPPORT_H_
+
+#include "kernels/range/cdf.h"
+#include "kernels/range/coder.h"
+#include "tf_ops/op_support.h"
+
+namespace tf_entropy {
+
+inline ByteSink SinkInto(tstring& text) {
+  return [&text](Bytes bytes) {
+    if (!bytes.empty()) text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  };
+}
+
+// Reads the input `shape`.
+inline Result<Dims> ShapeArgument(const Tensor& tensor) {
+  TE_ASSIGN_OR_RETURN(Dims dims, IntegerVector(tensor, "shape"));
+  TE_RETURN_IF_ERROR(CheckedNumElements(dims, "shape").status());
+  return dims;
+}
+
+// As much of that input's value as is known when tracing.
+inline Result<PartialShape> ShapeArgument(InferenceContext* context, int index) {
+  TE_RETURN_IF_ERROR(CheckInputRank(context, index, 1, "shape"));
+  if (const Tensor* known = context->input_tensor(index)) {
+    TE_ASSIGN_OR_RETURN(Dims dims, ShapeArgument(*known));
+    return PartialShape(dims);
+  }
+  if (const PartialShape vector = InputShape(context, index); vector && (*vector)[0] > kMaxRank) {
+    return InvalidArgument("shape has ", (*vector)[0], " axes; the limit is ", kMaxRank);
+  }
+  ShapeHandle shape;
+  TE_RETURN_IF_ERROR(FromTf(context->MakeShapeFromShapeTensor(index, &shape)));
+  if (!context->RankKnown(shape)) return PartialShape();
+  Dims dims(context->Rank(shape));
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    dims[axis] = context->Value(context->Dim(shape, axis));
+  }
+  return PartialShape(dims);
+}
+
+// From an InferenceContext or an OpKernelConstruction.
+template <typename Context>
+Result<int64_t> IntegerAttr(Context* context, const char* name) {
+  int64_t value = 0;
+  TE_RETURN_IF_ERROR(FromTf(context->GetAttr(name, &value)));
+  return value;
+}
+
+template <typename Context>
+Result<CdfRules> CdfRulesOf(Context* context) {
+  TE_ASSIGN_OR_RETURN(const int64_t precision, IntegerAttr(context, "precision"));
+  TE_ASSIGN_OR_RETURN(const int64_t debug_level, IntegerAttr(context, "debug_level"));
+  return CdfRules::Create(precision, debug_level);
+}
+
+// Reads settings in a constructor. A failure fails the construction.
+template <typename T>
+T OrFail(OpKernelConstruction* context, const Result<T>& settings) {
+  if (settings.ok()) return *settings;
+  context->CtxFailure(ToTf(settings.status()));
+  return {};
+}
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_TF_OPS_CODER_SUPPORT_H_
