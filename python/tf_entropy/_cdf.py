@@ -1,5 +1,7 @@
 """Probabilities to the integer tables that entropy coders use."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_floats, as_int
@@ -51,17 +53,24 @@ def quantize_pmf(
         `normalize`, of `pmf` over its row's sum.
     """
     pmf = as_floats(pmf, "pmf")
-    cdf = pmf_to_quantized_cdf(pmf, precision, normalize=normalize, keep_zeros=keep_zeros)
     dtype = tf.float64 if pmf.dtype == tf.float64 else tf.float32
-    quantized = tf.cast(cdf[..., 1:] - cdf[..., :-1], dtype) * 2.0 ** -int(precision)
-    smooth = tf.cast(pmf, dtype)
-    if normalize:
-        smooth = _over_its_sum(smooth)
-    return quantized + (smooth - tf.stop_gradient(smooth))
+
+    @tf.custom_gradient
+    def straight_through(pmf: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            upstream = tf.convert_to_tensor(upstream)
+            if normalize:
+                upstream = _through_normalization(upstream, tf.cast(pmf, dtype))
+            return tf.cast(upstream, pmf.dtype)
+
+        cdf = pmf_to_quantized_cdf(pmf, precision, normalize=normalize, keep_zeros=keep_zeros)
+        return tf.cast(cdf[..., 1:] - cdf[..., :-1], dtype) * 2.0 ** -int(precision), gradient
+
+    return straight_through(pmf)
 
 
-def _over_its_sum(weights: tf.Tensor) -> tf.Tensor:
-    """Scales by the largest weight first, so that the sum cannot overflow. Zeros stay zeros."""
-    largest = tf.stop_gradient(tf.reduce_max(weights, -1, keepdims=True))
-    scaled = tf.math.divide_no_nan(weights, largest)
-    return tf.math.divide_no_nan(scaled, tf.reduce_sum(scaled, -1, keepdims=True))
+def _through_normalization(upstream: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """The gradient of `weights` over their sum. A row of zeros gets none."""
+    total = tf.reduce_sum(weights, -1, keepdims=True)
+    mean = tf.reduce_sum(upstream * tf.math.divide_no_nan(weights, total), -1, keepdims=True)
+    return tf.math.divide_no_nan(upstream - mean, total)

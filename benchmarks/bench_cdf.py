@@ -1,0 +1,74 @@
+"""PMF to CDF against tensorflow-compression: time, code length, memory and scaling."""
+
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+import workloads
+from harness import (
+    PEER_PYTHON,
+    at_least,
+    at_most,
+    graph_time,
+    in_process,
+    ms,
+    peak_memory,
+    print_table,
+)
+
+SPEEDUPS = {"pixels": 8, "tokens": 100}
+
+
+def code_length(pmf: np.ndarray, cdf: tf.Tensor, precision: int) -> float:
+    """Expected bits a symbol, averaged over the rows."""
+    return float(-(pmf * np.log2(np.diff(cdf) / 2**precision)).sum(-1).mean())
+
+
+def measure_peer() -> dict[str, tuple[float, float]]:
+    import tensorflow_compression as tfc
+
+    results = {}
+    for name in SPEEDUPS:
+        pmf, precision = workloads.pmfs(name)
+        quantize = partial(tfc.pmf_to_quantized_cdf, precision=precision)
+        seconds = graph_time(quantize, pmf, repeats=3)
+        results[name] = seconds, code_length(pmf, quantize(pmf), precision)
+    return results
+
+
+def main() -> None:
+    import tf_entropy as te
+
+    peer = in_process(measure_peer, python=PEER_PYTHON)
+    speed, growth = [], []
+    for name, target in SPEEDUPS.items():
+        pmf, precision = workloads.pmfs(name)
+        quantize = partial(te.pmf_to_quantized_cdf, precision=precision, normalize=True)
+        seconds, (peer_seconds, peer_bits) = graph_time(quantize, pmf), peer[name]
+        extra_bits = code_length(pmf, quantize(pmf), precision) - peer_bits
+        ratio = at_least(peer_seconds / seconds, target)
+        speed.append([name, ms(seconds), ms(peer_seconds), ratio, at_most(extra_bits, 1e-4)])
+    header = ["Input", "tf-entropy", "tensorflow-compression", "Speed-up", "Extra bits a symbol"]
+    print_table("PMF to CDF, normalize=True", header, speed)
+
+    pixels, tokens = workloads.pmfs("pixels")[0], workloads.pmfs("tokens")[0]
+    for name, pmf, axis, precision in [
+        ("pixels, more rows", pixels, 0, 16),
+        ("tokens, more rows", tokens, 0, 16),
+        ("tokens at 24 bits, longer rows", tokens, 1, 24),
+        ("equal weights at 24 bits, longer rows", np.ones_like(tokens), 1, 24),
+    ]:
+        quantize = partial(te.pmf_to_quantized_cdf, precision=precision, normalize=True)
+        large = tf.concat([pmf] * 10, axis)
+        small_seconds, large_seconds = graph_time(quantize, pmf), graph_time(quantize, large)
+        growth.append(
+            [
+                name,
+                f"{ms(small_seconds)}, {ms(large_seconds)}",
+                f"{large_seconds / small_seconds:.1f}",
+                f"{quantize(large).numpy().nbytes / 1e6:.1f} MB",
+                f"{peak_memory(partial(quantize, large)) / 1e6:.1f} MB",
+            ]
+        )
+    header = ["Input", "Time at 1x, 10x", "Ratio", "Output at 10x", "Peak memory at 10x"]
+    print_table("PMF to CDF, ten times the input", header, growth)
