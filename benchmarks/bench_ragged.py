@@ -1,0 +1,51 @@
+"""Ragged range against tf.ragged.range, with tf.fill as the limit; memory and scaling."""
+
+from functools import partial
+
+import tensorflow as tf
+import workloads
+from harness import at_least, graph_time, ms, peak_memory, print_table
+
+import tf_entropy as te
+
+SPEEDUPS = {"short": 3, "long": 2}
+
+
+def parts(rows: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Both sides return plain tensors, since tf.function takes long to repack a ragged one."""
+    return rows.row_splits, rows.values
+
+
+def ours(limits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return parts(te.ragged_range(limits))
+
+
+def main() -> None:
+    speed, growth = [], []
+    for name, target in SPEEDUPS.items():
+        limits = workloads.row_limits(name)
+        fill_seconds = graph_time(lambda size: tf.fill([size], 1), limits.sum())
+        for dtype in tf.int32, tf.float32:
+            typed = tf.cast(limits, dtype)
+            seconds = graph_time(ours, typed)
+            peer_seconds = graph_time(lambda limits: parts(tf.ragged.range(limits)), typed)
+            ratio = peer_seconds / seconds
+            verdict = at_least(ratio, target) if dtype == tf.int32 else f"{ratio:.2f}"
+            times = map(ms, (seconds, peer_seconds, fill_seconds))
+            speed.append([f"{name}, {dtype.name}", *times, verdict])
+
+        large = tf.tile(limits, [10])
+        small_seconds, large_seconds = graph_time(ours, limits), graph_time(ours, large)
+        growth.append(
+            [
+                name,
+                f"{ms(small_seconds)}, {ms(large_seconds)}",
+                f"{large_seconds / small_seconds:.1f}",
+                f"{sum(part.numpy().nbytes for part in ours(large)) / 1e6:.1f} MB",
+                f"{peak_memory(partial(ours, large)) / 1e6:.1f} MB",
+            ]
+        )
+    header = ["Input", "tf-entropy", "tf.ragged.range", "tf.fill", "Speed-up"]
+    print_table("Ragged range", header, speed)
+    header = ["Input", "Time at 1x, 10x", "Ratio", "Output at 10x", "Peak memory at 10x"]
+    print_table("Ragged range, ten times the input", header, growth)
