@@ -1,1 +1,7 @@
-__all__: list[str] = []
+"""Integer-exact networks, whose outputs are the same on every machine."""
+
+from tf_entropy.quant._conv import conv2d, conv2d_transpose
+from tf_entropy.quant._model import convert
+from tf_entropy.quant._params import Affine, ConvParams, conv_params
+
+__all__ = ["Affine", "ConvParams", "conv2d", "conv2d_transpose", "conv_params", "convert"]

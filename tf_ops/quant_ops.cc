@@ -1,0 +1,347 @@
+#include "kernels/quant/affine.h"
+#include "kernels/quant/conv.h"
+#include "kernels/quant/params.h"
+#include "tf_ops/op_support.h"
+
+namespace tf_entropy::quant {
+namespace {
+
+using tensorflow::DataType;
+
+Type TypeOf(DataType dtype) {
+  return dtype == tensorflow::DT_INT8    ? Type::kInt8
+         : dtype == tensorflow::DT_UINT8 ? Type::kUint8
+                                         : Type::kInt16;
+}
+
+template <typename T>
+Result<T> ScalarInput(OpKernelContext* context, int index, std::string_view name) {
+  TE_RETURN_IF_ERROR(CheckRank(context->input(index), 0, name));
+  return Values<T>(context->input(index))[0];
+}
+
+template <typename T>
+Result<Span<const T>> VectorInput(OpKernelContext* context, int index, std::string_view name) {
+  TE_RETURN_IF_ERROR(CheckRank(context->input(index), 1, name));
+  return Values<T>(context->input(index));
+}
+
+// Inputs `index` and the next.
+Result<Affine> AffineInput(OpKernelContext* context, int index, std::string_view prefix) {
+  Affine affine;
+  TE_ASSIGN_OR_RETURN(affine.scale, ScalarInput<float>(context, index, Concat(prefix, "scale")));
+  TE_ASSIGN_OR_RETURN(affine.zero_point,
+                      ScalarInput<int32_t>(context, index + 1, Concat(prefix, "zero_point")));
+  return affine;
+}
+
+template <typename T>
+Status SetScalarOutput(OpKernelContext* context, int index, T value) {
+  TE_ASSIGN_OR_RETURN(const Span<T> output, Output<T>(context, index, {}));
+  output[0] = value;
+  return {};
+}
+
+// For an OpKernelConstruction or an InferenceContext.
+template <typename Context>
+Status ReadOptions(Context* context, ConvOptions& options) {
+  std::string padding;
+  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("padding", &padding)));
+  options.same_padding = padding == "SAME";
+  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("strides", &options.strides)));
+  return FromTf(context->GetAttr("dilations", &options.dilations));
+}
+
+constexpr int kOutputShapeInput = 10;
+
+template <bool kTransposed>
+Status InferConv(InferenceContext* context) {
+  ConvOptions options = {kTransposed};
+  TE_RETURN_IF_ERROR(ReadOptions(context, options));
+  PartialShape requested;
+  if (kTransposed) {
+    TE_RETURN_IF_ERROR(CheckInputRank(context, kOutputShapeInput, 1, "output_shape"));
+    const PartialShape length = InputShape(context, kOutputShapeInput);
+    if (length && (*length)[0] != kUnknownDim && (*length)[0] != 4) {
+      return InvalidArgument("output_shape must have 4 dimensions, not ", (*length)[0]);
+    }
+    ShapeHandle shape;
+    TE_RETURN_IF_ERROR(FromTf(context->MakeShapeFromShapeTensor(kOutputShapeInput, &shape)));
+    if (context->RankKnown(shape)) {
+      requested.emplace();
+      for (int axis = 0; axis < context->Rank(shape); ++axis) {
+        requested->push_back(context->Value(context->Dim(shape, axis)));
+      }
+    }
+  }
+  TE_ASSIGN_OR_RETURN(const Dims output, ConvOutputShape(options, InputShape(context, 0),
+                                                         InputShape(context, 1), requested));
+  SetOutputShape(context, 0, output);
+  return {};
+}
+
+template <bool kTransposed>
+class ConvOp : public Op {
+ public:
+  explicit ConvOp(OpKernelConstruction* context) : Op(context) {
+    OP_REQUIRES_OK(context, ToTf(ReadOptions(context, options_)));
+  }
+
+ private:
+  Status Run(OpKernelContext* context) override {
+    const Tensor &x = context->input(0), &filters = context->input(1), &bias = context->input(2);
+    Conv conv;
+    conv.type = TypeOf(x.dtype());
+    if ((conv.type == Type::kUint8) != (filters.dtype() == tensorflow::DT_UINT8)) {
+      return InvalidArgument("filters must be uint8 if x is, and otherwise int8");
+    }
+    if (conv.type != Type::kInt16 && bias.dtype() != tensorflow::DT_INT32) {
+      return InvalidArgument("bias must be int32 when x is ", NameOf(conv.type));
+    }
+    Dims requested;
+    if (kTransposed) {
+      TE_ASSIGN_OR_RETURN(requested,
+                          IntegerVector(context->input(kOutputShapeInput), "output_shape"));
+    }
+    TE_ASSIGN_OR_RETURN(conv.geometry,
+                        ResolveConv(options_, DimsOf(x), DimsOf(filters), requested));
+    TE_ASSIGN_OR_RETURN(const std::vector<int64_t> wide_bias, IntegerVector(bias, "bias"));
+    conv.input = x.data();
+    conv.filters = filters.data();
+    conv.bias = wide_bias;
+    TE_ASSIGN_OR_RETURN(conv.multipliers, VectorInput<int32_t>(context, 3, "multiplier"));
+    TE_ASSIGN_OR_RETURN(conv.shifts, VectorInput<int32_t>(context, 4, "shift"));
+    const auto scalar = [&](int index, const char* name) {
+      return ScalarInput<int32_t>(context, index, name);
+    };
+    TE_ASSIGN_OR_RETURN(conv.input_zero_point, scalar(5, "input_zero_point"));
+    TE_ASSIGN_OR_RETURN(conv.filter_zero_point, scalar(6, "filter_zero_point"));
+    TE_ASSIGN_OR_RETURN(conv.output_zero_point, scalar(7, "output_zero_point"));
+    TE_ASSIGN_OR_RETURN(conv.activation.min, scalar(8, "activation_min"));
+    TE_ASSIGN_OR_RETURN(conv.activation.max, scalar(9, "activation_max"));
+    TE_ASSIGN_OR_RETURN(Tensor * y, AllocateOutput(context, 0, conv.geometry.output_dims()));
+    return Convolve(conv, y->data(), PoolOf(context));
+  }
+
+  ConvOptions options_ = {kTransposed};
+};
+
+#define TE_CONV_SIGNATURE                    \
+  Input("x: T")                              \
+      .Input("filters: Tfilter")             \
+      .Input("bias: Tbias")                  \
+      .Input("multiplier: int32")            \
+      .Input("shift: int32")                 \
+      .Input("input_zero_point: int32")      \
+      .Input("filter_zero_point: int32")     \
+      .Input("output_zero_point: int32")     \
+      .Input("activation_min: int32")        \
+      .Input("activation_max: int32")        \
+      .Output("y: T")                        \
+      .Attr("T: {int8, uint8, int16}")       \
+      .Attr("Tfilter: {int8, uint8}")        \
+      .Attr("Tbias: {int32, int64}")         \
+      .Attr("strides: list(int) = [1, 1]")   \
+      .Attr("dilations: list(int) = [1, 1]") \
+      .Attr("padding: {'SAME', 'VALID'} = 'SAME'")
+
+REGISTER_OP("TfEntropy>IntegerConv").TE_CONV_SIGNATURE.SetShapeFn(ShapeFn<InferConv<false>>).Doc(R"(
+Convolves NHWC `x` with HWIO `filters` in TFLite's reference arithmetic.
+
+`bias` has one value per output channel; `multiplier` and `shift` have one, or one per channel.
+Fails if some `x` could overflow an accumulator.
+)");
+
+REGISTER_OP("TfEntropy>IntegerConvTranspose")
+    .TE_CONV_SIGNATURE.Input("output_shape: Tshape")
+    .Attr("Tshape: {int32, int64} = DT_INT32")
+    .SetShapeFn(ShapeFn<InferConv<true>>)
+    .Doc("The transpose of IntegerConv, with HWOI `filters`.");
+
+Status InferConvParams(InferenceContext* context) {
+  TE_RETURN_IF_ERROR(CheckInputRank(context, 1, 1, "filter_scale"));
+  const Dims scales = InputShape(context, 1).value_or(Dims{kUnknownDim});
+  for (int i = 0; i < 4; ++i) SetOutputShape(context, i, i < 2 ? scales : Dims());
+  return {};
+}
+
+class ConvParamsOp : public Op {
+ public:
+  explicit ConvParamsOp(OpKernelConstruction* context)
+      : Op(context),
+        type_(TypeOf(Attr<DataType>(context, "dtype"))),
+        activation_(Attr<std::string>(context, "activation")) {}
+
+ private:
+  Status Run(OpKernelContext* context) override {
+    ConvScales scales;
+    TE_ASSIGN_OR_RETURN(scales.input, ScalarInput<float>(context, 0, "input_scale"));
+    TE_ASSIGN_OR_RETURN(scales.filter, VectorInput<float>(context, 1, "filter_scale"));
+    TE_ASSIGN_OR_RETURN(scales.bias, VectorInput<float>(context, 2, "bias_scale"));
+    TE_ASSIGN_OR_RETURN(const Affine output, AffineInput(context, 3, "output_"));
+    scales.output = output.scale;
+    const Dims dims = {scales.filter.size()};
+    TE_ASSIGN_OR_RETURN(const Span<int32_t> multipliers, Output<int32_t>(context, 0, dims));
+    TE_ASSIGN_OR_RETURN(const Span<int32_t> shifts, Output<int32_t>(context, 1, dims));
+    TE_RETURN_IF_ERROR(ComputeMultipliers(scales, type_, multipliers, shifts));
+    TE_ASSIGN_OR_RETURN(const Interval range, ActivationRange(activation_, output, type_));
+    TE_RETURN_IF_ERROR(SetScalarOutput(context, 2, range.min));
+    return SetScalarOutput(context, 3, range.max);
+  }
+
+  const Type type_;
+  const std::string activation_;
+};
+
+REGISTER_OP("TfEntropy>ConvParams")
+    .Input("input_scale: float")
+    .Input("filter_scale: float")
+    .Input("bias_scale: float")
+    .Input("output_scale: float")
+    .Input("output_zero_point: int32")
+    .Output("multiplier: int32")
+    .Output("shift: int32")
+    .Output("activation_min: int32")
+    .Output("activation_max: int32")
+    .Attr("dtype: {int8, uint8, int16}")
+    .Attr("activation: {'none', 'relu', 'relu6', 'relu_n1_to_1'} = 'none'")
+    .SetShapeFn(ShapeFn<InferConvParams>)
+    .Doc(R"(
+The parameters of IntegerConv for activations of `dtype`.
+
+There is one multiplier and shift per filter scale. `bias_scale` is only checked, and may be empty.
+)");
+
+class QuantizeOp : public Op {
+ public:
+  using Op::Op;
+
+ private:
+  Status Run(OpKernelContext* context) override {
+    const Tensor& x = context->input(0);
+    TE_ASSIGN_OR_RETURN(const Affine affine, AffineInput(context, 1, ""));
+    TE_ASSIGN_OR_RETURN(Tensor * y, AllocateOutput(context, 0, DimsOf(x)));
+    return Quantize(Values<float>(x), DimsOf(x), affine, TypeOf(y->dtype()), y->data(),
+                    PoolOf(context));
+  }
+};
+
+REGISTER_OP("TfEntropy>Quantize")
+    .Input("x: float")
+    .Input("scale: float")
+    .Input("zero_point: int32")
+    .Output("y: dtype")
+    .Attr("dtype: {int8, uint8, int16}")
+    .SetShapeFn(tensorflow::shape_inference::UnchangedShape)
+    .Doc("zero_point + round(x / scale), with halves away from zero, clamped to `dtype`.");
+
+class DequantizeOp : public Op {
+ public:
+  using Op::Op;
+
+ private:
+  Status Run(OpKernelContext* context) override {
+    const Tensor& x = context->input(0);
+    TE_ASSIGN_OR_RETURN(const Affine affine, AffineInput(context, 1, ""));
+    TE_ASSIGN_OR_RETURN(const Span<float> y, Output<float>(context, 0, DimsOf(x)));
+    return Dequantize(x.data(), TypeOf(x.dtype()), affine, y, PoolOf(context));
+  }
+};
+
+REGISTER_OP("TfEntropy>Dequantize")
+    .Input("x: T")
+    .Input("scale: float")
+    .Input("zero_point: int32")
+    .Output("y: float")
+    .Attr("T: {int8, uint8, int16}")
+    .SetShapeFn(tensorflow::shape_inference::UnchangedShape)
+    .Doc("scale * (x - zero_point), rounded once.");
+
+Status InferChooseAffine(InferenceContext* context) {
+  for (int i : {0, 1}) SetOutputShape(context, i, Dims());
+  return {};
+}
+
+class ChooseAffineOp : public Op {
+ public:
+  explicit ChooseAffineOp(OpKernelConstruction* context)
+      : Op(context), type_(TypeOf(Attr<DataType>(context, "dtype"))) {}
+
+ private:
+  Status Run(OpKernelContext* context) override {
+    TE_ASSIGN_OR_RETURN(const float low, ScalarInput<float>(context, 0, "low"));
+    TE_ASSIGN_OR_RETURN(const float high, ScalarInput<float>(context, 1, "high"));
+    TE_ASSIGN_OR_RETURN(const Affine affine, ChooseAffine(low, high, type_));
+    TE_RETURN_IF_ERROR(SetScalarOutput(context, 0, affine.scale));
+    return SetScalarOutput(context, 1, affine.zero_point);
+  }
+
+  const Type type_;
+};
+
+REGISTER_OP("TfEntropy>ChooseAffine")
+    .Input("low: float")
+    .Input("high: float")
+    .Output("scale: float")
+    .Output("zero_point: int32")
+    .Attr("dtype: {int8, uint8, int16}")
+    .SetShapeFn(ShapeFn<InferChooseAffine>)
+    .Doc("The quantization that the integer layers give to values from `low` to `high`.");
+
+Status InferQuantizeConvWeights(InferenceContext* context) {
+  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 4, "filters"));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, 1, 1, "bias"));
+  for (int i : {0, 1, 2}) context->set_output(i, context->input(i == 0 ? 0 : 1));
+  return {};
+}
+
+class QuantizeConvWeightsOp : public Op {
+ public:
+  explicit QuantizeConvWeightsOp(OpKernelConstruction* context)
+      : Op(context),
+        type_(TypeOf(Attr<DataType>(context, "dtype"))),
+        transposed_(Attr<bool>(context, "transposed")) {}
+
+ private:
+  Status Run(OpKernelContext* context) override {
+    const Tensor& filters = context->input(0);
+    TE_RETURN_IF_ERROR(CheckRank(filters, 4, "filters"));
+    RealWeights real = {Values<float>(filters), DimsOf(filters), transposed_, {}};
+    TE_ASSIGN_OR_RETURN(real.bias, VectorInput<float>(context, 1, "bias"));
+    TE_ASSIGN_OR_RETURN(const float input_scale, ScalarInput<float>(context, 2, "input_scale"));
+    IntegerWeights integer;
+    TE_ASSIGN_OR_RETURN(integer.filters, Output<int8_t>(context, 0, real.dims));
+    TE_ASSIGN_OR_RETURN(integer.bias, Output<int64_t>(context, 1, {real.bias.size()}));
+    TE_ASSIGN_OR_RETURN(integer.scales, Output<float>(context, 2, {real.bias.size()}));
+    return QuantizeConvWeights(real, input_scale, type_, integer);
+  }
+
+  const Type type_;
+  const bool transposed_;
+};
+
+REGISTER_OP("TfEntropy>QuantizeConvWeights")
+    .Input("filters: float")
+    .Input("bias: float")
+    .Input("input_scale: float")
+    .Output("integer_filters: int8")
+    .Output("integer_bias: int64")
+    .Output("filter_scale: float")
+    .Attr("dtype: {int8, int16}")
+    .Attr("transposed: bool = false")
+    .SetShapeFn(ShapeFn<InferQuantizeConvWeights>)
+    .Doc("Quantizes a layer's weights per output channel, for activations of `dtype`.");
+
+#define TE_REGISTER_ON_CPU(name, ...) \
+  REGISTER_KERNEL_BUILDER(Name("TfEntropy>" name).Device(tensorflow::DEVICE_CPU), __VA_ARGS__)
+
+TE_REGISTER_ON_CPU("IntegerConv", ConvOp<false>);
+TE_REGISTER_ON_CPU("IntegerConvTranspose", ConvOp<true>);
+TE_REGISTER_ON_CPU("ConvParams", ConvParamsOp);
+TE_REGISTER_ON_CPU("Quantize", QuantizeOp);
+TE_REGISTER_ON_CPU("Dequantize", DequantizeOp);
+TE_REGISTER_ON_CPU("ChooseAffine", ChooseAffineOp);
+TE_REGISTER_ON_CPU("QuantizeConvWeights", QuantizeConvWeightsOp);
+
+}  // namespace
+}  // namespace tf_entropy::quant
