@@ -11,6 +11,7 @@ COMPILE = $(CXX) $(call unquote,$(COMMON_FLAGS)) $(CXXFLAGS) -I. -MMD -MP
 # Instruction-set files compile to nothing on other architectures.
 ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine)),)
 $(BUILD_DIR)/%_avx2.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS))
+$(BUILD_DIR)/%_avx512.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS) $(AVX512_FLAGS))
 endif
 
 CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc))

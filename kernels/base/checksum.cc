@@ -41,7 +41,7 @@ uint32_t AdvancePortable(uint32_t crc, const uint8_t* data, int64_t size) {
 uint32_t Crc32c(const void* data, int64_t size, uint32_t previous) {
   const auto* bytes = static_cast<const uint8_t*>(data);
 #if defined(__x86_64__)
-  if (ActiveIsa() == Isa::kAvx2) return ~AdvanceCrc32cAvx2(~previous, bytes, size);
+  if (UseAvx2()) return ~AdvanceCrc32cAvx2(~previous, bytes, size);
 #endif
   return ~AdvancePortable(~previous, bytes, size);
 }

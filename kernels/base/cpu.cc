@@ -24,6 +24,13 @@ bool HasAvx2() {
   return (c & bit_F16C) && (c & bit_PCLMUL) && (c & bit_POPCNT) && __builtin_cpu_supports("avx2") &&
          __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
 }
+
+// Likewise for AVX512_FLAGS.
+bool HasAvx512() {
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vnni");
+}
 #elif defined(__aarch64__)
 constexpr uint64_t kIeeeMode = 0;
 uint64_t FloatMode() {
@@ -53,19 +60,26 @@ std::atomic<Isa>& Active() {
 }  // namespace
 
 const char* IsaName(Isa isa) {
-  return isa == Isa::kAvx2 ? "avx2" : isa == Isa::kNeon ? "neon" : "portable";
+  static constexpr const char* kNames[] = {"portable", "avx2", "avx512", "neon"};
+  return kNames[static_cast<int>(isa)];
 }
 
 std::vector<Isa> SupportedIsas() {
 #if defined(__x86_64__)
   if (!HasAvx2()) return {Isa::kPortable};
-  return {Isa::kPortable, Isa::kAvx2};
+  if (!HasAvx512()) return {Isa::kPortable, Isa::kAvx2};
+  return {Isa::kPortable, Isa::kAvx2, Isa::kAvx512};
 #else
   return {Isa::kPortable, Isa::kNeon};
 #endif
 }
 
 Isa ActiveIsa() { return Active().load(std::memory_order_relaxed); }
+
+bool UseAvx2() {
+  const Isa isa = ActiveIsa();
+  return isa == Isa::kAvx2 || isa == Isa::kAvx512;
+}
 
 void SetIsaForTesting(Isa isa) { Active().store(isa); }
 

@@ -6,7 +6,7 @@
 
 namespace tf_entropy {
 
-enum class Isa { kPortable, kAvx2, kNeon };
+enum class Isa { kPortable, kAvx2, kAvx512, kNeon };
 
 const char* IsaName(Isa isa);
 
@@ -15,6 +15,9 @@ std::vector<Isa> SupportedIsas();
 
 // The supported one that TF_ENTROPY_ISA names, or else the fastest.
 Isa ActiveIsa();
+
+// Whether to run AVX2 loops where there are no wider ones: under kAvx2 and under kAvx512.
+bool UseAvx2();
 
 void SetIsaForTesting(Isa isa);
 

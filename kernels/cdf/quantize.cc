@@ -20,7 +20,7 @@ constexpr int64_t kSymbolsPerTask = 1 << 14;
 
 const RowPasses& Passes() {
 #ifdef __x86_64__
-  if (ActiveIsa() == Isa::kAvx2) return kAvx2RowPasses;
+  if (UseAvx2()) return kAvx2RowPasses;
 #endif
   return kPortableRowPasses;
 }

@@ -48,7 +48,7 @@ constexpr TileKernels kPortableTileKernels = {nullptr, Multiply, Rescale};
 
 const TileKernels& ActiveTileKernels() {
 #if defined(__x86_64__)
-  if (ActiveIsa() == Isa::kAvx2) return kAvx2TileKernels;
+  if (UseAvx2()) return kAvx2TileKernels;
 #elif defined(__aarch64__)
   if (ActiveIsa() == Isa::kNeon) return kNeonTileKernels;
 #endif

@@ -131,7 +131,7 @@ void Fill(const FillJob<T, Split>& job) {
                            job.begin, job.end, reinterpret_cast<Unsigned*>(job.values)});
   } else {
 #ifdef __x86_64__
-    if (ActiveIsa() == Isa::kAvx2) return FillAvx2(job);
+    if (UseAvx2()) return FillAvx2(job);
 #endif
     FillPortable(job);
   }
