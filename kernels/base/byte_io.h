@@ -30,6 +30,8 @@ inline void AppendFixed(std::string& out, uint64_t value, int size) {
   out.append(reinterpret_cast<const char*>(&value), size);
 }
 
+inline int VarintSize(uint64_t value) { return (70 - __builtin_clzll(value | 1)) / 7; }
+
 inline void AppendVarint(std::string& out, uint64_t value) {
   for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
   out.push_back(static_cast<char>(value));

@@ -46,4 +46,12 @@ Result<int64_t> CheckedNumElements(Span<const int64_t> dims, std::string_view na
   return NumElements(dims);
 }
 
+Status CheckRowSplits(Span<const int64_t> row_splits, int64_t total) {
+  if (!row_splits.empty() && row_splits.front() == 0 && row_splits.back() == total &&
+      std::is_sorted(row_splits.begin(), row_splits.end())) {
+    return {};
+  }
+  return InvalidArgument("row_splits must rise from 0 to ", total);
+}
+
 }  // namespace tf_entropy

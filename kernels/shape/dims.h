@@ -34,6 +34,9 @@ int64_t NumElements(Span<const int64_t> dims);
 // negative dimension, or non-zero dimensions whose product overflows.
 Result<int64_t> CheckedNumElements(Span<const int64_t> dims, std::string_view name);
 
+// Whether `row_splits` rises from 0 to `total`, as that of a ragged tensor does.
+Status CheckRowSplits(Span<const int64_t> row_splits, int64_t total);
+
 }  // namespace tf_entropy
 
 #endif  // TF_ENTROPY_KERNELS_SHAPE_DIMS_H_

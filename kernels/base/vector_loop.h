@@ -1,0 +1,20 @@
+#ifndef TF_ENTROPY_KERNELS_BASE_VECTOR_LOOP_H_
+#define TF_ENTROPY_KERNELS_BASE_VECTOR_LOOP_H_
+
+#include <cstdint>
+
+namespace tf_entropy {
+
+// Calls each(i) for every i below `count`. At -O2, GCC vectorises only loops of a fixed length.
+template <typename Each>
+[[gnu::always_inline]] inline void VectorLoop(int64_t count, Each each) {
+  int64_t done = 0;
+  for (; done + 256 <= count; done += 256) {
+    for (int i = 0; i < 256; ++i) each(done + i);
+  }
+  for (; done < count; ++done) each(done);
+}
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_BASE_VECTOR_LOOP_H_
