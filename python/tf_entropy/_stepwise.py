@@ -1,1 +1,139 @@
-__all__: list[str] = []
+"""Coding for autoregressive models, which give a new PMF at each step."""
+
+from typing import TypeVar
+
+import tensorflow as tf
+
+from tf_entropy._convert import TensorLike, as_floats, as_integers, as_tensor
+from tf_entropy._loader import ops
+
+__all__ = ["StepDecoder", "StepEncoder"]
+
+Coder = TypeVar("Coder", "StepEncoder", "StepDecoder")
+
+tf.no_gradient("TfEntropy>StepEncoderPut")
+tf.no_gradient("TfEntropy>StepDecoderGet")
+
+
+class StepEncoder(tf.experimental.ExtensionType):
+    """Writes a batch of streams, with a PMF of its own for every symbol.
+
+    An encoder can be a `tf.while_loop` variable, and an argument or result of a `tf.function`.
+    It lives in the memory of one process. A step costs the same however long the streams are.
+
+    Args:
+        batch_shape: The shape of the tensor of streams; it may be a tensor. By default there is
+            one stream.
+    """
+
+    __name__ = "tf_entropy.StepEncoder"
+
+    _handle: tf.Tensor
+    _batch_shape: tf.TensorShape
+
+    def __init__(self, batch_shape: TensorLike = ()) -> None:
+        if isinstance(batch_shape, tf.TensorShape):
+            batch_shape = batch_shape.as_list()
+        shape = as_integers(batch_shape, "batch_shape")
+        if shape.shape.rank == 0:
+            shape = shape[None]
+        self._handle = ops.tf_entropy_step_encoder_create(
+            as_integers(shape, "batch_shape", tf.int64)
+        )
+        self._batch_shape = _static_shape(shape)
+
+    def put(self, symbols: TensorLike, pmf: TensorLike) -> "StepEncoder":
+        """Appends symbols, and returns the encoder to go on with. This one is then used up.
+
+        Args:
+            symbols: Integers from 0 to `pmf.shape[-1] - 1`, of `batch_shape` and then any shape.
+                Each stream takes its own in row-major order.
+            pmf: Probabilities (not logits), with one axis more than `symbols`. Each row is divided
+                by its sum and quantized to 24 bits. A symbol of probability zero can be coded too.
+        """
+        symbols = as_integers(symbols, "symbols")
+        if symbols.dtype != tf.int32:
+            symbols = as_integers(symbols, "symbols", tf.int64)
+        return _advanced(self, ops.tf_entropy_step_encoder_put(self._handle, symbols, _as_pmf(pmf)))
+
+    def finish(self) -> tf.Tensor:
+        """The streams of all that was put so far: strings of `batch_shape`."""
+        data = ops.tf_entropy_step_encoder_finish(self._handle)
+        data.set_shape(self._batch_shape)
+        return data
+
+
+class StepDecoder(tf.experimental.ExtensionType):
+    """Reads what a `StepEncoder` wrote, and goes wherever an encoder can.
+
+    Damaged bytes are an error at once. Probabilities that differ from the encoder's may show only
+    at the end, so trust the symbols once `finish` has passed.
+
+    Args:
+        data: Strings from `StepEncoder.finish`. Their shape is the batch shape; they need not be
+            grouped as they were written.
+    """
+
+    __name__ = "tf_entropy.StepDecoder"
+
+    _handle: tf.Tensor
+    _batch_shape: tf.TensorShape
+
+    def __init__(self, data: TensorLike) -> None:
+        data = as_strings(data, "data")
+        self._handle = ops.tf_entropy_step_decoder_create(data)
+        self._batch_shape = data.shape
+
+    def get(self, pmf: TensorLike) -> tuple[tf.Tensor, "StepDecoder"]:
+        """Reads int32 symbols, and returns them with the next decoder. This one is then used up.
+
+        Args:
+            pmf: The batch shape, then any shape, then an axis of probabilities. Each row must equal
+                the encoder's bit for bit, but rows may be grouped into steps differently.
+        """
+        handle, symbols = ops.tf_entropy_step_decoder_get(self._handle, _as_pmf(pmf))
+        return symbols, _advanced(self, handle)
+
+    def remaining(self) -> tf.Tensor:
+        """How many symbols each stream has left: int64 of the batch shape."""
+        counts = ops.tf_entropy_step_decoder_remaining(self._handle)
+        counts.set_shape(self._batch_shape)
+        return counts
+
+    def finish(self) -> None:
+        """Fails unless the symbols read were the ones written, and all of them.
+
+        Raises:
+            tf.errors.DataLossError: The probabilities were not the encoder's.
+            tf.errors.InvalidArgumentError: Symbols are left.
+        """
+        ops.tf_entropy_step_decoder_finish(self._handle)
+
+
+def _advanced(coder: Coder, handle: tf.Tensor) -> Coder:
+    """`coder` with its next handle. The constructor would start a new one."""
+    following = object.__new__(type(coder))
+    vars(following).update(vars(coder), _handle=handle)
+    return following
+
+
+def _static_shape(shape: tf.Tensor) -> tf.TensorShape:
+    """What is known while tracing of the shape that a vector holds."""
+    known = tf.get_static_value(shape)
+    if known is not None:
+        return tf.TensorShape(known.tolist())
+    return tf.zeros(shape).shape
+
+
+def _as_pmf(pmf: TensorLike) -> tf.Tensor:
+    pmf = as_floats(pmf, "pmf")
+    return pmf if pmf.dtype in (tf.float32, tf.float64) else tf.cast(pmf, tf.float32)
+
+
+def as_strings(data: TensorLike, name: str) -> tf.Tensor:
+    data = as_tensor(bytes(data) if isinstance(data, bytearray | memoryview) else data, name)
+    if data.shape.num_elements() == 0:
+        return tf.zeros(data.shape, tf.string)
+    if data.dtype != tf.string:
+        raise TypeError(f"{name} must hold strings of bytes, not {data.dtype.name}")
+    return data

@@ -1,0 +1,106 @@
+"""Writers of the stepwise and mixture formats, made from docs/stepwise.md with big integers."""
+
+import struct
+
+import numpy as np
+
+f32 = np.float32
+
+
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc ^ 0xFFFFFFFF
+
+
+def words(numbers):
+    return b"".join(struct.pack("<I", int(number) % 2**32) for number in numbers)
+
+
+def varints(*numbers):
+    out = bytearray()
+    for number in numbers:
+        while number >= 128:
+            out.append(number % 128 + 128)
+            number //= 128
+        out.append(number)
+    return bytes(out)
+
+
+def envelope(tag, body, content_check, version=1):
+    stream = bytes([tag, version]) + body + words([content_check])
+    return stream + words([crc32c(stream)])
+
+
+def range_code(intervals):
+    low, width, size = 0, 2**64 - 1, 1
+    for start, count, total in intervals:
+        unit = width // total
+        low, width = low + unit * start, unit * count
+        while width < 2**56:
+            low, width, size = low * 256, width * 256, size + 1
+    return (-(-low // 2**56)).to_bytes(size, "big")
+
+
+def step_stream(symbols, pmfs):
+    records = []
+    for symbol, pmf in zip(symbols, pmfs, strict=True):
+        masses, sums = np.asarray(pmf, np.float64), np.zeros(16)
+        for i, mass in enumerate(masses):
+            sums[i % 16] += mass
+        for half in (8, 4, 2, 1):
+            sums = sums[:half] + sums[half:]
+        counts = [int(mass * (2**24 / sums[0])) + 1 for mass in masses]
+        records.append((symbol, sum(counts[:symbol]), counts[symbol], sum(counts)))
+    code = range_code(record[1:] for record in records)
+    check = crc32c(b"".join(map(words, records)))
+    return envelope(0xE6, varints(len(records)) + code, check)
+
+
+def mixture_intervals(value, scale, loc, weights, scale_range):
+    scale, loc, weights = np.clip(f32(scale), *f32(scale_range)), f32(loc), f32(weights)
+    share = weights / np.cumsum(weights)[-1]
+    centre = int(np.clip(loc[np.argmax(weights)], f32(128 - 2**31), f32(2**31 - 128)))
+    offset, counted = loc - f32(centre), share >= 2.0**-29
+    first = int(np.clip((offset - f32(6) * scale)[counted].min(), -(2**21), 2**21)) - 2
+    last = int(np.clip((offset + f32(6) * scale)[counted].max(), -(2**21), 2**21)) + 2 - first
+    half = np.trunc(share * f32((2**30 - 128 * (len(share) + 2) - last) // 2))
+
+    def below(i):
+        if i == 0 or i > last:
+            return 2**30 if i else 0
+        edge = f32(first + i - 0.5)
+        z = np.minimum(np.abs(edge - offset) * (f32(1) / scale), f32(8))
+        e = f32(8.588598e-5) * z
+        for coefficient in (9.51532e-4, 1.06664e-2, 2.483506e-2):
+            e = (e + f32(coefficient)) * z
+        for _ in range(5):
+            e = e * (e + f32(2))
+        tail = (half / (e + f32(1))).astype(np.int64)
+        return i + int(np.where(edge < offset, tail, 2 * half.astype(np.int64) - tail).sum())
+
+    position = (int(value) - centre - first + 2**31) % 2**32 - 2**31
+    i = min(max(position, 0), last)
+    intervals = [(below(i), below(i + 1) - below(i), 2**30)]
+    if i in (0, last):
+        number = abs(position - i) + 1
+        n = number.bit_length() - 1
+        intervals += [(n, 1, 32), (number - 2**n, 1, 2**n)]
+    return intervals
+
+
+def mixture_stream(values, scale, loc, weights, chunk_size, lanes, scale_range=(0.11, 256)):
+    rows = (x.reshape(values.size, -1) for x in (scale, loc, weights))
+    coded = [mixture_intervals(*one, scale_range) for one in zip(values.flat, *rows, strict=True)]
+    codes, checks = [], []
+    for begin in range(0, values.size, chunk_size):
+        chunk = coded[begin : begin + chunk_size]
+        for lane in range(lanes):
+            codes.append(range_code(part for value in chunk[lane::lanes] for part in value))
+        checks.append(crc32c(words(values.flat[begin : begin + chunk_size])))
+        checks.append(crc32c(words(value[0][0] for value in chunk)))
+    header = varints(values.ndim, *values.shape, chunk_size, lanes, *map(len, codes))
+    return envelope(0xE7, header + b"".join(codes), crc32c(words(checks)))
