@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <memory>
+
+#include "kernels/base/checksum.h"
+#include "kernels/mixture/coder.h"
+#include "kernels/shape/broadcast.h"
+#include "kernels/stepwise/envelope.h"
+#include "kernels/stepwise/interval_coder.h"
+
+namespace tf_entropy {
+namespace {
+
+struct Chunk {
+  int64_t item;
+  int64_t begin, end;  // Among the values of the whole batch.
+  Span<const Bytes> codes;
+};
+
+Status AboutItem(const Status& status, int64_t item, int64_t items) {
+  return AboutStream(status, item, {&items, 1});
+}
+
+Status OtherModel() {
+  return DataLoss("was written with other parameters; scale, loc, weights and the range of scales ",
+                  "must equal the encoder's bit for bit");
+}
+
+uint32_t TakeUniform(IntervalDecoder& coder, uint32_t total) {
+  const uint32_t number = coder.Peek(total);
+  coder.Take(number, 1);
+  return number;
+}
+
+uint32_t TakeDistance(IntervalDecoder& coder) {
+  const uint32_t leading_bit = 1u << TakeUniform(coder, 32);
+  return leading_bit + TakeUniform(coder, leading_bit) - 1;
+}
+
+void TakeBlock(MixtureReader& reader, Span<IntervalDecoder> coders, Span<int32_t> values) {
+  const MixtureBins& bins = reader.bins();
+  int32_t targets[kMaxMixtureLanes] = {};
+  for (int begin = 0; begin < values.size(); begin += coders.size()) {
+    const int lanes = std::min(coders.size(), values.size() - begin);
+    for (int lane = 0; lane < lanes; ++lane) targets[lane] = coders[lane].Peek(kMixtureTotal);
+    reader.FindCounts(targets, begin, lanes);
+    for (int lane = 0, i = begin; lane < lanes; ++lane, ++i) {
+      const uint32_t start = bins.start[i], end = bins.end[i];
+      uint32_t value = reader.block().first_value[i] + bins.bin[i];
+      coders[lane].Take(start, end - start);
+      if (__builtin_expect(start == 0 || end == kMixtureTotal, false)) {
+        const uint32_t distance = TakeDistance(coders[lane]);
+        value += start == 0 ? -distance : distance;
+      }
+      values[i] = static_cast<int32_t>(value);
+    }
+  }
+}
+
+// Errors of the stream, unlike those of the parameters, are DataLoss.
+Result<ChunkCheck> DecodeChunk(const Chunk& chunk, MixtureReader& reader, Span<int32_t> values) {
+  std::vector<IntervalDecoder> coders(chunk.codes.begin(), chunk.codes.end());
+  ChunkCheck check;
+  for (int64_t begin = chunk.begin; begin < chunk.end; begin += kMixtureBlockSize) {
+    const int size = std::min<int64_t>(kMixtureBlockSize, chunk.end - begin);
+    TE_RETURN_IF_ERROR(reader.Load(begin, size));
+    TakeBlock(reader, coders, values.subspan(begin, size));
+    if (coders.front().PastEnd()) return OtherModel();
+    check.values = Crc32c(&values[begin], size * sizeof(int32_t), check.values);
+    check.starts = Crc32c(reader.bins().start, size * sizeof(int32_t), check.starts);
+  }
+  for (const IntervalDecoder& coder : coders) {
+    if (!coder.AtEnd()) return OtherModel();
+  }
+  return check;
+}
+
+bool Matches(const Dims& shape, const Dims& wanted) {
+  return std::equal(
+      shape.begin(), shape.end(), wanted.begin(), wanted.end(),
+      [](int64_t size, int64_t known) { return known == kUnknownDim || size == known; });
+}
+
+// With no stream to tell, an item has the sizes that the caller or else the parameters give.
+Dims ItemShapeOfEmptyBatch(const Dims& model_shape, const PartialShape& wanted) {
+  const Dims given(model_shape.begin(), model_shape.end() - 1);
+  if (!wanted) return Dims(given.begin() + (!given.empty() && given.front() <= 1), given.end());
+  Dims shape = *wanted;
+  for (size_t back = 1; back <= shape.size(); ++back) {
+    int64_t& size = shape[shape.size() - back];
+    if (size == kUnknownDim) size = back <= given.size() ? given[given.size() - back] : 0;
+  }
+  return shape;
+}
+
+}  // namespace
+
+Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& model,
+                                 const PartialShape& item_shape, int64_t max_elements) {
+  TE_ASSIGN_OR_RETURN(const Dims model_shape, MixtureShape(model));
+  MixtureBatch batch;
+  for (int64_t item = 0; item < data.size(); ++item) {
+    Result<MixtureStream> stream = ReadMixtureStream(data[item]);
+    TE_RETURN_IF_ERROR(AboutItem(stream.status(), item, data.size()));
+    const Dims& shape = batch.streams.emplace_back(std::move(*stream)).shape;
+    if (item_shape && !Matches(shape, *item_shape)) {
+      return InvalidArgument("data[", item, "] has shape ", FormatDims(shape), ", but shape is ",
+                             FormatDims(*item_shape));
+    }
+    if (shape != batch.streams.front().shape) {
+      return InvalidArgument("data[", item, "] has shape ", FormatDims(shape), ", but data[0] has ",
+                             FormatDims(batch.streams.front().shape), "; decompress them apart");
+    }
+  }
+  batch.shape =
+      data.empty() ? ItemShapeOfEmptyBatch(model_shape, item_shape) : batch.streams.front().shape;
+  batch.shape.insert(batch.shape.begin(), data.size());
+  TE_ASSIGN_OR_RETURN(const int64_t count, CheckedNumElements(batch.shape, "the shape of data"));
+  if (count > max_elements) {
+    return InvalidArgument("data holds ", count, " values, but max_elements is ", max_elements);
+  }
+  Dims shape = batch.shape;
+  shape.push_back(model_shape.back());
+  TE_RETURN_IF_ERROR(CheckedNumElements(shape, "the shape of data with its components").status());
+  TE_RETURN_IF_ERROR(
+      CheckBroadcast(model_shape, "scale, loc and weights", shape, "data with its components"));
+  return batch;
+}
+
+Status DecodeMixture(const MixtureBatch& batch, const MixtureModel& model, Span<int32_t> values,
+                     const Executor& executor) {
+  TE_ASSIGN_OR_RETURN(const Dims shape, MixtureShape(model, batch.shape));
+  const int64_t items = batch.streams.size();
+  const int64_t count = NumElements(Span<const int64_t>(batch.shape).subspan(1));
+  std::vector<Chunk> chunks;
+  for (int64_t item = 0; item < items; ++item) {
+    const MixtureStream& stream = batch.streams[item];
+    const auto [chunk_size, lanes] = stream.layout;
+    for (int64_t i = 0; i < stream.layout.Chunks(count); ++i) {
+      const int64_t begin = item * count + i * chunk_size;
+      const int64_t size = std::min(chunk_size, count - i * chunk_size);
+      chunks.push_back({item, begin, begin + size, {&stream.codes[i * lanes], lanes}});
+    }
+  }
+
+  std::vector<std::unique_ptr<MixtureReader>> readers(executor.workers());
+  std::vector<ChunkCheck> checks(chunks.size());
+  TE_RETURN_IF_ERROR(executor.TryEach(chunks.size(), [&](int64_t i, int worker) {
+    if (!readers[worker]) readers[worker] = std::make_unique<MixtureReader>(model, shape);
+    const Result<ChunkCheck> check = DecodeChunk(chunks[i], *readers[worker], values);
+    if (check.ok()) checks[i] = *check;
+    const bool of_stream = check.status().code() == Status::kDataLoss;
+    return of_stream ? AboutItem(check.status(), chunks[i].item, items) : check.status();
+  }));
+
+  const ChunkCheck* next = checks.data();
+  for (int64_t item = 0; item < items; ++item) {
+    const MixtureStream& stream = batch.streams[item];
+    if (ContentCheck({next, stream.layout.Chunks(count)}) != stream.content_check) {
+      return AboutItem(OtherModel(), item, items);
+    }
+    next += stream.layout.Chunks(count);
+  }
+  return {};
+}
+
+}  // namespace tf_entropy

@@ -1,0 +1,68 @@
+// The vector loops that turn Gaussian mixtures into integer distributions. Every bit of their
+// results is part of the stream format in docs/stepwise.md: never change one.
+
+#ifndef TF_ENTROPY_KERNELS_MIXTURE_PASSES_H_
+#define TF_ENTROPY_KERNELS_MIXTURE_PASSES_H_
+
+#include <cstdint>
+
+namespace tf_entropy {
+
+inline constexpr int32_t kMixtureTotal = 1 << 30;
+inline constexpr int kMaxMixtureLanes = 32;
+inline constexpr int kMixtureBlockSize = 256;
+
+// The loops read and write whole vectors, of at most this many values.
+inline constexpr int kMixturePadding = 8;
+
+template <typename T>
+using MixtureColumn = T[kMixtureBlockSize + kMixturePadding];
+
+// One component of each value in a block.
+struct ComponentColumns {
+  MixtureColumn<float> loc;  // From the value's centre.
+  MixtureColumn<float> inverse_scale;
+  MixtureColumn<float> half_count;
+  MixtureColumn<int32_t> count;
+};
+
+// The distributions of consecutive values. Each has a window of unit bins, of which the first and
+// the last also stand for everything beyond them.
+struct MixtureBlock {
+  ComponentColumns* components;
+  int component_count;
+  MixtureColumn<uint32_t> first_value;  // That of bin 0, modulo 2^32.
+  MixtureColumn<float> first_edge;      // The lower edge of bin 0, from the value's centre.
+  MixtureColumn<int32_t> last_bin;
+};
+
+// Each has the shape [values, components], with the values padded to whole vectors.
+struct MixtureRows {
+  const float* scale;
+  const float* loc;
+  const float* weights;
+  float min_scale, max_scale;
+};
+
+// For each value, its bin and that bin's counts, from `start` up to `end`.
+struct MixtureBins {
+  MixtureColumn<int32_t> bin, start, end;
+};
+
+struct MixturePasses {
+  // Fills the block. False if a parameter is not finite, or weights are no distribution.
+  bool (*prepare)(const MixtureRows& rows, int size, MixtureBlock& block);
+  void (*find_values)(const MixtureBlock& block, const int32_t* values, int size,
+                      MixtureBins& bins);
+  // Finds the bins that hold the counts targets[0] to targets[size - 1], for the values from
+  // `begin` on. `size` is at most kMaxMixtureLanes, and `targets` that long.
+  void (*find_counts)(const MixtureBlock& block, const int32_t* targets, int begin, int size,
+                      MixtureBins& bins);
+};
+
+extern const MixturePasses kPortableMixturePasses;
+extern const MixturePasses kAvx2MixturePasses;
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_MIXTURE_PASSES_H_

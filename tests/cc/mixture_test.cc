@@ -1,0 +1,144 @@
+#include <cmath>
+#include <vector>
+
+#include "kernels/base/byte_io.h"
+#include "kernels/base/portable_math.h"
+#include "kernels/mixture/coder.h"
+#include "tests/cc/testing.h"
+
+namespace tf_entropy {
+namespace {
+
+using testing::Random;
+
+struct Latents {
+  // `wild` parameters span all of float32, and wild values all of int32.
+  Latents(int64_t items, int64_t count, int components, bool wild)
+      : shape{items, count, components} {
+    Random random(count);
+    const auto number = [&](int least, int most) {
+      const double mantissa = 1 + random.Uniform() * 0.99;
+      return static_cast<float>(std::ldexp(mantissa, random.Between(least, most)));
+    };
+    for (int64_t i = 0; i < NumElements(shape); ++i) {
+      scale.push_back(wild ? number(-12, 22) : number(-3, 5));
+      loc.push_back(wild ? number(-140, random.Between(0, 1) ? 127 : 32) : number(-3, 3));
+      if (random.Between(0, 1)) loc.back() *= -1;
+      weights.push_back(wild ? number(-40, 0) : number(-3, 0));
+    }
+    for (int64_t i = 0; i < items * count; ++i) {
+      const int64_t reach = int64_t{1} << (wild ? random.Between(0, 31) : 3);
+      y.push_back(random.Between(-reach, reach - 1));
+    }
+    if (wild && count > 1) y[0] = INT32_MIN, y[1] = INT32_MAX;
+  }
+
+  MixtureModel Model() const {
+    return {{scale, shape}, {loc, shape}, {weights, shape}, 1e-3f, 1e6f};
+  }
+
+  std::vector<std::string> Encode(const Executor& executor = {}) const {
+    const auto streams = EncodeMixture<double>({y, {shape[0], shape[1]}}, Model(), executor);
+    EXPECT_OK(streams);
+    return *streams;
+  }
+
+  Result<std::vector<double>> Decode(const std::vector<std::string>& streams,
+                                     const Executor& executor = {}) const {
+    std::vector<Bytes> data;
+    for (const std::string& stream : streams) data.push_back(AsBytes(stream));
+    TE_ASSIGN_OR_RETURN(const MixtureBatch batch,
+                        OpenMixture(data, Model(), std::nullopt, 1 << 20));
+    std::vector<int32_t> values(NumElements(batch.shape));
+    TE_RETURN_IF_ERROR(DecodeMixture(batch, Model(), values, executor));
+    return std::vector<double>(values.begin(), values.end());
+  }
+
+  Dims shape;
+  std::vector<float> scale, loc, weights;
+  std::vector<double> y;
+};
+
+TEST(MixtureBytesAreFrozen) {
+  const std::vector<Latents> cases = {{2, 0, 3, false},    {3, 1, 1, false},   {2, 263, 2, false},
+                                      {1, 5001, 3, false}, {2, 300, 10, true}, {1, 2001, 3, true},
+                                      {1, 3501, 1, true},  {1, 7003, 2, true}, {1, 18029, 3, true},
+                                      {1, 30011, 2, true}};
+  testing::ForEachIsa([&] {
+    for (int threads : {1, 3}) {
+      const Executor executor = testing::Threads(threads);
+      std::string all;
+      int lane_counts = 0;
+      for (const Latents& latents : cases) {
+        const std::vector<std::string> streams = latents.Encode(executor);
+        const auto values = latents.Decode(streams, executor);
+        EXPECT_OK(values);
+        EXPECT(*values == latents.y);
+        for (const std::string& stream : streams) all += stream;
+        lane_counts |= ReadMixtureStream(AsBytes(streams[0]))->layout.lanes;
+      }
+      EXPECT_EQ(lane_counts, 2 * kMaxMixtureLanes - 1);
+      EXPECT_EQ(testing::Hash(all), 13220057609161359482u);
+    }
+  });
+}
+
+TEST(MixtureBinsTileTheTotalAndFollowTheGaussian) {
+  testing::ForEachIsa([] {
+    for (const float scale : {0.11f, 1.0f, 37.0f, 5000.0f}) {
+      const float loc = 0.3f, weight = 1;
+      const MixtureModel model = {
+          {{&scale, 1}, {}}, {{&loc, 1}, {}}, {{&weight, 1}, {}}, 0.1f, 1e6f};
+      const Dims shape = {kMixtureBlockSize, 1};
+      MixtureReader reader(model, shape);
+      EXPECT_OK(reader.Load(0, kMixtureBlockSize));
+      const int32_t first = reader.block().first_value[0], last_bin = reader.block().last_bin[0];
+      int32_t reached = 0;
+      double lost_nats = 0;
+      for (int32_t bin = 0; bin <= last_bin; ++bin) {
+        const int i = bin % kMixtureBlockSize;
+        if (i == 0) {
+          MixtureColumn<int32_t> values;
+          for (int j = 0; j < kMixtureBlockSize; ++j) values[j] = first + bin + j;
+          reader.FindValues(values, kMixtureBlockSize);
+        }
+        EXPECT_EQ(reader.bins().start[i], reached);
+        const int32_t count = reader.bins().end[i] - reached;
+        EXPECT(count > 0);
+        reached += count;
+        const double distance = std::abs(first + bin - double{loc});
+        const double mass = portable::NormalTail((distance - 0.5) / scale) -
+                            portable::NormalTail((distance + 0.5) / scale);
+        if (mass > 0) lost_nats += mass * portable::Log(mass * kMixtureTotal / count);
+      }
+      EXPECT_EQ(reached, kMixtureTotal);
+      EXPECT(lost_nats < 1e-4);
+    }
+  });
+}
+
+TEST(MixtureDamageIsAnError) {
+  const Latents latents(1, 20, 2, false);
+  const std::string stream = latents.Encode()[0];
+  for (size_t i = 0; i < stream.size(); ++i) {
+    EXPECT_ERROR(latents.Decode({stream.substr(0, i)}), "data[0] is ");
+    std::string flipped = stream;
+    flipped[i] ^= 1 << i % 8;
+    EXPECT_ERROR(latents.Decode({flipped}), "damaged");
+  }
+}
+
+TEST(MixtureForgedShapesAreRefused) {
+  const Latents latents(1, 1, 2, false);
+  const auto forged = [](const Dims& shape, int64_t chunk_size) {
+    return WriteMixtureStream({shape, {chunk_size, 1}, {AsBytes("x")}, 0});
+  };
+  EXPECT_ERROR(latents.Decode({forged({int64_t{1} << 50}, int64_t{1} << 50)}), "max_elements");
+  EXPECT_ERROR(latents.Decode({forged({int64_t{1} << 50}, 1)}), "malformed");
+  EXPECT_ERROR(latents.Decode({forged({INT64_MAX, INT64_MAX}, 1)}), "malformed");
+  EXPECT_ERROR(latents.Decode({forged({1}, 0)}), "malformed");
+  EXPECT_ERROR(latents.Decode({forged({1 << 20}, INT64_MAX)}), "other parameters");
+}
+
+}  // namespace
+}  // namespace tf_entropy
