@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/base/vector.h"
+
 namespace tf_entropy::quant {
 namespace {
 
@@ -21,6 +23,42 @@ auto VisitType(Type type, const Visitor& visit) {
 
 // Halves go away from zero. Exact for a value that came from a float32.
 int64_t Round(double value) { return static_cast<int64_t>(value + std::copysign(0.5, value)); }
+
+// QuantizeValue on whole vectors. Returns how many values it took: none if one is not finite.
+template <typename T>
+int64_t QuantizeVectors(Span<const float> reals, Affine affine, Interval range, T* integers) {
+  using namespace simd;
+  using Mask = Vector<int32_t>;
+  // Adding a whole half would carry 0.49999997 up to 1.
+  const Mask almost_half = reinterpret_cast<Mask>(Splat(0x1.fffffep-2f));
+  const Vector<float> low = Splat<float>(range.min - affine.zero_point);
+  const Vector<float> high = Splat<float>(range.max - affine.zero_point);
+  Mask not_finite = {};
+  int64_t i = 0;
+  for (; i + kLanes<float> <= reals.size(); i += kLanes<float>) {
+    const Vector<float> values = Load(&reals[i]);
+    not_finite |= values - values != 0;
+    const Vector<float> steps = Min(Max(values / affine.scale, low), high);
+    const Mask nudge = (reinterpret_cast<Mask>(steps) & INT32_MIN) | almost_half;
+    const Mask rounded = Convert<int32_t>(steps + reinterpret_cast<Vector<float>>(nudge));
+    Store(Convert<T>(rounded + affine.zero_point), integers + i);
+  }
+  return Any(not_finite) ? 0 : i;
+}
+
+template <typename T>
+void DequantizeValues(const T* __restrict integers, int64_t count, Affine affine,
+                      float* __restrict reals) {
+  const auto real = [=](T integer) {
+    return affine.scale * static_cast<float>(integer - affine.zero_point);
+  };
+  int64_t i = 0;
+  // At -O2, only loops of a fixed length are vectorized.
+  for (; i + 16 <= count; i += 16) {
+    for (int j = 0; j < 16; ++j) reals[i + j] = real(integers[i + j]);
+  }
+  for (; i < count; ++i) reals[i] = real(integers[i]);
+}
 
 Status CheckAffine(Affine affine, Type type) {
   TE_RETURN_IF_ERROR(CheckScales({&affine.scale, 1}, "scale"));
@@ -81,7 +119,9 @@ Status Quantize(Span<const float> reals, const Dims& dims, Affine affine, Type t
   return executor.TryRanges(reals.size(), kValuesPerTask, [&](int64_t begin, int64_t end, int) {
     return VisitType(type, [=, &dims, range = RangeOf(type)](auto zero) {
       auto* const output = static_cast<decltype(zero)*>(integers);
-      for (int64_t i = begin; i < end; ++i) {
+      const int64_t done =
+          QuantizeVectors(reals.subspan(begin, end - begin), affine, range, output + begin);
+      for (int64_t i = begin + done; i < end; ++i) {
         if (!std::isfinite(reals[i])) return NotFinite("x", reals, i, dims);
         output[i] = QuantizeValue(reals[i], affine, range);
       }
@@ -96,9 +136,7 @@ Status Dequantize(const void* integers, Type type, Affine affine, Span<float> re
   executor.ForRanges(reals.size(), kValuesPerTask, [&](int64_t begin, int64_t end, int) {
     VisitType(type, [=](auto zero) {
       const auto* const input = static_cast<const decltype(zero)*>(integers);
-      for (int64_t i = begin; i < end; ++i) {
-        reals[i] = affine.scale * static_cast<float>(input[i] - affine.zero_point);
-      }
+      DequantizeValues(input + begin, end - begin, affine, &reals[begin]);
     });
   });
   return {};

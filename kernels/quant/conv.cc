@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 #include <vector>
 
+#include "kernels/quant/conv_input.h"
 #include "kernels/quant/conv_output.h"
 #include "kernels/quant/conv_tile.h"
 
@@ -17,63 +17,12 @@ namespace {
 
 // Enough tiles to pay for packing their filters, and few enough that their input stays in cache.
 constexpr int64_t kTilesPerBlock = 64;
+constexpr int64_t kFewestTilesPerBlock = 16;
 constexpr int64_t kMaxTapsPerBlock = 4096;
+constexpr int64_t kJobsPerWorker = 4;
 constexpr int64_t kTasksPerWorker = 12;
-constexpr int64_t kValuesPerWideningTask = 1 << 19;
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-ByteCoding CodingOf(bool is_signed, int32_t zero_point) {
-  const uint8_t flip = is_signed ? 0x80 : 0;
-  return {flip, static_cast<int16_t>(zero_point + flip)};
-}
-
-void Widen(const uint8_t* __restrict bytes, int64_t count, ByteCoding coding,
-           int16_t* __restrict words) {
-  const auto widen = [&](int64_t i) { words[i] = (bytes[i] ^ coding.flip) - coding.offset; };
-  int64_t i = 0;
-  // At -O2, only loops of a fixed length are vectorized.
-  for (; i + 16 <= count; i += 16) {
-    for (int j = 0; j < 16; ++j) widen(i + j);
-  }
-  for (; i < count; ++i) widen(i);
-}
-
-// The input as int16 without its zero point, each group of channels filled up to whole pairs.
-class WideInput {
- public:
-  WideInput(const Conv& conv, const Executor& executor) {
-    const ConvGeometry& geometry = conv.geometry;
-    const int64_t depth = geometry.group_inputs, even_depth = depth + depth % 2;
-    padding_.resize(geometry.groups * even_depth);
-    values_ = static_cast<const int16_t*>(conv.input);
-    if (depth == 0 || (conv.type == Type::kInt16 && depth == even_depth)) return;
-    const int64_t runs =
-        geometry.batch * geometry.rows.input * geometry.columns.input * geometry.groups;
-    copy_.reset(new int16_t[runs * even_depth]);
-    const ByteCoding coding = CodingOf(conv.type == Type::kInt8, conv.input_zero_point);
-    executor.ForRanges(runs, kValuesPerWideningTask / depth, [&](int64_t begin, int64_t end, int) {
-      for (int64_t run = begin; run < end; ++run) {
-        int16_t* words = &copy_[run * even_depth];
-        words[even_depth - 1] = 0;
-        if (conv.type == Type::kInt16) {
-          std::copy_n(values_ + run * depth, depth, words);
-        } else {
-          Widen(static_cast<const uint8_t*>(conv.input) + run * depth, depth, coding, words);
-        }
-      }
-    });
-    values_ = copy_.get();
-  }
-
-  const int16_t* pixel(int64_t index) const { return values_ + index * padding_.size(); }
-  const int16_t* padding() const { return padding_.data(); }
-
- private:
-  std::unique_ptr<int16_t[]> copy_;
-  std::vector<int16_t> padding_;
-  const int16_t* values_;
-};
 
 // Along one axis, output first + i * output_step reads input i * input_step + offset.
 struct Phase {
@@ -104,16 +53,22 @@ void SetPhase(const ConvAxis& axis, bool transposed, int64_t index, Phase& phase
   }
 }
 
-// A worker's scratch: consecutive pixels of one phase, and the filters of one panel, which is up to
-// 16 output channels of one group.
+// A band is the output channels of one tile. They all belong to one group.
+int64_t CountBands(const ConvGeometry& geometry, const TileKernels& kernels) {
+  return geometry.groups * DivideUp(geometry.group_outputs, kernels.max_panels * kPanelChannels);
+}
+
+// A worker's scratch: consecutive pixels of one phase, and the filters of one band.
 class Block {
  public:
-  Block(const Conv& conv, const WideInput& input)
+  Block(const Conv& conv, const TileKernels& kernels, const WordInput& input)
       : conv_(conv),
         geometry_(conv.geometry),
         input_(input),
-        kernels_(ActiveTileKernels()),
-        pairs_(DivideUp(geometry_.group_inputs, 2)) {}
+        kernels_(kernels),
+        group_bands_(CountBands(geometry_, kernels) / geometry_.groups),
+        band_panels_(DivideUp(geometry_.group_outputs, group_bands_ * kPanelChannels)),
+        tap_size_((input.group_words() + (kernels.word_inputs == 4)) * band_panels_) {}
 
   // Takes up to `count` pixels from `first`, counted within the phase over the whole batch.
   void Select(int64_t phase, int64_t first, int64_t count) {
@@ -123,8 +78,7 @@ class Block {
     const int64_t column_phases = CountPhases(geometry_.columns, geometry_.transposed);
     SetPhase(geometry_.rows, geometry_.transposed, phase / column_phases, rows_);
     SetPhase(geometry_.columns, geometry_.transposed, phase % column_phases, columns_);
-    if (pairs_ == 0) rows_.sources.clear();
-    packed_.resize(rows_.sources.size() * columns_.sources.size() * pairs_);
+    packed_.resize(rows_.sources.size() * columns_.sources.size() * tap_size_);
     taps_.clear();
     tile_starts_.assign(1, 0);
     targets_.clear();
@@ -135,38 +89,42 @@ class Block {
   }
 
   template <typename Output>
-  void Compute(int64_t panel, void* output) {
+  void Compute(int64_t band, void* output) {
     using Value = typename Output::Value;
     if (targets_.empty()) return;
-    const int64_t group_panels = DivideUp(geometry_.group_outputs, kTileChannels);
-    const int64_t group = panel / group_panels, within = panel % group_panels * kTileChannels;
+    const int64_t group = band / group_bands_, band_channels = band_panels_ * kPanelChannels;
+    const int64_t within = band % group_bands_ * band_channels;
     const int64_t first = group * geometry_.group_outputs + within;
-    const int64_t count = std::min<int64_t>(kTileChannels, geometry_.group_outputs - within);
-    Pack(first, count);
+    const int64_t count = std::min(band_channels, geometry_.group_outputs - within);
+    const Extent extent = {group * input_.group_words(), 0, input_.group_words(),
+                           static_cast<int>(DivideUp(count, kPanelChannels))};
+    Pack(first, count, extent.panels);
     const Output stage(conv_, first, count);
     const Span<const int64_t> targets = targets_;
     for (int64_t tile = 0; tile * kTilePixels < targets.size(); ++tile) {
-      Value values[kTileSize];
+      alignas(64) Value values[kMaxPanels * kPanelSize];
       const int64_t start = tile_starts_[tile];
-      stage.Compute(kernels_, {taps_.data() + start, tile_starts_[tile + 1] - start},
-                    {group * pairs_, 0, pairs_}, values);
+      stage.Compute(kernels_, {taps_.data() + start, tile_starts_[tile + 1] - start}, extent,
+                    values);
       for (int i = 0; i < kTilePixels && tile * kTilePixels + i < targets.size(); ++i) {
-        Value* target = static_cast<Value*>(output) + targets[tile * kTilePixels + i] + first;
-        if (count == kTileChannels) {  // A copy of fixed size is inlined.
-          std::memcpy(target, values + i * kTileChannels, kTileChannels * sizeof(Value));
-        } else {
-          std::memcpy(target, values + i * kTileChannels, count * sizeof(Value));
-        }
+        CopyPixel(values + i * kPanelChannels, count,
+                  static_cast<Value*>(output) + targets[tile * kTilePixels + i] + first);
       }
     }
   }
 
  private:
-  struct alignas(64) PackedPair {
-    int16_t weights[kPackedPair];
-  };
+  template <typename Value>
+  static void CopyPixel(const Value* values, int64_t count, Value* target) {
+    for (; count >= kPanelChannels; count -= kPanelChannels) {
+      std::memcpy(target, values, kPanelChannels * sizeof(Value));
+      target += kPanelChannels;
+      values += kPanelSize;
+    }
+    if (count > 0) std::memcpy(target, values, count * sizeof(Value));
+  }
 
-  int16_t* WeightsOf(int64_t tap) { return reinterpret_cast<int16_t*>(&packed_[tap * pairs_]); }
+  PackedWord* WeightsOf(int64_t tap) { return &packed_[tap * tap_size_]; }
 
   void AddTile(int64_t first, int64_t count) {
     const int64_t height = geometry_.rows.input, width = geometry_.columns.input;
@@ -200,7 +158,7 @@ class Block {
     tile_starts_.push_back(taps_.size());
   }
 
-  void Pack(int64_t first, int64_t count) {
+  void Pack(int64_t first, int64_t count, int panels) {
     const int64_t inputs = geometry_.group_inputs, outputs = geometry_.output_channels();
     const int64_t input_step = geometry_.transposed ? 1 : outputs;
     const int64_t output_step = geometry_.transposed ? inputs : 1;
@@ -212,60 +170,75 @@ class Block {
             row.filter_position * geometry_.columns.filter + column.filter_position;
         const uint8_t* bytes = static_cast<const uint8_t*>(conv_.filters) +
                                position * inputs * outputs + first * output_step;
-        PackFilters(kernels_, {bytes, inputs, input_step, count, output_step, coding},
-                    WeightsOf(index++));
+        PackedWord* packed = WeightsOf(index++);
+        for (int64_t done = 0; done < count; done += kPanelChannels) {
+          const int64_t channels = std::min<int64_t>(kPanelChannels, count - done);
+          kernels_.pack({bytes + done * output_step, inputs, input_step, channels, output_step,
+                         coding, input_.zero()},
+                        packed++, panels);
+        }
       }
     }
   }
 
   const Conv& conv_;
   const ConvGeometry& geometry_;
-  const WideInput& input_;
+  const WordInput& input_;
   const TileKernels& kernels_;
-  const int64_t pairs_;
+  const int64_t group_bands_, band_panels_;
+  const int64_t tap_size_;  // In packed words.
   int64_t phase_ = -1, first_ = -1;
   Phase rows_ = {}, columns_ = {};
-  std::vector<PackedPair> packed_;
+  std::vector<PackedWord> packed_;
   std::vector<Tap> taps_;
   std::vector<int64_t> tile_starts_;  // Into taps_, with the end last.
   std::vector<int64_t> targets_;      // Where each pixel starts in the output.
 };
 
-}  // namespace
-
-Status Convolve(const Conv& conv, void* output, const Executor& executor) {
-  TE_RETURN_IF_ERROR(CheckConv(conv));
+void RunBlocks(const Conv& conv, void* output, const Executor& executor) {
   const ConvGeometry& geometry = conv.geometry;
-  if (NumElements(geometry.output_dims()) == 0) return {};
-
+  const TileKernels& kernels = ActiveTileKernels(conv.type == Type::kInt8);
   const int64_t row_phases = CountPhases(geometry.rows, geometry.transposed);
   const int64_t column_phases = CountPhases(geometry.columns, geometry.transposed);
+  const int64_t phases = row_phases * column_phases, bands = CountBands(geometry, kernels);
   const int64_t phase_pixels = geometry.batch * DivideUp(geometry.rows.output, row_phases) *
                                DivideUp(geometry.columns.output, column_phases);
   const int64_t phase_tiles = DivideUp(phase_pixels, kTilePixels);
-  const int64_t most_tiles = std::clamp<int64_t>(
-      kMaxTapsPerBlock / (geometry.rows.filter * geometry.columns.filter), 1, kTilesPerBlock);
+  const int64_t taps = std::max<int64_t>(geometry.rows.filter * geometry.columns.filter, 1);
+  // The sums are exact, so how they are shared out cannot show in the output.
+  const int64_t fair_tiles = phases * bands * phase_tiles / (kJobsPerWorker * executor.workers());
+  const int64_t most_tiles = std::min(std::clamp(fair_tiles, kFewestTilesPerBlock, kTilesPerBlock),
+                                      DivideUp(kMaxTapsPerBlock, taps));
   const int64_t phase_blocks = DivideUp(phase_tiles, most_tiles);
   const int64_t block_pixels = DivideUp(phase_tiles, phase_blocks) * kTilePixels;
-  const int64_t panels = geometry.groups * DivideUp(geometry.group_outputs, kTileChannels);
-  const int64_t jobs = row_phases * column_phases * phase_blocks * panels;
+  const int64_t jobs = phases * phase_blocks * bands;
 
-  const WideInput input(conv, executor);
-  std::vector<Block> blocks(executor.workers(), Block(conv, input));
-  // Where there is enough work, a thread takes all panels of a block and shares no cache line.
-  const int64_t grain = std::min(jobs / (kTasksPerWorker * executor.workers()), panels);
+  const WordInput input(conv, kernels.word_inputs, executor);
+  std::vector<Block> blocks(executor.workers(), Block(conv, kernels, input));
+  // Where there is enough work, a thread takes all bands of a block and shares no cache line.
+  const int64_t grain = std::min(jobs / (kTasksPerWorker * executor.workers()), bands);
   executor.ForRanges(jobs, grain, [&](int64_t begin, int64_t end, int worker) {
     Block& block = blocks[worker];
     for (int64_t job = begin; job < end; ++job) {
-      const int64_t index = job / panels;
+      const int64_t index = job / bands;
       block.Select(index / phase_blocks, index % phase_blocks * block_pixels, block_pixels);
       if (conv.type == Type::kInt16) {
-        block.Compute<WideOutput>(job % panels, output);
+        block.Compute<WideOutput>(job % bands, output);
       } else {
-        block.Compute<NarrowOutput>(job % panels, output);
+        block.Compute<NarrowOutput>(job % bands, output);
       }
     }
   });
+}
+
+}  // namespace
+
+Status Convolve(Conv conv, void* output, const Executor& executor) {
+  TE_RETURN_IF_ERROR(CheckConv(conv));
+  ConvGeometry& geometry = conv.geometry;
+  // Filters without input channels are empty however wide they are, and must take no time.
+  if (geometry.group_inputs == 0) geometry.rows.filter = geometry.columns.filter = 0;
+  if (NumElements(geometry.output_dims()) > 0) RunBlocks(conv, output, executor);
   return {};
 }
 

@@ -28,9 +28,9 @@ struct Conv {
 // Fails on parameters that are out of range, and if some input could overflow an accumulator.
 Status CheckConv(const Conv& conv);
 
-// Checks, then fills `output`. Scratch is an int16 copy of the input and, for each thread, the
-// filters of 16 output channels.
-Status Convolve(const Conv& conv, void* output, const Executor& executor);
+// Checks, then fills `output`. Scratch is a copy of the input, widened to int16 at most, and for
+// each thread the filters of up to 64 output channels.
+Status Convolve(Conv conv, void* output, const Executor& executor);
 
 }  // namespace tf_entropy::quant
 

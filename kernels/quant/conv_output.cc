@@ -18,65 +18,70 @@ FixedPoint ScaleOf(const Conv& conv, int64_t channel) {
   return {conv.multipliers[i], std::min(conv.shifts[i], kSaturatingShift)};
 }
 
+template <typename AnyRescaling>
+void SetLevels(const Conv& conv, AnyRescaling& rescaling) {
+  rescaling.min = conv.activation.min - conv.output_zero_point;
+  rescaling.max = conv.activation.max - conv.output_zero_point;
+  rescaling.zero_point = conv.output_zero_point;
+}
+
 }  // namespace
 
 NarrowOutput::NarrowOutput(const Conv& conv, int64_t first, int64_t count) {
-  for (int i = 0; i < count; ++i) {
-    const FixedPoint scale = ScaleOf(conv, first + i);
-    rescaling_.bias[i] = conv.bias[first + i];
-    rescaling_.left_shift[i] = std::max(scale.shift, 0);
-    rescaling_.lowest[i] = INT32_MIN >> rescaling_.left_shift[i];
-    rescaling_.highest[i] = INT32_MAX >> rescaling_.left_shift[i];
-    rescaling_.multiplier[i] = scale.multiplier;
-    rescaling_.right_shift[i] = std::max(-scale.shift, 0);
+  for (Rescaling& panel : panels_) SetLevels(conv, panel);
+  for (int index = 0; index < count; ++index) {
+    Rescaling& panel = panels_[index / kPanelChannels];
+    const int i = index % kPanelChannels;
+    const FixedPoint scale = ScaleOf(conv, first + index);
+    panel.bias[i] = conv.bias[first + index];
+    panel.left_shift[i] = std::max(scale.shift, 0);
+    panel.lowest[i] = INT32_MIN >> panel.left_shift[i];
+    panel.highest[i] = INT32_MAX >> panel.left_shift[i];
+    panel.multiplier[i] = scale.multiplier;
+    panel.right_shift[i] = std::max(-scale.shift, 0);
   }
-  rescaling_.min = conv.activation.min - conv.output_zero_point;
-  rescaling_.max = conv.activation.max - conv.output_zero_point;
-  rescaling_.zero_point = conv.output_zero_point;
 }
 
-void NarrowOutput::Compute(const TileKernels& kernels, Span<const Tap> taps, const Depth& depth,
+void NarrowOutput::Compute(const TileKernels& kernels, Span<const Tap> taps, const Extent& extent,
                            Value* outputs) const {
-  alignas(32) int32_t sums[kTileSize];
-  kernels.multiply(taps.data(), taps.size(), depth, sums);
-  kernels.rescale(sums, rescaling_, outputs);
-}
-
-WideOutput::WideOutput(const Conv& conv, int64_t first, int64_t count)
-    : count_(count), zero_point_(conv.output_zero_point), activation_(conv.activation) {
-  for (int i = 0; i < count; ++i) {
-    const FixedPoint scale = ScaleOf(conv, first + i);
-    channels_[i] = {conv.bias[first + i],
-                    std::min<int64_t>((int64_t{scale.multiplier} + (1 << 15)) >> 16, 0x7FFF),
-                    std::max(15 - scale.shift, 0), std::max(scale.shift - 15, 0)};
+  alignas(64) int32_t sums[kMaxPanels * kPanelSize];
+  kernels.multiply(taps.data(), taps.size(), extent, sums);
+  for (int panel = 0; panel < extent.panels; ++panel) {
+    kernels.rescale(sums + panel * kPanelSize, panels_[panel], outputs + panel * kPanelSize);
   }
 }
 
-void WideOutput::Compute(const TileKernels& kernels, Span<const Tap> taps, const Depth& depth,
+WideOutput::WideOutput(const Conv& conv, int64_t first, int64_t count) {
+  for (WideRescaling& panel : panels_) SetLevels(conv, panel);
+  for (int index = 0; index < count; ++index) {
+    WideRescaling& panel = panels_[index / kPanelChannels];
+    const int i = index % kPanelChannels;
+    const FixedPoint scale = ScaleOf(conv, first + index);
+    panel.bias[i] = conv.bias[first + index];
+    panel.multiplier[i] = std::min<int64_t>((int64_t{scale.multiplier} + (1 << 15)) >> 16, 0x7FFF);
+    panel.right_shift[i] = std::max(15 - scale.shift, 0);
+    panel.left_shift[i] = std::max(scale.shift - 15, 0);
+  }
+}
+
+void WideOutput::Compute(const TileKernels& kernels, Span<const Tap> taps, const Extent& extent,
                          Value* outputs) const {
-  int64_t totals[kTileSize] = {};
-  for (int64_t done = 0; done < depth.pairs; done += kPairsPerInt32) {
-    const Depth part = {depth.first_input + done, depth.first_weight + done,
-                        std::min(depth.pairs - done, kPairsPerInt32)};
-    const int64_t taps_at_once = kPairsPerInt32 / part.pairs;
+  alignas(64) int64_t totals[kMaxPanels * kPanelSize];
+  std::fill_n(totals, extent.panels * kPanelSize, 0);
+  for (int64_t done = 0; done < extent.words; done += kPairsPerInt32) {
+    const Extent part = {extent.first_input + done, extent.first_weight + done,
+                         std::min(extent.words - done, kPairsPerInt32), extent.panels};
+    const int64_t taps_at_once = kPairsPerInt32 / part.words;
     for (int64_t tap = 0; tap < taps.size(); tap += taps_at_once) {
-      alignas(32) int32_t sums[kTileSize];
+      alignas(64) int32_t sums[kMaxPanels * kPanelSize];
       kernels.multiply(&taps[tap], std::min(taps_at_once, taps.size() - tap), part, sums);
-      for (int i = 0; i < kTileSize; ++i) totals[i] += sums[i];
+      for (int panel = 0; panel < extent.panels; ++panel) {
+        kernels.add_sums(sums + panel * kPanelSize, totals + panel * kPanelSize);
+      }
     }
   }
-  const int64_t min = activation_.min - zero_point_, max = activation_.max - zero_point_;
-  for (int index = 0; index < count_; ++index) {
-    const Channel& channel = channels_[index];
-    const int64_t half = (int64_t{1} << channel.right_shift) / 2;
-    for (int i = index; i < kTileSize; i += kTileChannels) {
-      int64_t value =
-          ((totals[i] + channel.bias) * channel.multiplier + half) >> channel.right_shift;
-      if (channel.left_shift > 0) {
-        value = std::clamp<int64_t>(value, INT32_MIN, INT32_MAX) * (1 << channel.left_shift);
-      }
-      outputs[i] = std::min(std::max(value, min), max) + zero_point_;
-    }
+  for (int panel = 0; panel < extent.panels; ++panel) {
+    kernels.rescale_wide(totals + panel * kPanelSize, panels_[panel], outputs + panel * kPanelSize);
   }
 }
 

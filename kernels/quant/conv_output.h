@@ -11,19 +11,19 @@
 
 namespace tf_entropy::quant {
 
-// Both are set up for `count` output channels from `first`, at most 16. Compute sets
-// outputs[pixel][channel] for a whole tile.
+// Both are set up for `count` output channels from `first`, one tile's at most. Compute sets
+// outputs[panel][pixel][channel] for a whole tile.
 
 // int8 and uint8: int32 sums, rounded twice.
 class NarrowOutput {
  public:
   using Value = uint8_t;
   NarrowOutput(const Conv& conv, int64_t first, int64_t count);
-  void Compute(const TileKernels& kernels, Span<const Tap> taps, const Depth& depth,
+  void Compute(const TileKernels& kernels, Span<const Tap> taps, const Extent& extent,
                Value* outputs) const;
 
  private:
-  Rescaling rescaling_ = {};
+  Rescaling panels_[kMaxPanels] = {};
 };
 
 // int16: int64 sums, a 16-bit multiplier, rounded once.
@@ -31,18 +31,11 @@ class WideOutput {
  public:
   using Value = int16_t;
   WideOutput(const Conv& conv, int64_t first, int64_t count);
-  void Compute(const TileKernels& kernels, Span<const Tap> taps, const Depth& depth,
+  void Compute(const TileKernels& kernels, Span<const Tap> taps, const Extent& extent,
                Value* outputs) const;
 
  private:
-  struct Channel {
-    int64_t bias, multiplier;
-    int right_shift, left_shift;
-  };
-  Channel channels_[kTileChannels] = {};
-  int64_t count_;
-  int32_t zero_point_;
-  Interval activation_;
+  WideRescaling panels_[kMaxPanels] = {};
 };
 
 }  // namespace tf_entropy::quant

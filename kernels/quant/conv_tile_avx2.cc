@@ -18,19 +18,20 @@ void StoreWidened(int16_t* target, __m128i bytes, ByteCoding coding) {
   Store(target, _mm256_sub_epi16(words, _mm256_set1_epi16(coding.offset)));
 }
 
-int64_t PackAdjacentOutputs(const FilterBlock block, int16_t* packed) {
+// This and the next take a whole panel, and return how many of the first inputs they packed.
+int64_t PackAdjacentOutputs(const FilterBlock block, PackedWord* packed, int step) {
   int64_t input = 0;
-  for (; input + 2 <= block.inputs; input += 2, packed += kPackedPair) {
+  for (; input + 2 <= block.inputs; input += 2, packed += step) {
     const __m128i first = Load128(block.bytes + input * block.input_step);
     const __m128i second = Load128(block.bytes + (input + 1) * block.input_step);
-    StoreWidened(packed, _mm_unpacklo_epi8(first, second), block.coding);
-    StoreWidened(packed + 16, _mm_unpackhi_epi8(first, second), block.coding);
+    StoreWidened(packed->halves, _mm_unpacklo_epi8(first, second), block.coding);
+    StoreWidened(packed->halves + 16, _mm_unpackhi_epi8(first, second), block.coding);
   }
   return input;
 }
 
 // Transposes 16 outputs by 8 pairs at a time, as an 8 by 8 matrix of byte pairs in each lane.
-int64_t PackAdjacentInputs(const FilterBlock block, int16_t* packed) {
+int64_t PackAdjacentInputs(const FilterBlock block, PackedWord* packed, int step) {
   int64_t input = 0;
   for (; input + 16 <= block.inputs; input += 16) {
     __m256i rows[8];
@@ -51,22 +52,17 @@ int64_t PackAdjacentInputs(const FilterBlock block, int16_t* packed) {
       for (int i = 0; i < 8; ++i) rows[i] = mixed[i];
     }
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i, packed += kPackedPair) {
-      StoreWidened(packed, _mm256_castsi256_si128(rows[i]), block.coding);
-      StoreWidened(packed + 16, _mm256_extracti128_si256(rows[i], 1), block.coding);
+    for (int i = 0; i < 8; ++i, packed += step) {
+      StoreWidened(packed->halves, _mm256_castsi256_si128(rows[i]), block.coding);
+      StoreWidened(packed->halves + 16, _mm256_extracti128_si256(rows[i], 1), block.coding);
     }
   }
   return input;
 }
 
-int64_t Pack(const FilterBlock& block, int16_t* packed) {
-  return block.output_step == 1 ? PackAdjacentOutputs(block, packed)
-                                : PackAdjacentInputs(block, packed);
-}
-
 // The tile needs all 16 registers: 12 sums, 2 of weights and these 2. Given intrinsics, compilers
 // reorder the steps and spill sums.
-inline void AddProducts(const int16_t* pair, __m256i low_weights, __m256i high_weights,
+inline void AddProducts(const uint8_t* pair, __m256i low_weights, __m256i high_weights,
                         __m256i& low_sums, __m256i& high_sums) {
   __m256i input, product;
   asm("vbroadcastss %[pair], %[input]\n\t"
@@ -76,20 +72,21 @@ inline void AddProducts(const int16_t* pair, __m256i low_weights, __m256i high_w
       "vpaddd %[input], %[high_sums], %[high_sums]"
       : [low_sums] "+x"(low_sums), [high_sums] "+x"(high_sums), [input] "=&x"(input),
         [product] "=&x"(product)
-      : [pair] "m"(*reinterpret_cast<const int16_t (*)[2]>(pair)), [low_weights] "x"(low_weights),
-        [high_weights] "x"(high_weights));
+      : [pair] "m"(*reinterpret_cast<const uint8_t (*)[kWordBytes]>(pair)),
+        [low_weights] "x"(low_weights), [high_weights] "x"(high_weights));
 }
 
-void Multiply(const Tap* taps, int64_t tap_count, const Depth& depth, int32_t* sums) {
+void Multiply(const Tap* taps, int64_t tap_count, const Extent& extent, int32_t* sums) {
   __m256i tile[2 * kTilePixels] = {};
-  const int64_t begin = 2 * depth.first_input, end = begin + 2 * depth.pairs;
+  const int64_t begin = kWordBytes * extent.first_input, end = begin + kWordBytes * extent.words;
   for (const Tap* tap = taps; tap != taps + tap_count; ++tap) {
-    const int16_t* weights = tap->weights + depth.first_weight * kPackedPair;
-    for (int64_t input = begin; input != end; input += 2, weights += kPackedPair) {
+    const PackedWord* packed = tap->weights + extent.first_weight;
+    for (int64_t offset = begin; offset != end; offset += kWordBytes, ++packed) {
+      const int16_t* weights = packed->halves;
       const __m256i low = Load(weights), high = Load(weights + 16);
 #pragma GCC unroll 6
       for (int pixel = 0; pixel < kTilePixels; ++pixel) {
-        AddProducts(tap->pixels[pixel] + input, low, high, tile[2 * pixel], tile[2 * pixel + 1]);
+        AddProducts(tap->pixels[pixel] + offset, low, high, tile[2 * pixel], tile[2 * pixel + 1]);
       }
     }
   }
@@ -128,19 +125,30 @@ inline __m256i RescaleEight(const int32_t* sums, const Rescaling& rescaling, int
   return _mm256_and_si256(value, _mm256_set1_epi32(0xFF));
 }
 
-void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* bytes) {
-  for (int i = 0; i < kTileSize; i += kTileChannels) {
+void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* outputs) {
+  for (int i = 0; i < kPanelSize; i += kPanelChannels) {
     const __m256i words = _mm256_packus_epi32(RescaleEight(sums + i, rescaling, 0),
                                               RescaleEight(sums + i, rescaling, 8));
     const __m128i mixed =
         _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(bytes + i), _mm_shuffle_epi32(mixed, 0xD8));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(outputs + i), _mm_shuffle_epi32(mixed, 0xD8));
   }
 }
 
 }  // namespace
 
-const TileKernels kAvx2TileKernels = {Pack, Multiply, Rescale};
+void PackPairsAvx2(const FilterBlock& block, PackedWord* packed, int step) {
+  if (block.outputs < kPanelChannels) return PackPairs(block, packed, step);
+  const int64_t done = block.output_step == 1 ? PackAdjacentOutputs(block, packed, step)
+                                              : PackAdjacentInputs(block, packed, step);
+  if (done == block.inputs) return;
+  FilterBlock rest = block;
+  rest.bytes += done * block.input_step;
+  rest.inputs -= done;
+  PackPairs(rest, packed + done / 2 * step, step);
+}
+
+const TileKernels kAvx2TileKernels = {2, 1, PackPairsAvx2, Multiply, Rescale, AddSums, RescaleWide};
 
 }  // namespace tf_entropy::quant
 

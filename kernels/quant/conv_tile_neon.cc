@@ -17,17 +17,18 @@ inline void AddProducts(int16x4_t pair, int16x8x2_t weights, int32x4_t& low, int
   high = vmlal_high_lane_s16(high, weights.val[1], pair, 1);
 }
 
-void Multiply(const Tap* taps, int64_t tap_count, const Depth& depth, int32_t* sums) {
+void Multiply(const Tap* taps, int64_t tap_count, const Extent& extent, int32_t* sums) {
   int32x4_t tile[4 * kTilePixels] = {};
-  const int64_t begin = 2 * depth.first_input, end = begin + 2 * depth.pairs;
+  const int64_t begin = kWordBytes * extent.first_input, end = begin + kWordBytes * extent.words;
   for (const Tap* tap = taps; tap != taps + tap_count; ++tap) {
-    const int16_t* weights = tap->weights + depth.first_weight * kPackedPair;
-    for (int64_t input = begin; input != end; input += 2, weights += kPackedPair) {
+    const PackedWord* packed = tap->weights + extent.first_weight;
+    for (int64_t offset = begin; offset != end; offset += kWordBytes, ++packed) {
+      const int16_t* weights = packed->halves;
       const int16x8x2_t low = vld2q_s16(weights), high = vld2q_s16(weights + 16);
 #pragma GCC unroll 6
       for (int pixel = 0; pixel < kTilePixels; ++pixel) {
         int32_t both;
-        std::memcpy(&both, tap->pixels[pixel] + input, sizeof(both));
+        std::memcpy(&both, tap->pixels[pixel] + offset, sizeof(both));
         const int16x4_t pair = vreinterpret_s16_s32(vdup_n_s32(both));
         AddProducts(pair, low, tile[4 * pixel], tile[4 * pixel + 1]);
         AddProducts(pair, high, tile[4 * pixel + 2], tile[4 * pixel + 3]);
@@ -51,19 +52,19 @@ inline int16x4_t RescaleFour(const int32_t* sums, const Rescaling& rescaling, in
   return vmovn_s32(vaddq_s32(value, vdupq_n_s32(rescaling.zero_point)));
 }
 
-void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* bytes) {
-  for (int i = 0; i < kTileSize; i += kTileChannels) {
-    for (int channel = 0; channel < kTileChannels; channel += 8) {
+void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* outputs) {
+  for (int i = 0; i < kPanelSize; i += kPanelChannels) {
+    for (int channel = 0; channel < kPanelChannels; channel += 8) {
       const int16x8_t words = vcombine_s16(RescaleFour(sums + i, rescaling, channel),
                                            RescaleFour(sums + i, rescaling, channel + 4));
-      vst1_u8(bytes + i + channel, vreinterpret_u8_s8(vmovn_s16(words)));
+      vst1_u8(outputs + i + channel, vreinterpret_u8_s8(vmovn_s16(words)));
     }
   }
 }
 
 }  // namespace
 
-const TileKernels kNeonTileKernels = {nullptr, Multiply, Rescale};
+const TileKernels kNeonTileKernels = {2, 1, PackPairs, Multiply, Rescale, AddSums, RescaleWide};
 
 }  // namespace tf_entropy::quant
 
