@@ -29,17 +29,7 @@ inline Result<PartialShape> ShapeArgument(InferenceContext* context, int index) 
     TE_ASSIGN_OR_RETURN(Dims dims, ShapeArgument(*known));
     return PartialShape(dims);
   }
-  if (const PartialShape vector = InputShape(context, index); vector && (*vector)[0] > kMaxRank) {
-    return InvalidArgument("shape has ", (*vector)[0], " axes; the limit is ", kMaxRank);
-  }
-  ShapeHandle shape;
-  TE_RETURN_IF_ERROR(FromTf(context->MakeShapeFromShapeTensor(index, &shape)));
-  if (!context->RankKnown(shape)) return PartialShape();
-  Dims dims(context->Rank(shape));
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    dims[axis] = context->Value(context->Dim(shape, axis));
-  }
-  return PartialShape(dims);
+  return ShapeFromInputValue(context, index);
 }
 
 // From an InferenceContext or an OpKernelConstruction.

@@ -18,6 +18,15 @@ Status CheckRankIs(const Dims& dims, int rank, std::string_view name) {
   return InvalidArgument(name, " must be ", wanted, ", but has shape ", FormatDims(dims));
 }
 
+PartialShape DimsOf(InferenceContext* context, ShapeHandle shape) {
+  if (!context->RankKnown(shape)) return std::nullopt;
+  Dims dims(context->Rank(shape));
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    dims[axis] = context->Value(context->Dim(shape, axis));
+  }
+  return dims;
+}
+
 }  // namespace
 
 absl::Status ToTf(const Status& status) {
@@ -84,13 +93,17 @@ Result<Tensor*> AllocateOutput(OpKernelContext* context, int index, const Dims& 
 }
 
 PartialShape InputShape(InferenceContext* context, int index) {
-  const ShapeHandle shape = context->input(index);
-  if (!context->RankKnown(shape)) return std::nullopt;
-  Dims dims(context->Rank(shape));
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    dims[axis] = context->Value(context->Dim(shape, axis));
+  return DimsOf(context, context->input(index));
+}
+
+Result<PartialShape> ShapeFromInputValue(InferenceContext* context, int index) {
+  if (const PartialShape vector = InputShape(context, index);
+      vector && vector->size() == 1 && vector->front() > kMaxRank) {
+    return InvalidArgument("shape has ", vector->front(), " axes; the limit is ", kMaxRank);
   }
-  return dims;
+  ShapeHandle shape;
+  TE_RETURN_IF_ERROR(FromTf(context->MakeShapeFromShapeTensor(index, &shape)));
+  return DimsOf(context, shape);
 }
 
 void SetOutputShape(InferenceContext* context, int index, const PartialShape& shape) {

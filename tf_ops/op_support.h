@@ -77,6 +77,8 @@ Result<Span<T>> Output(OpKernelContext* context, int index, const Dims& dims) {
 
 // For shape functions.
 PartialShape InputShape(InferenceContext* context, int index);
+// As much as is known of the shape that a vector input holds.
+Result<PartialShape> ShapeFromInputValue(InferenceContext* context, int index);
 void SetOutputShape(InferenceContext* context, int index, const PartialShape& shape);
 // Passes an input of unknown rank.
 Status CheckInputRank(InferenceContext* context, int index, int rank, std::string_view name);

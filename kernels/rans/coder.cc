@@ -58,8 +58,9 @@ int EstimateCost(const TableSet& tables, int index, int32_t value) {
 }
 
 int ChooseLanes(int64_t count, int64_t estimated_bytes) {
-  if (estimated_bytes >= 8192 || count >= 1 << 20) return 32;
-  if (estimated_bytes >= 4096) return 16;
+  // The chunks of large tensors are held to a quarter of a percent, and others to about one.
+  const int64_t affordable = estimated_bytes / (count >= 3 << 17 ? 1280 : 256);
+  if (affordable >= 16) return affordable >= 32 ? 32 : 16;
   if (estimated_bytes >= 256 || count >= 1 << 15) return 8;
   return count >= 256 ? 2 : 1;
 }

@@ -24,6 +24,7 @@ class Batch {
 
   const Dims& shape() const { return shape_; }
   const IntView& all_values() const { return values_; }
+  const OptionalView& all_indexes() const { return indexes_; }
   IntView Values(int64_t item) const { return ItemOf(values_, item); }
   OptionalView Indexes(int64_t item) const;
 

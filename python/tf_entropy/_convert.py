@@ -47,6 +47,29 @@ def as_floats(value: TensorLike, name: str) -> tf.Tensor:
     return tensor
 
 
+def as_streams(value: TensorLike, name: str) -> tf.Tensor:
+    """A string tensor, from bytes, any other buffer of them, or nested lists."""
+    tensor = as_tensor(bytes(value) if isinstance(value, bytearray | memoryview) else value, name)
+    if isinstance(value, list | tuple | np.ndarray) and tensor.shape.num_elements() == 0:
+        return tf.zeros(tensor.shape, tf.string)
+    if tensor.dtype != tf.string:
+        raise TypeError(f"{name} must hold bytes, not {tensor.dtype.name}")
+    return tensor
+
+
+def as_shape(value: TensorLike, name: str) -> tf.Tensor:
+    """An int32 or int64 vector, with -1 for None. Sizes that are known when tracing stay known."""
+    if isinstance(value, list | tuple | tf.TensorShape):
+        sizes = [-1 if size is None else size for size in value]
+        if not any(map(tf.is_tensor, sizes)):
+            return as_integers(sizes, name, tf.int64)
+        return tf.stack([as_integers(size, name, tf.int64) for size in sizes])
+    tensor = as_integers(value, name)
+    if tensor.dtype != tf.int32:
+        tensor = checked_cast(tensor, tf.int64, name)
+    return tensor[None] if tensor.shape.rank == 0 else tensor
+
+
 def checked_cast(tensor: tf.Tensor, dtype: tf.DType, name: str) -> tf.Tensor:
     """Casts between integer types. A value that does not fit is an error."""
     if dtype.min <= tensor.dtype.min and tensor.dtype.max <= dtype.max:

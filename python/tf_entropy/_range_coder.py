@@ -1,22 +1,11 @@
 """A plain range coder: one stream, explicit CDFs, no container."""
 
-import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers, as_tensor
+from tf_entropy._convert import TensorLike, as_int, as_integers, as_streams
 from tf_entropy._loader import ops
 
 __all__ = ["range_decode", "range_encode"]
-
-
-def as_streams(value: TensorLike, name: str) -> tf.Tensor:
-    """A string tensor, from bytes, any other buffer of them, or nested lists."""
-    tensor = as_tensor(bytes(value) if isinstance(value, bytearray | memoryview) else value, name)
-    if isinstance(value, list | tuple | np.ndarray) and tensor.shape.num_elements() == 0:
-        return tf.zeros(tensor.shape, tf.string)
-    if tensor.dtype != tf.string:
-        raise TypeError(f"{name} must hold bytes, not {tensor.dtype.name}")
-    return tensor
 
 
 def range_encode(data: TensorLike, cdf: TensorLike, precision: int) -> tf.Tensor:

@@ -1,0 +1,68 @@
+#include "tf_ops/stream_support.h"
+
+namespace tf_entropy {
+namespace {
+
+Status CheckAtMostOne(int64_t count, const char* name) {
+  if (count <= 1) return {};
+  return InvalidArgument(name, " takes one tensor or none, but has ", count);
+}
+
+}  // namespace
+
+IntType IntTypeOf(tensorflow::DataType type) {
+  const int log_size = __builtin_ctz(tensorflow::DataTypeSize(type));
+  return static_cast<IntType>(2 * log_size + tensorflow::DataTypeIsUnsigned(type));
+}
+
+IntView ViewOf(const Tensor& integers) {
+  return IntView::Dense(IntTypeOf(integers.dtype()), integers.data(), DimsOf(integers));
+}
+
+Result<const Tensor*> OptionalInput(OpKernelContext* context, const char* name) {
+  tensorflow::OpInputList list;
+  TE_RETURN_IF_ERROR(FromTf(context->input_list(name, &list)));
+  TE_RETURN_IF_ERROR(CheckAtMostOne(list.size(), name));
+  return list.size() == 0 ? nullptr : &list[0];
+}
+
+Result<std::shared_ptr<const TableSet>> OptionalTables(OpKernelContext* context) {
+  TE_ASSIGN_OR_RETURN(const Tensor* tables, OptionalInput(context, "tables"));
+  if (tables == nullptr) return std::shared_ptr<const TableSet>();
+  TE_RETURN_IF_ERROR(CheckRank(*tables, 0, "tables"));
+  return TableCache::Given().Get(BytesOf(Values<tstring>(*tables)[0]));
+}
+
+Result<OptionalView> OptionalIndexes(OpKernelContext* context) {
+  TE_ASSIGN_OR_RETURN(const Tensor* indexes, OptionalInput(context, "indexes"));
+  return indexes ? OptionalView(ViewOf(*indexes)) : std::nullopt;
+}
+
+Status OutputTables(OpKernelContext* context, const Result<std::string>& tables) {
+  TE_RETURN_IF_ERROR(tables.status());
+  TE_ASSIGN_OR_RETURN(Span<tstring> output, Output<tstring>(context, 0, {}));
+  output[0] = *tables;
+  return {};
+}
+
+Result<std::optional<int>> OptionalInput(InferenceContext* context, const char* name) {
+  std::vector<ShapeHandle> list;
+  TE_RETURN_IF_ERROR(FromTf(context->input(name, &list)));
+  TE_RETURN_IF_ERROR(CheckAtMostOne(list.size(), name));
+  if (list.empty()) return std::optional<int>();
+  int index = 0;
+  while (!context->input(index).SameHandle(list[0])) ++index;
+  return std::optional<int>(index);
+}
+
+Result<PartialShape> OptionalInputShape(InferenceContext* context, const char* name) {
+  TE_ASSIGN_OR_RETURN(const std::optional<int> index, OptionalInput(context, name));
+  return index ? InputShape(context, *index) : std::nullopt;
+}
+
+Status CheckOptionalRank(InferenceContext* context, const char* name, int rank) {
+  TE_ASSIGN_OR_RETURN(const std::optional<int> index, OptionalInput(context, name));
+  return index ? CheckInputRank(context, *index, rank, name) : Status();
+}
+
+}  // namespace tf_entropy
