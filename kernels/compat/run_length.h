@@ -1,0 +1,34 @@
+// The run-length code of RunLengthEncode and RunLengthGammaEncode: runs of zeros, and the signs and
+// magnitudes of the values between them.
+
+#ifndef TF_ENTROPY_KERNELS_COMPAT_RUN_LENGTH_H_
+#define TF_ENTROPY_KERNELS_COMPAT_RUN_LENGTH_H_
+
+#include <cstdint>
+
+#include "kernels/base/span.h"
+#include "kernels/base/status.h"
+#include "kernels/range/coder.h"
+
+namespace tf_entropy::compat {
+
+struct RunLengthCode {
+  // Rice parameters, or negative for the gamma code.
+  int run_code = -1;
+  int magnitude_code = -1;
+  bool runs_of_non_zeros = false;
+
+  // From the ops' attrs.
+  static Result<RunLengthCode> Create(int64_t run_length_code, int64_t magnitude_code,
+                                      bool use_run_length_for_non_zeros);
+
+  // The gamma code of magnitudes has no room for -2^31, and the format writes it as -2^31 + 1.
+  Status Encode(Span<const int32_t> data, const ByteSink& sink) const;
+
+  // Ignores whatever follows the last value.
+  Status Decode(Bytes code, Span<int32_t> data) const;
+};
+
+}  // namespace tf_entropy::compat
+
+#endif  // TF_ENTROPY_KERNELS_COMPAT_RUN_LENGTH_H_
