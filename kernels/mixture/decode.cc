@@ -10,6 +10,8 @@
 namespace tf_entropy {
 namespace {
 
+constexpr int kMostLanesToGuess = 8;
+
 struct Chunk {
   int64_t item;
   int64_t begin, end;  // Among the values of the whole batch.
@@ -31,20 +33,36 @@ uint32_t TakeUniform(IntervalDecoder& coder, uint32_t total) {
   return number;
 }
 
-uint32_t TakeDistance(IntervalDecoder& coder) {
+[[gnu::noinline]] uint32_t TakeDistance(IntervalDecoder& coder) {
   const uint32_t leading_bit = 1u << TakeUniform(coder, 32);
   return leading_bit + TakeUniform(coder, leading_bit) - 1;
 }
 
-void TakeBlock(MixtureReader& reader, Span<IntervalDecoder> coders, Span<int32_t> values) {
-  const MixtureBins& bins = reader.bins();
+bool Holds(const MixtureBins& bins, int begin, const int32_t* targets, int size) {
+  for (int lane = 0, i = begin; lane < size; ++lane, ++i) {
+    if (targets[lane] < bins.start[i] || targets[lane] >= bins.end[i]) return false;
+  }
+  return true;
+}
+
+// Decodes the block that `reader` holds, and leaves the start of each interval in `starts`.
+[[gnu::noinline]] void TakeBlock(const MixtureReader& reader, Span<IntervalDecoder> coders,
+                                 Span<int32_t> values, int32_t* starts) {
+  // Few lanes leave a search's vectors mostly empty. But they go with low rates, where the
+  // likeliest value is nearly always the right one.
+  const bool guesses = coders.size() <= kMostLanesToGuess;
+  MixtureBins guessed, found;
+  if (guesses) reader.FindValues(reader.block().guess, values.size(), guessed);
+
   int32_t targets[kMaxMixtureLanes] = {};
+  for (int lane = 0; lane < coders.size(); ++lane) targets[lane] = coders[lane].Peek(kMixtureTotal);
   for (int begin = 0; begin < values.size(); begin += coders.size()) {
     const int lanes = std::min(coders.size(), values.size() - begin);
-    for (int lane = 0; lane < lanes; ++lane) targets[lane] = coders[lane].Peek(kMixtureTotal);
-    reader.FindCounts(targets, begin, lanes);
+    const bool right = guesses && Holds(guessed, begin, targets, lanes);
+    if (!right) reader.FindCounts(targets, begin, lanes, found);
+    const MixtureBins& bins = right ? guessed : found;
     for (int lane = 0, i = begin; lane < lanes; ++lane, ++i) {
-      const uint32_t start = bins.start[i], end = bins.end[i];
+      const uint32_t start = starts[i] = bins.start[i], end = bins.end[i];
       uint32_t value = reader.block().first_value[i] + bins.bin[i];
       coders[lane].Take(start, end - start);
       if (__builtin_expect(start == 0 || end == kMixtureTotal, false)) {
@@ -52,6 +70,8 @@ void TakeBlock(MixtureReader& reader, Span<IntervalDecoder> coders, Span<int32_t
         value += start == 0 ? -distance : distance;
       }
       values[i] = static_cast<int32_t>(value);
+      // Here, the slow division overlaps the next lane's work.
+      targets[lane] = coders[lane].Peek(kMixtureTotal);
     }
   }
 }
@@ -60,13 +80,14 @@ void TakeBlock(MixtureReader& reader, Span<IntervalDecoder> coders, Span<int32_t
 Result<ChunkCheck> DecodeChunk(const Chunk& chunk, MixtureReader& reader, Span<int32_t> values) {
   std::vector<IntervalDecoder> coders(chunk.codes.begin(), chunk.codes.end());
   ChunkCheck check;
+  int32_t starts[kMixtureBlockSize];
   for (int64_t begin = chunk.begin; begin < chunk.end; begin += kMixtureBlockSize) {
     const int size = std::min<int64_t>(kMixtureBlockSize, chunk.end - begin);
     TE_RETURN_IF_ERROR(reader.Load(begin, size));
-    TakeBlock(reader, coders, values.subspan(begin, size));
+    TakeBlock(reader, coders, values.subspan(begin, size), starts);
     if (coders.front().PastEnd()) return OtherModel();
     check.values = Crc32c(&values[begin], size * sizeof(int32_t), check.values);
-    check.starts = Crc32c(reader.bins().start, size * sizeof(int32_t), check.starts);
+    check.starts = Crc32c(starts, size * sizeof(int32_t), check.starts);
   }
   for (const IntervalDecoder& coder : coders) {
     if (!coder.AtEnd()) return OtherModel();

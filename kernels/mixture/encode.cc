@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <type_traits>
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
@@ -45,7 +46,7 @@ class ChunkEncoder {
       TE_RETURN_IF_ERROR(FindBins(begin + static_cast<int64_t>(place * (count - kRun)), kRun));
       double probability = 1;
       for (int i = 0; i < kRun; ++i) {
-        probability *= (reader_.bins().end[i] - reader_.bins().start[i]) * (1.0 / kMixtureTotal);
+        probability *= (bins_.end[i] - bins_.start[i]) * (1.0 / kMixtureTotal);
       }
       nats -= portable::Log(probability);
     }
@@ -60,7 +61,7 @@ class ChunkEncoder {
       for (IntervalEncoder& coder : coders) coder.Reserve(3 * (size / chunk.lanes + 1));
       PutBlock(coders.data(), chunk.lanes, size);
       chunk.check.values = Crc32c(values_, size * sizeof(int32_t), chunk.check.values);
-      chunk.check.starts = Crc32c(reader_.bins().start, size * sizeof(int32_t), chunk.check.starts);
+      chunk.check.starts = Crc32c(bins_.start, size * sizeof(int32_t), chunk.check.starts);
     }
     for (const IntervalEncoder& coder : coders) {
       chunk.lane_sizes.push_back(coder.AppendTo(chunk.code));
@@ -72,11 +73,15 @@ class ChunkEncoder {
   Status FindBins(int64_t begin, int size) {
     TE_RETURN_IF_ERROR(RoundValues(begin, size));
     TE_RETURN_IF_ERROR(reader_.Load(begin, size));
-    reader_.FindValues(values_, size);
+    reader_.FindValues(values_, size, bins_);
     return {};
   }
 
   Status RoundValues(int64_t begin, int size) {
+    if constexpr (std::is_same_v<T, float>) {
+      const bool whole_vectors = !y_broadcasts_ && size % kMixturePadding == 0;
+      if (whole_vectors && reader_.Round(&y_.values[begin], size, values_)) return {};
+    }
     for (BroadcastWalk walk(y_.shape, value_shape_, begin, begin + size); walk.Next();) {
       const T* from = &y_.values[walk.source()];
       int32_t* to = values_ + (walk.target() - begin);
@@ -95,13 +100,12 @@ class ChunkEncoder {
   }
 
   void PutBlock(IntervalEncoder* coders, int lanes, int size) const {
-    const MixtureBins& bins = reader_.bins();
     for (int i = 0; i < size; ++i) {
       IntervalEncoder& coder = coders[i & (lanes - 1)];
-      const uint32_t start = bins.start[i], end = bins.end[i];
+      const uint32_t start = bins_.start[i], end = bins_.end[i];
       coder.Put(start, end - start, kMixtureTotal);
       if (__builtin_expect(start == 0 || end == kMixtureTotal, false)) {
-        const uint32_t beyond = values_[i] - (reader_.block().first_value[i] + bins.bin[i]);
+        const uint32_t beyond = values_[i] - (reader_.block().first_value[i] + bins_.bin[i]);
         PutDistance(coder, start == 0 ? -beyond : beyond);
       }
     }
@@ -109,8 +113,10 @@ class ChunkEncoder {
 
   const MixtureOperand<T>& y_;
   const Dims value_shape_;
+  const bool y_broadcasts_ = y_.values.size() != NumElements(value_shape_);
   MixtureReader reader_;
   MixtureColumn<int32_t> values_ = {};
+  MixtureBins bins_ = {};
 };
 
 std::string Assemble(const Dims& item_shape, MixtureLayout layout, Span<const Chunk> chunks) {

@@ -9,11 +9,18 @@
 namespace tf_entropy {
 namespace {
 
-const MixturePasses& ActivePasses() {
+const MixturePasses& NarrowPasses() {
 #ifdef __x86_64__
   if (UseAvx2()) return kAvx2MixturePasses;
 #endif
   return kPortableMixturePasses;
+}
+
+const MixturePasses& WidestPasses() {
+#ifdef __x86_64__
+  if (ActiveIsa() == Isa::kAvx512) return kAvx512MixturePasses;
+#endif
+  return NarrowPasses();
 }
 
 Status CheckFinite(const MixtureOperand<float>& operand, const char* name) {
@@ -88,7 +95,8 @@ MixtureReader::MixtureReader(const MixtureModel& model, const Dims& shape)
     : model_(model),
       shape_(shape),
       parameter_count_(NumElements(shape)),
-      passes_(ActivePasses()),
+      passes_(WidestPasses()),
+      narrow_passes_(NarrowPasses()),
       components_(shape.back()) {
   block_.components = components_.data();
   block_.component_count = components_.size();

@@ -42,16 +42,18 @@ class MixtureReader {
   // Takes up 1 to kMixtureBlockSize values from `begin` on. Fails on bad parameters.
   Status Load(int64_t begin, int size);
 
-  // See MixturePasses. Both write to bins().
-  void FindValues(const int32_t* values, int size) {
-    passes_.find_values(block_, values, size, bins_);
+  // See MixturePasses.
+  bool Round(const float* y, int size, int32_t* values) const {
+    return passes_.round(y, size, values);
   }
-  void FindCounts(const int32_t* targets, int begin, int size) {
-    passes_.find_counts(block_, targets, begin, size, bins_);
+  void FindValues(const int32_t* values, int size, MixtureBins& bins) const {
+    passes_.find_values(block_, values, size, bins);
+  }
+  void FindCounts(const int32_t* targets, int begin, int size, MixtureBins& bins) const {
+    (size <= 8 ? narrow_passes_ : passes_).find_counts(block_, targets, begin, size, bins);
   }
 
   const MixtureBlock& block() const { return block_; }
-  const MixtureBins& bins() const { return bins_; }
 
  private:
   const float* Rows(const MixtureOperand<float>& operand, int64_t begin, int size,
@@ -61,10 +63,10 @@ class MixtureReader {
   const Dims& shape_;
   const int64_t parameter_count_;
   const MixturePasses& passes_;
+  const MixturePasses& narrow_passes_;  // Quicker for up to eight values.
   std::vector<ComponentColumns> components_;
   std::vector<float> scale_copy_, loc_copy_, weights_copy_;
   MixtureBlock block_ = {};
-  MixtureBins bins_ = {};
 };
 
 }  // namespace tf_entropy

@@ -13,13 +13,13 @@ inline constexpr int kMaxMixtureLanes = 32;
 inline constexpr int kMixtureBlockSize = 256;
 
 // The loops read and write whole vectors, of at most this many values.
-inline constexpr int kMixturePadding = 8;
+inline constexpr int kMixturePadding = 16;
 
 template <typename T>
 using MixtureColumn = T[kMixtureBlockSize + kMixturePadding];
 
 // One component of each value in a block.
-struct ComponentColumns {
+struct alignas(64) ComponentColumns {
   MixtureColumn<float> loc;  // From the value's centre.
   MixtureColumn<float> inverse_scale;
   MixtureColumn<float> half_count;
@@ -28,12 +28,13 @@ struct ComponentColumns {
 
 // The distributions of consecutive values. Each has a window of unit bins, of which the first and
 // the last also stand for everything beyond them.
-struct MixtureBlock {
-  ComponentColumns* components;
-  int component_count;
+struct alignas(64) MixtureBlock {
   MixtureColumn<uint32_t> first_value;  // That of bin 0, modulo 2^32.
   MixtureColumn<float> first_edge;      // The lower edge of bin 0, from the value's centre.
   MixtureColumn<int32_t> last_bin;
+  MixtureColumn<int32_t> guess;  // Where the heaviest component lies. No part of the format.
+  ComponentColumns* components;
+  int component_count;
 };
 
 // Each has the shape [values, components], with the values padded to whole vectors.
@@ -45,11 +46,13 @@ struct MixtureRows {
 };
 
 // For each value, its bin and that bin's counts, from `start` up to `end`.
-struct MixtureBins {
+struct alignas(64) MixtureBins {
   MixtureColumn<int32_t> bin, start, end;
 };
 
 struct MixturePasses {
+  // Rounds whole vectors, ties to even. False if a value does not fit.
+  bool (*round)(const float* y, int size, int32_t* values);
   // Fills the block. False if a parameter is not finite, or weights are no distribution.
   bool (*prepare)(const MixtureRows& rows, int size, MixtureBlock& block);
   void (*find_values)(const MixtureBlock& block, const int32_t* values, int size,
@@ -62,6 +65,7 @@ struct MixturePasses {
 
 extern const MixturePasses kPortableMixturePasses;
 extern const MixturePasses kAvx2MixturePasses;
+extern const MixturePasses kAvx512MixturePasses;
 
 }  // namespace tf_entropy
 

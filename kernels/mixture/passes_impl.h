@@ -33,68 +33,119 @@ Floats Strided(const float* from, int stride, std::index_sequence<kLane...>) {
   return Floats{from[kLane * stride]...};
 }
 
+// The same for every third float. The lanes wanted from three vectors all differ, so two blends and
+// one shuffle do.
+template <int kFirst, size_t... kLane>
+Floats EveryThird(const float* from, std::index_sequence<kLane...>) {
+  const Floats a = Load(from), b = Load(from + kWidth), c = Load(from + 2 * kWidth);
+  const Floats ab = Ints{(kLane % 3 == kFirst)...} ? a : b;
+  const Floats abc = Ints{((2 * kWidth + kLane) % 3 == kFirst)...} ? c : ab;
+  return Floats{abc[(3 * kLane + kFirst) % kWidth]...};
+}
+
+// Component k of a vector of values.
+template <int kComponents>
+[[gnu::always_inline]] inline Floats Component(const float* rows, int count, int k) {
+  constexpr auto kEachLane = std::make_index_sequence<kWidth>();
+  if (kComponents != 3) return Strided(rows + k, count, kEachLane);
+  if (k == 0) return EveryThird<0>(rows, kEachLane);
+  return k == 1 ? EveryThird<1>(rows, kEachLane) : EveryThird<2>(rows, kEachLane);
+}
+
 Floats Abs(Floats x) { return reinterpret_cast<Floats>(reinterpret_cast<Ints>(x) & 0x7FFFFFFF); }
 Floats Clamp(Floats x, float low, float high) { return Min(Max(x, Splat(low)), Splat(high)); }
 
+bool Round(const float* y, int size, int32_t* values) {
+  Ints misfits = {};
+  for (int i = 0; i < size; i += kWidth) {
+    const Floats x = Load(y + i), magnitude = Abs(x);
+    // From 2^23 on floats are whole, so adding that rounds a smaller one.
+    const Floats whole = magnitude < 0x1p23f ? magnitude + 0x1p23f - 0x1p23f : magnitude;
+    const Ints fits = whole < 0x1p31f, rounded = Convert<int32_t>(fits ? whole : Floats{});
+    Store(x < 0 ? -rounded : rounded, values + i);
+    misfits |= ~fits;
+  }
+  return !Any(misfits);
+}
+
+// A block is prepared in three passes, since the processor overlaps the rounds of short loops only.
+// Until their last pass, `inverse_scale` holds the scale and `half_count` the weight or its share.
 // kComponents is 0 if their number is known only at run time.
+
+// Also sums the weights, and sets `first_value` to the centre. False on bad parameters.
 template <int kComponents>
-bool PrepareFor(const MixtureRows& rows, int size, MixtureBlock& block) {
+bool ReadComponents(const MixtureRows rows, int size, MixtureBlock& block, float* sums) {
   const int count = kComponents > 0 ? kComponents : block.component_count;
   ComponentColumns* const components = block.components;
-  // The margin outweighs the rounding errors in the shares, so the counts cannot pass the total.
-  const int32_t usable = kMixtureTotal - 128 * (count + 2);
+  Ints sound = ~Ints{};
   for (int i = 0; i < size; i += kWidth) {
-    const auto read = [&](const float* parameter, int k) {
-      return Strided(parameter + i * count + k, count, std::make_index_sequence<kWidth>());
-    };
     Floats sum = {}, heaviest = {}, centre = {}, lightest = {}, zero_if_finite = {};
+#pragma GCC unroll 3
     for (int k = 0; k < count; ++k) {
-      const Floats scale = read(rows.scale, k), loc = read(rows.loc, k);
-      const Floats weight = read(rows.weights, k);
+      const Floats scale = Component<kComponents>(rows.scale + i * count, count, k);
+      const Floats loc = Component<kComponents>(rows.loc + i * count, count, k);
+      const Floats weight = Component<kComponents>(rows.weights + i * count, count, k);
       zero_if_finite += scale * 0.0f + loc * 0.0f;
       lightest = Min(lightest, weight);
       sum += weight;
       centre = weight > heaviest ? loc : centre;
       heaviest = Max(heaviest, weight);
-      // The columns hold these until the next loop.
       Store(Clamp(scale, rows.min_scale, rows.max_scale), components[k].inverse_scale + i);
       Store(loc, components[k].loc + i);
       Store(weight, components[k].half_count + i);
     }
-    if (Any(~((zero_if_finite == 0) & (lightest >= 0) & (sum > 0) & (sum <= FLT_MAX))))
-      return false;
+    sound &= (zero_if_finite == 0) & (lightest >= 0) & (sum > 0) & (sum <= FLT_MAX);
+    Store(sum, sums + i);
+    centre = Clamp(centre, -kLargestCentre, kLargestCentre);
+    Store(Convert<int32_t>(centre), block.first_value + i);
+    Store(Convert<int32_t>(centre < 0 ? centre - 0.5f : centre + 0.5f), block.guess + i);
+  }
+  return !Any(~sound);
+}
 
-    const Ints whole_centre = Convert<int32_t>(Clamp(centre, -kLargestCentre, kLargestCentre));
-    Floats low = Splat(FLT_MAX), high = Splat(-FLT_MAX);
-    for (int k = 0; k < count; ++k) {
-      const Floats scale = Load(components[k].inverse_scale + i);
-      const Floats loc = Load(components[k].loc + i) - Convert<float>(whole_centre);
-      const Floats share = Load(components[k].half_count + i) / sum;
+void PlaceWindows(const float* sums, int size, MixtureBlock& block) {
+  ComponentColumns *const begin = block.components, *const end = begin + block.component_count;
+  for (int i = 0; i < size; i += kWidth) {
+    const Words centre = Load(block.first_value + i);
+    Floats low = Splat(kWindowReach), high = Splat(-kWindowReach);
+    for (ComponentColumns* component = begin; component < end; ++component) {
+      const Floats scale = Load(component->inverse_scale + i);
+      const Floats loc = Load(component->loc + i) - Convert<float>(Convert<int32_t>(centre));
+      const Floats share = Load(component->half_count + i) / Load(sums + i);
       low = share >= kLeastShare ? Min(low, loc - kWindowScales * scale) : low;
       high = share >= kLeastShare ? Max(high, loc + kWindowScales * scale) : high;
-      Store(1.0f / scale, components[k].inverse_scale + i);
-      Store(loc, components[k].loc + i);
-      Store(share, components[k].half_count + i);
+      Store(1.0f / scale, component->inverse_scale + i);
+      Store(loc, component->loc + i);
+      Store(share, component->half_count + i);
     }
-    const Ints first = Convert<int32_t>(Clamp(low, -kWindowReach, kWindowReach)) - 2;
-    const Ints last_bin = Convert<int32_t>(Clamp(high, -kWindowReach, kWindowReach)) + 2 - first;
-    Store(Convert<uint32_t>(whole_centre) + Convert<uint32_t>(first), block.first_value + i);
+    const Ints first = Convert<int32_t>(Max(low, Splat(-kWindowReach))) - 2;
+    Store(centre + Convert<uint32_t>(first), block.first_value + i);
     Store(Convert<float>(first) - 0.5f, block.first_edge + i);
-    Store(last_bin, block.last_bin + i);
+    Store(Convert<int32_t>(Min(high, Splat(kWindowReach))) + 2 - first, block.last_bin + i);
+  }
+}
 
-    const Floats half_of_all = Convert<float>((usable - last_bin) >> 1);
-    for (int k = 0; k < count; ++k) {
-      const Ints half = Convert<int32_t>(Load(components[k].half_count + i) * half_of_all);
-      Store(Convert<float>(half), components[k].half_count + i);
-      Store(half + half, components[k].count + i);
+void ShareOutCounts(int size, MixtureBlock& block) {
+  // The margin outweighs the rounding errors in the shares, so the counts cannot pass the total.
+  const int32_t usable = kMixtureTotal - 128 * (block.component_count + 2);
+  for (int k = 0; k < block.component_count; ++k) {
+    ComponentColumns& component = block.components[k];
+    for (int i = 0; i < size; i += kWidth) {
+      const Floats half_of_all = Convert<float>((usable - Load(block.last_bin + i)) >> 1);
+      const Ints half = Convert<int32_t>(Load(component.half_count + i) * half_of_all);
+      Store(Convert<float>(half), component.half_count + i);
+      Store(half + half, component.count + i);
     }
   }
-  return true;
 }
 
 bool Prepare(const MixtureRows& rows, int size, MixtureBlock& block) {
-  return block.component_count == 3 ? PrepareFor<3>(rows, size, block)
-                                    : PrepareFor<0>(rows, size, block);
+  alignas(kVectorBytes) MixtureColumn<float> sums;
+  const auto read = block.component_count == 3 ? ReadComponents<3> : ReadComponents<0>;
+  if (!read(rows, size, block, sums)) return false;
+  PlaceWindows(sums, size, block);
+  ShareOutCounts(size, block);
+  return true;
 }
 
 // The counts below bins[v], which is above 0, for the values from at[v] on. One evaluation is a
@@ -145,47 +196,50 @@ void FindValues(const MixtureBlock& block, const int32_t* values, int size, Mixt
   }
 }
 
-// A binary search that settles one bit of every bin in each round.
-template <int kVectors>
+// Each round settles one digit of every bin, in base kProbes + 1. A round takes little longer for
+// several probes than for one, as long as there are few vectors.
+template <int kGroups, int kProbes>
 void Search(const MixtureBlock& block, const int32_t* targets, int begin, MixtureBins& bins) {
+  constexpr int kVectors = kGroups * kProbes;
   int at[kVectors];
-  Ints bin[kVectors] = {}, start[kVectors] = {}, end[kVectors], all_bits = {};
+  Ints bin[kGroups] = {}, start[kGroups] = {}, end[kGroups], last_bins = {};
   TE_EACH_VECTOR {
-    at[v] = begin + v * kWidth;
-    end[v] = Splat(kMixtureTotal);
-    all_bits |= Load(block.last_bin + at[v]);
+    at[v] = begin + v % kGroups * kWidth;
+    end[v % kGroups] = Splat(kMixtureTotal);
+    last_bins = Max(last_bins, Load(block.last_bin + at[v]));
   }
-  int32_t bits = 1;
-#pragma GCC unroll 8
-  for (int lane = 0; lane < kWidth; ++lane) bits |= all_bits[lane];
-  for (int32_t step = 1 << (31 - __builtin_clz(bits)); step > 0; step >>= 1) {
+  int32_t step = 1;
+  while (Any(last_bins >= step * (kProbes + 1))) step *= kProbes + 1;
+  for (; step > 0; step /= kProbes + 1) {
     Ints trial[kVectors], counts[kVectors];
-    TE_EACH_VECTOR trial[v] = bin[v] + step;
+    TE_EACH_VECTOR trial[v] = bin[v % kGroups] + (v / kGroups + 1) * step;
     CountBelow(block, at, trial, counts);
     TE_EACH_VECTOR {
-      const Ints too_far = counts[v] > Load(targets + v * kWidth);
-      bin[v] = too_far ? bin[v] : trial[v];
-      start[v] = too_far ? start[v] : counts[v];
-      end[v] = too_far ? counts[v] : end[v];
+      const int group = v % kGroups;
+      const Ints too_far = counts[v] > Load(targets + group * kWidth);
+      bin[group] = too_far ? bin[group] : trial[v];
+      start[group] = too_far ? start[group] : counts[v];
+      end[group] = too_far ? Min(end[group], counts[v]) : end[group];
     }
   }
-  TE_EACH_VECTOR {
-    Store(bin[v], bins.bin + at[v]);
-    Store(start[v], bins.start + at[v]);
-    Store(end[v], bins.end + at[v]);
-  }
 #undef TE_EACH_VECTOR
+#pragma GCC unroll 4
+  for (int group = 0; group < kGroups; ++group) {
+    Store(bin[group], bins.bin + at[group]);
+    Store(start[group], bins.start + at[group]);
+    Store(end[group], bins.end + at[group]);
+  }
 }
 
 void FindCounts(const MixtureBlock& block, const int32_t* targets, int begin, int size,
                 MixtureBins& bins) {
   int i = 0;
-  for (; size - i > 3 * kWidth; i += 4 * kWidth) Search<4>(block, targets + i, begin + i, bins);
-  for (; size - i > kWidth; i += 2 * kWidth) Search<2>(block, targets + i, begin + i, bins);
-  if (i < size) Search<1>(block, targets + i, begin + i, bins);
+  for (; size - i > 3 * kWidth; i += 4 * kWidth) Search<4, 1>(block, targets + i, begin + i, bins);
+  for (; size - i > kWidth; i += 2 * kWidth) Search<2, 1>(block, targets + i, begin + i, bins);
+  if (i < size) Search<1, 3>(block, targets + i, begin + i, bins);
 }
 
-constexpr MixturePasses kMixturePasses = {Prepare, FindValues, FindCounts};
+constexpr MixturePasses kMixturePasses = {Round, Prepare, FindValues, FindCounts};
 
 }  // namespace
 }  // namespace tf_entropy::simd

@@ -61,7 +61,7 @@ class IntervalEncoder {
   uint64_t range_ = ~uint64_t{0};
 };
 
-// Safe on any bytes, which must outlive it. Each Peek is followed by a Take.
+// Safe on any bytes, which must outlive it. Each Take follows a Peek.
 class IntervalDecoder {
  public:
   IntervalDecoder() = default;

@@ -93,6 +93,7 @@ TEST(MixtureBinsTileTheTotalAndFollowTheGaussian) {
       MixtureReader reader(model, shape);
       EXPECT_OK(reader.Load(0, kMixtureBlockSize));
       const int32_t first = reader.block().first_value[0], last_bin = reader.block().last_bin[0];
+      MixtureBins bins = {};
       int32_t reached = 0;
       double lost_nats = 0;
       for (int32_t bin = 0; bin <= last_bin; ++bin) {
@@ -100,10 +101,10 @@ TEST(MixtureBinsTileTheTotalAndFollowTheGaussian) {
         if (i == 0) {
           MixtureColumn<int32_t> values;
           for (int j = 0; j < kMixtureBlockSize; ++j) values[j] = first + bin + j;
-          reader.FindValues(values, kMixtureBlockSize);
+          reader.FindValues(values, kMixtureBlockSize, bins);
         }
-        EXPECT_EQ(reader.bins().start[i], reached);
-        const int32_t count = reader.bins().end[i] - reached;
+        EXPECT_EQ(bins.start[i], reached);
+        const int32_t count = bins.end[i] - reached;
         EXPECT(count > 0);
         reached += count;
         const double distance = std::abs(first + bin - double{loc});
