@@ -76,14 +76,7 @@ Status DecodeStream(const StreamReader& stream, std::shared_ptr<const TableSet> 
 }
 
 Status CheckItemShape(const Dims& shape, const Dims& first, const DecodeRequest& request) {
-  const auto fits = [](int64_t size, int64_t wanted) {
-    return wanted == size || wanted == kUnknownDim;
-  };
-  const PartialShape& wanted = request.item_shape;
-  if (wanted && !std::equal(shape.begin(), shape.end(), wanted->begin(), wanted->end(), fits)) {
-    return InvalidArgument("shape is ", FormatDims(*wanted), ", but the stream has shape ",
-                           FormatDims(shape));
-  }
+  TE_RETURN_IF_ERROR(CheckStreamShape(shape, request.item_shape));
   if (request.ragged && shape.empty()) {
     return InvalidArgument("the stream holds a scalar, which cannot be a ragged row");
   }
@@ -175,6 +168,17 @@ Result<StreamBatch> StreamBatch::Open(Span<const Bytes> streams, Dims shape) {
     batch.items.push_back(std::move(*stream));
   }
   return batch;
+}
+
+Status CheckStreamShape(const Dims& shape, const PartialShape& wanted) {
+  const auto fits = [](int64_t size, int64_t asked) {
+    return asked == size || asked == kUnknownDim;
+  };
+  if (!wanted || std::equal(shape.begin(), shape.end(), wanted->begin(), wanted->end(), fits)) {
+    return {};
+  }
+  return InvalidArgument("shape is ", FormatDims(*wanted), ", but the stream has shape ",
+                         FormatDims(shape));
 }
 
 Result<DecodedLayout> PlanDecode(const StreamBatch& streams, const DecodeRequest& request) {

@@ -70,6 +70,9 @@ struct DecodedLayout {
   std::vector<int64_t> row_splits;  // Empty unless ragged.
 };
 
+// Checks a stream's shape against the user's argument `shape`.
+Status CheckStreamShape(const Dims& shape, const PartialShape& wanted);
+
 // Checks the streams' shapes against the request and each other, before anything is allocated.
 Result<DecodedLayout> PlanDecode(const StreamBatch& streams, const DecodeRequest& request);
 
