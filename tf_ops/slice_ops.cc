@@ -89,11 +89,7 @@ Writer AdderOf(tensorflow::DataType type) {
   if (type == tensorflow::DT_DOUBLE) return Adding<double>();
   if (type == tensorflow::DT_COMPLEX64) return Adding<std::complex<float>>();
   if (type == tensorflow::DT_COMPLEX128) return Adding<std::complex<double>>();
-  const int size = tensorflow::DataTypeSize(type);
-  return size == 1   ? Adding<uint8_t>()
-         : size == 2 ? Adding<uint16_t>()
-         : size == 4 ? Adding<uint32_t>()
-                     : Adding<uint64_t>();
+  return AddingIntegers(tensorflow::DataTypeSize(type));
 }
 
 template <Writer (*WriterOf)(tensorflow::DataType)>

@@ -176,6 +176,13 @@ Writer Overwriting(int64_t element_size) {
   return {element_size, block, true};
 }
 
+Writer AddingIntegers(int64_t element_size) {
+  return element_size == 1   ? Adding<uint8_t>()
+         : element_size == 2 ? Adding<uint16_t>()
+         : element_size == 4 ? Adding<uint32_t>()
+                             : Adding<uint64_t>();
+}
+
 void WriteView(const Dims& shape, void* to, const View& to_view, const void* from,
                const View& from_view, const Writer& writer, const Executor& executor) {
   if (NumElements(shape) == 0) return;

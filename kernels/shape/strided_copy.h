@@ -38,9 +38,11 @@ struct Writer {
 // For elements of 1, 2, 4, 8 or 16 bytes.
 Writer Overwriting(int64_t element_size);
 
-// Adds. Give integers as unsigned types, which wrap.
 template <typename T>
 Writer Adding();
+
+// For integers of 1, 2, 4 or 8 bytes and either sign. They wrap.
+Writer AddingIntegers(int64_t element_size);
 
 // Writes each element of the view `from` to its place in the view `to`, whose elements must be
 // distinct. The buffers must not overlap.

@@ -1,1 +1,117 @@
-__all__: list[str] = []
+"""Random access into a stream."""
+
+from typing import Any, Optional
+
+import tensorflow as tf
+
+from tf_entropy._convert import TensorLike, as_int, as_integers, as_streams
+from tf_entropy._keys import Key, key_arguments
+from tf_entropy._loader import ops
+from tf_entropy._stream import integer_dtype, stream_info
+from tf_entropy._tables import Tables, tables_input
+
+__all__ = ["CompressedTensor"]
+
+for _op in ("Get", "Set", "Add", "Gather"):
+    tf.no_gradient(f"TfEntropy>Compressed{_op}")
+
+
+class CompressedTensor(tf.experimental.ExtensionType):
+    """A stream that is indexed like a tensor, decoding and verifying only the chunks it touches.
+
+    `packed[key]` takes the keys of `te.at`, and `te.at(packed)[key].set(value)` returns an updated
+    copy. It passes through `tf.function`, `tf.while_loop` and SavedModels. Each argument becomes
+    a read-only attribute.
+
+    Args:
+        data: One string from `encode`, whose `chunk_shape` decides how much an access decodes.
+        tables: Those that `encode` was given.
+        indexes: Those that `encode` was given.
+        dtype: Of what is read and assigned: any integer type that holds the values.
+        shape: The static shape, with None for any size. It is checked. By default it is the
+            stream's in eager mode, and unknown when tracing.
+        max_elements: Refuses an access that would decode or return more values than this.
+    """
+
+    # SavedModels store this name and the fields. ExtensionType does not read `X | None`.
+    __name__ = "tf_entropy.CompressedTensor"
+    data: tf.Tensor
+    tables: Optional[Tables]  # noqa: UP045
+    indexes: Optional[tf.Tensor]  # noqa: UP045
+    dtype: tf.DType
+    shape: tf.TensorShape
+    max_elements: int
+
+    # Without this, Python would iterate by indexing, for ever where the shape is unknown.
+    __iter__ = None
+
+    def __init__(
+        self,
+        data: TensorLike,
+        tables: Tables | None = None,
+        *,
+        indexes: TensorLike | None = None,
+        dtype: Any = tf.int32,
+        shape: Any = None,
+        max_elements: int = 2**30,
+    ) -> None:
+        data = as_streams(data, "data")
+        if not data.shape.is_compatible_with([]):
+            raise ValueError(f"data must be one stream, a scalar, but has shape {data.shape}")
+        self.data = tf.ensure_shape(data, [])
+        tables_input(tables)  # For its type check.
+        self.tables = tables
+        self.indexes = None if indexes is None else as_integers(indexes, "indexes")
+        self.dtype = integer_dtype(dtype)
+        self.shape = _static_shape(data, shape)
+        self.max_elements = as_int(max_elements, "max_elements")
+        if not 0 <= self.max_elements < 2**63:
+            raise ValueError(f"max_elements must be from 0 to 2^63 - 1, not {max_elements}")
+
+    def __getitem__(self, key: Key) -> tf.Tensor:
+        """The values at `key`, as NumPy's basic indexing gives them."""
+        arguments = key_arguments(key, self.shape) | stream_arguments(self)
+        return ops.tf_entropy_compressed_get(dtype=self.dtype, **arguments)
+
+    def gather(self, rows: TensorLike) -> tf.Tensor:
+        """Picks along the first axis, as `tf.gather` does: `rows` has any shape, and no negatives.
+
+        A chunk is decoded once, however many of the rows lie in it.
+        """
+        rows = as_integers(rows, "rows")
+        return ops.tf_entropy_compressed_gather(
+            rows=rows, dtype=self.dtype, **stream_arguments(self)
+        )
+
+    def __repr__(self) -> str:
+        return f"<tf_entropy.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
+
+
+def _static_shape(data: tf.Tensor, shape: Any) -> tf.TensorShape:
+    try:
+        static = tf.TensorShape(shape)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"shape must hold sizes known when tracing, or None: {error}") from error
+    if not tf.executing_eagerly():
+        return static
+    actual = tf.TensorShape(stream_info(data).shape.numpy())
+    if not static.is_compatible_with(actual):
+        raise ValueError(f"shape is {static}, but the stream has shape {actual}")
+    return actual if static.rank is None else static
+
+
+def stream_arguments(packed: CompressedTensor) -> dict[str, Any]:
+    """What every op on a compressed tensor takes."""
+    return {
+        "data": packed.data,
+        "tables": tables_input(packed.tables),
+        "indexes": [] if packed.indexes is None else [packed.indexes],
+        # Eager mode would build and keep a kernel for each value of this attr.
+        "shape": None if tf.executing_eagerly() else packed.shape,
+        "max_elements": packed.max_elements,
+    }
+
+
+def with_data(packed: CompressedTensor, data: tf.Tensor) -> CompressedTensor:
+    """`packed` with an updated stream."""
+    return CompressedTensor(**tf.experimental.extension_type.as_dict(packed) | {"data": data})

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_entropy._compressed import CompressedTensor, stream_arguments, with_data
 from tf_entropy._convert import TensorLike, as_integers, as_tensor
 from tf_entropy._keys import MASKS, Key, key_arguments
 from tf_entropy._loader import ops
@@ -62,16 +63,42 @@ class _Slice:
         return ops.tf_entropy_slice_add(self._x, value=_as_value(value, self._x.dtype), **self._key)
 
 
+class _CompressedSlice:
+    """`te.at(packed)[key]`."""
+
+    def __init__(self, packed: CompressedTensor, key: Key) -> None:
+        self._packed = packed
+        self._arguments = key_arguments(key, packed.shape) | stream_arguments(packed)
+
+    def get(self) -> tf.Tensor:
+        """`packed[key]`."""
+        return ops.tf_entropy_compressed_get(dtype=self._packed.dtype, **self._arguments)
+
+    def set(self, value: TensorLike) -> CompressedTensor:
+        """`packed` as it would be after `packed[key] = value`."""
+        return self._updated(ops.tf_entropy_compressed_set, value)
+
+    def add(self, value: TensorLike) -> CompressedTensor:
+        """`packed` as it would be after `packed[key] += value`."""
+        return self._updated(ops.tf_entropy_compressed_add, value)
+
+    def _updated(self, op: Any, value: TensorLike) -> CompressedTensor:
+        data = op(value=_as_value(value, self._packed.dtype), **self._arguments)
+        return with_data(self._packed, data)
+
+
 class _Indexer:
     """`te.at(x)`, waiting for its key."""
 
     # Without this, Python would iterate by indexing, for ever where the shape is unknown.
     __iter__ = None
 
-    def __init__(self, x: tf.Tensor) -> None:
+    def __init__(self, x: tf.Tensor | CompressedTensor) -> None:
         self._x = x
 
-    def __getitem__(self, key: Key) -> _Slice:
+    def __getitem__(self, key: Key) -> _Slice | _CompressedSlice:
+        if isinstance(self._x, CompressedTensor):
+            return _CompressedSlice(self._x, key)
         return _Slice(self._x, key)
 
 
@@ -93,7 +120,7 @@ def at(x: TensorLike) -> _Indexer:
         IndexError: An integer is known to be out of range, or the key has too many indexes.
         TypeError: The key holds anything else, or `value` has a type that `x` cannot hold.
     """
-    return _Indexer(as_tensor(x, "x"))
+    return _Indexer(x if isinstance(x, CompressedTensor) else as_tensor(x, "x"))
 
 
 def _key_of(op: tf.Operation) -> dict[str, Any]:
