@@ -1,1 +1,157 @@
-__all__: list[str] = []
+"""An embedding table that stays entropy-coded in memory."""
+
+import numbers
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_entropy._convert import TensorLike, as_int, as_integers
+from tf_entropy._loader import ops
+from tf_entropy._stream import encode
+
+__all__ = ["CompressedEmbedding"]
+
+# A chunk costs about 15 bytes, so narrow rows share one.
+_SMALLEST_CHUNK = 256
+
+
+def _steps(table: np.ndarray, scale: str | float) -> np.ndarray:
+    """The float32 distance between levels: a scalar, or a column with one for each row."""
+    smallest = np.finfo(np.float32).tiny  # TensorFlow would flush anything less to zero.
+    if scale in ("table", "row"):
+        peaks = np.abs(table).max(axis=1, keepdims=True)
+        return np.asarray(np.maximum((peaks if scale == "row" else peaks.max()) / 127, smallest))
+    if not isinstance(scale, numbers.Real) or not smallest <= scale <= np.finfo(np.float32).max:
+        raise ValueError(f'scale must be "table", "row" or a positive float32, not {scale!r}')
+    peak = float(np.abs(table).max())
+    if peak / float(np.float32(scale)) > 127.49:
+        raise ValueError(f"scale is {scale}, but the table fits int8 only from {peak / 127:.4g} up")
+    return np.asarray(scale)
+
+
+def _as_rows(ids: tf.Tensor) -> tf.Tensor:
+    """Keras inputs are float32 unless declared otherwise, so whole floats are taken too."""
+    if ids.dtype in (tf.int32, tf.int64):
+        return ids
+    if not ids.dtype.is_floating:
+        return as_integers(ids, "ids", tf.int64)
+    rows = tf.cast(ids, tf.int64)
+    whole = tf.reduce_all(tf.cast(rows, ids.dtype) == ids)
+    with tf.control_dependencies([tf.debugging.Assert(whole, ["ids must be whole numbers"])]):
+        return tf.identity(rows)
+
+
+@keras.saving.register_keras_serializable(package="tf_entropy")
+class CompressedEmbedding(keras.layers.Layer):
+    """Looks up rows of an int8 table that stays entropy-coded, and scales them back to floats.
+
+    Make one with `from_embedding`; the constructor only makes room for weights to be loaded into.
+    Ids may have any shape, or be ragged. One outside `[0, input_dim)` is an error.
+
+    The weights, which are not trainable, are `stream` (the bytes of a stream of `te.encode`, as
+    uint8) and `scale` (float32: a scalar, or a column with `per_row`).
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        stream_size: int,
+        *,
+        per_row: bool = False,
+        mask_zero: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self.input_dim = as_int(input_dim, "input_dim")
+        self.output_dim = as_int(output_dim, "output_dim")
+        self.stream_size = as_int(stream_size, "stream_size")
+        self.per_row = bool(per_row)
+        self.mask_zero = self.supports_masking = bool(mask_zero)
+        self.supports_jit = False
+        fixed = {"initializer": "zeros", "trainable": False, "autocast": False}
+        # The op runs on the CPU: from another device, each look-up would copy the whole stream.
+        with tf.device("CPU"):
+            self.stream = self.add_weight(
+                name="stream", shape=(self.stream_size,), dtype="uint8", **fixed
+            )
+        scale_shape = (self.input_dim, 1) if self.per_row else ()
+        self.scale = self.add_weight(name="scale", shape=scale_shape, dtype="float32", **fixed)
+        self.built = True
+
+    @classmethod
+    def from_embedding(
+        cls, layer: keras.layers.Embedding, *, scale: str | float = "table", **kwargs: Any
+    ) -> "CompressedEmbedding":
+        """Quantizes and codes the table of a built `keras.layers.Embedding`.
+
+        Each weight is rounded to the nearest multiple of the scale, so it moves by at most half
+        of that.
+
+        Args:
+            layer: Left as it is. Its `mask_zero` and compute dtype carry over.
+            scale: "table" maps the largest magnitude to 127. "row" does so for each row, which is
+                more exact and larger. A number is the scale itself: doubling it saves about a bit
+                per weight.
+            **kwargs: For the new layer, such as `name`.
+        """
+        if not isinstance(layer, keras.layers.Embedding):
+            raise TypeError(f"layer must be a keras.layers.Embedding, not {type(layer).__name__}")
+        if not layer.built:
+            raise ValueError(f"layer {layer.name!r} is not built, so it has no table yet")
+        # Unlike the weights, the output includes LoRA and Keras's own quantization.
+        table = tf.cast(layer(tf.range(layer.input_dim)), tf.float32).numpy()
+        if not np.isfinite(table).all():
+            row, column = np.argwhere(~np.isfinite(table))[0]
+            raise ValueError(
+                f"layer's weight [{row}, {column}] is {table[row, column]}; all must be finite"
+            )
+        steps = _steps(table, scale).astype(np.float32)
+        rows, columns = table.shape
+        chunk_shape = (-(-_SMALLEST_CHUNK // columns), columns)
+        stream = encode(np.rint(table / steps).astype(np.int8), chunk_shape=chunk_shape).numpy()
+        options = {"mask_zero": layer.mask_zero, "dtype": layer.compute_dtype, **kwargs}
+        compressed = cls(rows, columns, len(stream), per_row=scale == "row", **options)
+        compressed.set_weights([np.frombuffer(stream, np.uint8), steps])
+        return compressed
+
+    def call(self, ids: TensorLike) -> tf.Tensor | tf.RaggedTensor:
+        if isinstance(ids, tf.RaggedTensor):
+            return ids.with_flat_values(self._look_up(ids.flat_values))
+        return self._look_up(ids)
+
+    def _look_up(self, ids: tf.Tensor) -> tf.Tensor:
+        rows = _as_rows(ids)
+        levels = ops.tf_entropy_compressed_gather(
+            self.stream.value,
+            tables=[],
+            indexes=[],
+            rows=rows,
+            dtype=tf.int8,
+            shape=(self.input_dim, self.output_dim),
+            max_elements=2**62,
+        )
+        scale = tf.gather(self.scale.value, rows) if self.per_row else self.scale.value
+        return tf.cast(tf.cast(levels, tf.float32) * scale, self.compute_dtype)
+
+    def compute_mask(self, ids: TensorLike, mask: TensorLike = None) -> TensorLike:
+        return keras.ops.not_equal(ids, 0) if self.mask_zero else None
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return (*input_shape, self.output_dim)
+
+    def compute_output_spec(self, ids: keras.KerasTensor) -> keras.KerasTensor:
+        shape = self.compute_output_shape(ids.shape)
+        return keras.KerasTensor(shape, self.compute_dtype, ragged=ids.ragged)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "input_dim": self.input_dim,
+            "output_dim": self.output_dim,
+            "stream_size": self.stream_size,
+            "per_row": self.per_row,
+            "mask_zero": self.mask_zero,
+        }
