@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers, as_tensor
+from tf_entropy._convert import TensorLike, as_integers, as_streams, as_tensor
 from tf_entropy._loader import ops
-from tf_entropy._range_coder import as_streams
 
 
 class Decoded(NamedTuple):
