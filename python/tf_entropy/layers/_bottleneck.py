@@ -10,13 +10,15 @@ import tensorflow as tf
 from keras import ops
 
 from tf_entropy._convert import TensorLike, as_int
+from tf_entropy._loader import ops as custom_ops
+from tf_entropy._tables import Tables
 from tf_entropy.layers._entropy_layer import EntropyLayer, bits_per_item
 from tf_entropy.layers._likelihood import sigmoid_log_mass, within_reach
 
 __all__ = ["EntropyBottleneck"]
 
-_MOST_FILTERS = 64
-_MOST_LAYERS = 16
+_MOST_FILTERS = 32
+_MOST_LAYERS = 8
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
@@ -91,8 +93,54 @@ class EntropyBottleneck(EntropyLayer):
         residual = self._noisy_or_rounded(self._floats(y, "y") - median, training)
         return self._y_hat(residual, median), bits_per_item(self._log_mass(residual))
 
+    def compress(self, y: TensorLike) -> tf.Tensor:
+        """One string per batch item, coded with the current weights.
+
+        A NaN or an infinity, or a value that does not fit int32, is an error.
+        """
+        y = self._floats(y, "y")
+        if not self.built:
+            self.build(tuple(y.shape))
+        channels = self.median.shape[0]
+        if y.shape.rank is not None and (y.shape.rank < 2 or y.shape[-1] not in (None, channels)):
+            raise ValueError(
+                f"y has shape {y.shape}; it needs a batch axis, and {channels} channels on its last"
+            )
+        return self._encode(y, *self._coding_model())
+
+    def decompress(
+        self,
+        strings: TensorLike,
+        *,
+        shape: Sequence[int | None] | None = None,
+        max_elements: int = 2**30,
+    ) -> tf.Tensor:
+        """Exactly the `y_hat` of a call with `training=False`.
+
+        Args:
+            strings: What `compress` returned, with the same weights. All items must have the same
+                shape.
+            shape: Each item's shape, in part or whole. It is checked, and becomes the static shape.
+            max_elements: Strings that hold more values than this are refused.
+        """
+        if not self.built:
+            raise ValueError(f"{self.name} has no weights yet; build it and load the trained ones")
+        origins = "the indexes are the channels, and the tables come from the layer's weights"
+        return self._decode(strings, *self._coding_model(), shape, max_elements, origins)
+
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "filters": self.filters, "init_scale": self.init_scale}
+
+    def _coding_model(self) -> tuple[tf.Tensor, Tables, tf.Tensor]:
+        """The medians, the tables of the current weights, and the index of each channel's table."""
+        channels = self.median.shape[0]
+        hidden = zip(self.matrices, self.biases, self.factors, strict=False)
+        rows = [
+            tf.reshape(self._floats(weight, "weights"), (channels, -1))
+            for weight in (self.median, *itertools.chain(*hidden), self.matrices[-1])
+        ]
+        tables = custom_ops.tf_entropy_factorized_prior_tables(tf.concat(rows, 1), self.filters)
+        return self._floats(self.median, "median"), Tables(tables), tf.range(channels)
 
     def _log_mass(self, residual: tf.Tensor) -> tf.Tensor:
         channels = self.median.shape[0]

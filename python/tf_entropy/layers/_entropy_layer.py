@@ -9,9 +9,15 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from tf_entropy._convert import TensorLike, as_floats
+from tf_entropy._convert import TensorLike, as_floats, as_streams
+from tf_entropy._loader import ops as custom_ops
+from tf_entropy._stream import decode, encode
+from tf_entropy._tables import Tables
 
 SCALE_LIMITS = (1e-3, 1e6)
+
+for _op in ("ScaleIndexes", "RoundLatents", "RestoreLatents", "FactorizedPriorTables"):
+    tf.no_gradient(f"TfEntropy>{_op}")
 
 
 class EntropyLayer(keras.layers.Layer):
@@ -59,6 +65,40 @@ class EntropyLayer(keras.layers.Layer):
         """The layer's output. `call` and `decompress` must both make theirs so."""
         residual = ops.cast(residual, self._working_dtype)
         return ops.cast(residual if loc is None else residual + loc, self.compute_dtype)
+
+    def _encode(
+        self, y: tf.Tensor, loc: tf.Tensor, tables: Tables, indexes: tf.Tensor
+    ) -> tf.Tensor:
+        symbols = custom_ops.tf_entropy_round_latents(y, loc)
+        return encode(symbols, tables, indexes=indexes, batch_dims=1)
+
+    def _decode(
+        self,
+        strings: TensorLike,
+        loc: tf.Tensor,
+        tables: Tables,
+        indexes: tf.Tensor,
+        shape: Sequence[int | None] | None,
+        max_elements: int,
+        origins: str,
+    ) -> tf.Tensor:
+        """`origins` explains the tables and indexes, which errors mention but users never see."""
+        strings = as_streams(strings, "strings")
+        picks = tf.cond(
+            tf.size(strings) > 0, lambda: indexes, lambda: _indexes_of_empty_batch(indexes, loc)
+        )
+        try:
+            symbols = decode(strings, tables, indexes=picks, shape=shape, max_elements=max_elements)
+        except (tf.errors.DataLossError, tf.errors.InvalidArgumentError) as error:
+            raise type(error)(error.node_def, error.op, f"{error.message} ({origins})") from None
+        return tf.cast(custom_ops.tf_entropy_restore_latents(symbols, loc), self.compute_dtype)
+
+
+def _indexes_of_empty_batch(indexes: tf.Tensor, loc: tf.Tensor) -> tf.Tensor:
+    """With no string to tell the shape, `decode` takes that of the indexes, batch axis and all."""
+    shape = tf.broadcast_dynamic_shape(tf.shape(indexes), tf.shape(loc))
+    lacks_batch = tf.cast(tf.reduce_any(shape[:1] > 1), tf.int32)
+    return tf.broadcast_to(indexes, tf.pad(shape, [[lacks_batch, 0]], constant_values=1))
 
 
 def bits_per_item(log_mass: tf.Tensor) -> tf.Tensor:
