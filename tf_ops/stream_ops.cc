@@ -42,26 +42,6 @@ Status InferEncode(InferenceContext* context) {
   return {};
 }
 
-Result<Dims> ItemShapeOf(const Tensor& tensor) {
-  TE_ASSIGN_OR_RETURN(Dims shape, IntegerVector(tensor, "shape"));
-  if (shape.size() > kMaxRank) return InvalidArgument("shape has more than ", kMaxRank, " axes");
-  for (int64_t size : shape) {
-    if (size < kUnknownDim) return InvalidArgument("shape holds the negative size ", size);
-  }
-  return shape;
-}
-
-Result<PartialShape> InferItemShape(InferenceContext* context) {
-  constexpr int kShapeInput = 2;
-  TE_ASSIGN_OR_RETURN(const std::optional<int> given, OptionalInput(context, "shape"));
-  if (!given) return PartialShape();
-  TE_RETURN_IF_ERROR(CheckInputRank(context, kShapeInput, 1, "shape"));
-  if (const Tensor* known = context->input_tensor(kShapeInput)) {
-    TE_RETURN_IF_ERROR(ItemShapeOf(*known).status());
-  }
-  return ShapeFromInputValue(context, kShapeInput);
-}
-
 Status InferDecode(InferenceContext* context) {
   bool ragged = false;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("ragged", &ragged)));
@@ -69,7 +49,7 @@ Status InferDecode(InferenceContext* context) {
   TE_RETURN_IF_ERROR(CheckInputRank(context, 1, 0, "max_elements"));
   TE_RETURN_IF_ERROR(CheckOptionalRank(context, "tables", 0));
   const PartialShape data = InputShape(context, 0);
-  TE_ASSIGN_OR_RETURN(const PartialShape item, InferItemShape(context));
+  TE_ASSIGN_OR_RETURN(const PartialShape item, OptionalItemShape(context, 2));
   PartialShape values;
   if (ragged && item) {
     if (item->empty()) return InvalidArgument("with ragged=True, shape needs at least one axis");
@@ -131,13 +111,12 @@ indexes_row_splits: Those of ragged indexes, which must equal `row_splits`.
 REGISTER_OP("TfEntropy>Decode")
     .Input("data: string")
     .Input("max_elements: int64")
-    .Input("shape: Tshape")
+    .TE_OPTIONAL_ITEM_SHAPE()
     .TE_OPTIONAL_TABLES()
     .TE_OPTIONAL_INDEXES()
     .TE_OPTIONAL_INDEXES_ROW_SPLITS()
     .Output("values: dtype")
     .Output("row_splits: int64")
-    .Attr("Tshape: list({int32, int64}) >= 0")
     .Attr("dtype: " TE_INTEGER_TYPES " = DT_INT32")
     .Attr("ragged: bool = false")
     .SetShapeFn(ShapeFn<InferDecode>)
@@ -252,10 +231,7 @@ class DecodeOp : public Op {
     TE_RETURN_IF_ERROR(CheckRank(context->input(1), 0, "max_elements"));
     DecodeRequest request{{}, ragged_, Values<int64_t>(context->input(1))[0], {}};
     if (indexes) request.indexes_shape = indexes->shape;
-    TE_ASSIGN_OR_RETURN(const Tensor* shape, OptionalInput(context, "shape"));
-    if (shape) {
-      TE_ASSIGN_OR_RETURN(request.item_shape, ItemShapeOf(*shape));
-    }
+    TE_ASSIGN_OR_RETURN(request.item_shape, OptionalItemShape(context));
     return request;
   }
 

@@ -8,6 +8,15 @@ Status CheckAtMostOne(int64_t count, const char* name) {
   return InvalidArgument(name, " takes one tensor or none, but has ", count);
 }
 
+Result<PartialShape> ItemShapeOf(const Tensor& tensor) {
+  TE_ASSIGN_OR_RETURN(Dims shape, IntegerVector(tensor, "shape"));
+  if (shape.size() > kMaxRank) return InvalidArgument("shape has more than ", kMaxRank, " axes");
+  for (int64_t size : shape) {
+    if (size < kUnknownDim) return InvalidArgument("shape holds the negative size ", size);
+  }
+  return PartialShape(shape);
+}
+
 }  // namespace
 
 IntType IntTypeOf(tensorflow::DataType type) {
@@ -63,6 +72,21 @@ Result<PartialShape> OptionalInputShape(InferenceContext* context, const char* n
 Status CheckOptionalRank(InferenceContext* context, const char* name, int rank) {
   TE_ASSIGN_OR_RETURN(const std::optional<int> index, OptionalInput(context, name));
   return index ? CheckInputRank(context, *index, rank, name) : Status();
+}
+
+Result<PartialShape> OptionalItemShape(OpKernelContext* context) {
+  TE_ASSIGN_OR_RETURN(const Tensor* shape, OptionalInput(context, "shape"));
+  return shape ? ItemShapeOf(*shape) : PartialShape();
+}
+
+Result<PartialShape> OptionalItemShape(InferenceContext* context, int index) {
+  TE_ASSIGN_OR_RETURN(const std::optional<int> given, OptionalInput(context, "shape"));
+  if (!given) return PartialShape();
+  TE_RETURN_IF_ERROR(CheckInputRank(context, index, 1, "shape"));
+  if (const Tensor* known = context->input_tensor(index)) {
+    TE_RETURN_IF_ERROR(ItemShapeOf(*known).status());
+  }
+  return ShapeFromInputValue(context, index);
 }
 
 }  // namespace tf_entropy

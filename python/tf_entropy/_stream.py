@@ -74,18 +74,22 @@ def decode(
         ragged: Returns a `tf.RaggedTensor` with a row for each string of the vector `data`.
         max_elements: Refuses data that holds more values than this, before allocating them.
     """
-    if isinstance(shape, tf.TensorShape) and shape.rank is None:
-        shape = None
     values, row_splits = ops.tf_entropy_decode(
         as_streams(data, "data"),
         as_integers(max_elements, "max_elements", tf.int64),
-        [] if shape is None else [as_shape(shape, "shape")],
+        shape_input(shape),
         tables_input(tables),
         dtype=integer_dtype(dtype),
         ragged=bool(ragged),
         **indexes_inputs(indexes),
     )
     return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False) if ragged else values
+
+
+def shape_input(shape: TensorLike | None) -> list[tf.Tensor]:
+    """The argument `shape` of a decoder, as an op's optional input."""
+    unknown = shape is None or (isinstance(shape, tf.TensorShape) and shape.rank is None)
+    return [] if unknown else [as_shape(shape, "shape")]
 
 
 def integer_dtype(dtype: Any) -> tf.DType:
