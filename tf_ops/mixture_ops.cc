@@ -1,14 +1,8 @@
 #include "kernels/mixture/coder.h"
-#include "tf_ops/op_support.h"
+#include "tf_ops/stream_support.h"
 
 namespace tf_entropy {
 namespace {
-
-PartialShape FromAttr(const tensorflow::PartialTensorShape& shape) {
-  if (shape.unknown_rank()) return std::nullopt;
-  const auto sizes = shape.dim_sizes();
-  return Dims(sizes.begin(), sizes.end());
-}
 
 Status InferEncode(InferenceContext* context) {
   ShapeHandle shape;
@@ -23,9 +17,8 @@ Status InferEncode(InferenceContext* context) {
 
 Status InferDecode(InferenceContext* context) {
   TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 1, "data"));
-  tensorflow::PartialTensorShape item_shape;
-  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("shape", &item_shape)));
-  PartialShape shape = FromAttr(item_shape);
+  TE_RETURN_IF_ERROR(CheckInputRank(context, 4, 0, "max_elements"));
+  TE_ASSIGN_OR_RETURN(PartialShape shape, OptionalItemShape(context, 5));
   const PartialShape data = InputShape(context, 0);
   if (shape) shape->insert(shape->begin(), data ? data->front() : kUnknownDim);
   SetOutputShape(context, 0, shape);
@@ -52,13 +45,14 @@ REGISTER_OP("TfEntropy>MixtureDecode")
     .Input("scale: float")
     .Input("loc: float")
     .Input("weights: float")
+    .Input("max_elements: int64")
+    .TE_OPTIONAL_ITEM_SHAPE()
     .Output("values: int32")
     .Attr("min_scale: float")
     .Attr("max_scale: float")
-    .Attr("shape: shape = { unknown_rank: true }")
-    .Attr("max_elements: int >= 0 = 1073741824")
     .SetShapeFn(ShapeFn<InferDecode>)
-    .Doc(R"(Reads a vector of streams of one shape, which must agree with `shape`.
+    .Doc(
+        R"(Reads a vector of streams of one shape, which must agree with `shape` if that list holds one.
 
 Damage, parameters that are not the encoder's, and more than `max_elements` values are errors.)");
 
@@ -103,26 +97,22 @@ class MixtureEncodeOp : public MixtureOp {
 
 class MixtureDecodeOp : public MixtureOp {
  public:
-  explicit MixtureDecodeOp(OpKernelConstruction* context)
-      : MixtureOp(context),
-        item_shape_(FromAttr(Attr<tensorflow::PartialTensorShape>(context, "shape"))),
-        max_elements_(Attr<int64_t>(context, "max_elements")) {}
+  using MixtureOp::MixtureOp;
 
   Status Run(OpKernelContext* context) override {
     TE_RETURN_IF_ERROR(CheckRank(context->input(0), 1, "data"));
+    TE_RETURN_IF_ERROR(CheckRank(context->input(4), 0, "max_elements"));
+    const int64_t max_elements = Values<int64_t>(context->input(4))[0];
+    TE_ASSIGN_OR_RETURN(const PartialShape item_shape, OptionalItemShape(context));
     std::vector<Bytes> data;
     for (const tstring& stream : Values<tstring>(context->input(0)))
       data.push_back(BytesOf(stream));
     const MixtureModel model = Model(context);
     TE_ASSIGN_OR_RETURN(const MixtureBatch batch,
-                        OpenMixture(data, model, item_shape_, max_elements_));
+                        OpenMixture(data, model, item_shape, max_elements));
     TE_ASSIGN_OR_RETURN(Span<int32_t> values, Output<int32_t>(context, 0, batch.shape));
     return DecodeMixture(batch, model, values, PoolOf(context));
   }
-
- private:
-  const PartialShape item_shape_;
-  const int64_t max_elements_;
 };
 
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>MixtureEncode").Device(tensorflow::DEVICE_CPU),

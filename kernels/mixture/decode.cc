@@ -6,6 +6,7 @@
 #include "kernels/shape/broadcast.h"
 #include "kernels/stepwise/envelope.h"
 #include "kernels/stepwise/interval_coder.h"
+#include "kernels/stream/codec.h"
 
 namespace tf_entropy {
 namespace {
@@ -95,12 +96,6 @@ Result<ChunkCheck> DecodeChunk(const Chunk& chunk, MixtureReader& reader, Span<i
   return check;
 }
 
-bool Matches(const Dims& shape, const Dims& wanted) {
-  return std::equal(
-      shape.begin(), shape.end(), wanted.begin(), wanted.end(),
-      [](int64_t size, int64_t known) { return known == kUnknownDim || size == known; });
-}
-
 // With no stream to tell, an item has the sizes that the caller or else the parameters give.
 Dims ItemShapeOfEmptyBatch(const Dims& model_shape, const PartialShape& wanted) {
   const Dims given(model_shape.begin(), model_shape.end() - 1);
@@ -123,10 +118,7 @@ Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& mod
     Result<MixtureStream> stream = ReadMixtureStream(data[item]);
     TE_RETURN_IF_ERROR(AboutItem(stream.status(), item, data.size()));
     const Dims& shape = batch.streams.emplace_back(std::move(*stream)).shape;
-    if (item_shape && !Matches(shape, *item_shape)) {
-      return InvalidArgument("data[", item, "] has shape ", FormatDims(shape), ", but shape is ",
-                             FormatDims(*item_shape));
-    }
+    TE_RETURN_IF_ERROR(CheckStreamShape(shape, item_shape));
     if (shape != batch.streams.front().shape) {
       return InvalidArgument("data[", item, "] has shape ", FormatDims(shape), ", but data[0] has ",
                              FormatDims(batch.streams.front().shape), "; decompress them apart");

@@ -43,7 +43,7 @@ std::string WriteMixtureStream(const MixtureStream& stream) {
     AppendVarint(data, code.size());
     code_size += code.size();
   }
-  data.reserve(data.size() + code_size + 8);
+  data.reserve(data.size() + code_size + 9);
   for (Bytes code : stream.codes) data += AsText(code);
   SealEnvelope(data, stream.content_check);
   return data;

@@ -1,4 +1,4 @@
-// What stepwise and mixture streams share: a tag and a version, a body, and two checksums.
+// What stepwise and mixture streams share: a tag and a version, a body, two checksums and the tag.
 
 #ifndef TF_ENTROPY_KERNELS_STEPWISE_ENVELOPE_H_
 #define TF_ENTROPY_KERNELS_STEPWISE_ENVELOPE_H_

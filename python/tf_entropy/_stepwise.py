@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats, as_integers, as_tensor
+from tf_entropy._convert import TensorLike, as_floats, as_integers, as_shape, as_streams
 from tf_entropy._loader import ops
 
 __all__ = ["StepDecoder", "StepEncoder"]
@@ -32,14 +32,8 @@ class StepEncoder(tf.experimental.ExtensionType):
     _batch_shape: tf.TensorShape
 
     def __init__(self, batch_shape: TensorLike = ()) -> None:
-        if isinstance(batch_shape, tf.TensorShape):
-            batch_shape = batch_shape.as_list()
-        shape = as_integers(batch_shape, "batch_shape")
-        if shape.shape.rank == 0:
-            shape = shape[None]
-        self._handle = ops.tf_entropy_step_encoder_create(
-            as_integers(shape, "batch_shape", tf.int64)
-        )
+        shape = as_shape(batch_shape, "batch_shape")
+        self._handle = ops.tf_entropy_step_encoder_create(tf.cast(shape, tf.int64))
         self._batch_shape = _static_shape(shape)
 
     def put(self, symbols: TensorLike, pmf: TensorLike) -> "StepEncoder":
@@ -80,7 +74,7 @@ class StepDecoder(tf.experimental.ExtensionType):
     _batch_shape: tf.TensorShape
 
     def __init__(self, data: TensorLike) -> None:
-        data = as_strings(data, "data")
+        data = as_streams(data, "data")
         self._handle = ops.tf_entropy_step_decoder_create(data)
         self._batch_shape = data.shape
 
@@ -128,12 +122,3 @@ def _static_shape(shape: tf.Tensor) -> tf.TensorShape:
 def _as_pmf(pmf: TensorLike) -> tf.Tensor:
     pmf = as_floats(pmf, "pmf")
     return pmf if pmf.dtype in (tf.float32, tf.float64) else tf.cast(pmf, tf.float32)
-
-
-def as_strings(data: TensorLike, name: str) -> tf.Tensor:
-    data = as_tensor(bytes(data) if isinstance(data, bytearray | memoryview) else data, name)
-    if data.shape.num_elements() == 0:
-        return tf.zeros(data.shape, tf.string)
-    if data.dtype != tf.string:
-        raise TypeError(f"{name} must hold strings of bytes, not {data.dtype.name}")
-    return data

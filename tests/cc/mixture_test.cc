@@ -78,7 +78,7 @@ TEST(MixtureBytesAreFrozen) {
         lane_counts |= ReadMixtureStream(AsBytes(streams[0]))->layout.lanes;
       }
       EXPECT_EQ(lane_counts, 2 * kMaxMixtureLanes - 1);
-      EXPECT_EQ(testing::Hash(all), 13220057609161359482u);
+      EXPECT_EQ(testing::Hash(all), 6526369170762404415u);
     }
   });
 }

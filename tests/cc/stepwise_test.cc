@@ -69,8 +69,8 @@ void ExpectStoredBytes(uint64_t hash) {
   });
 }
 
-TEST(StepFloatBytesAreFrozen) { ExpectStoredBytes<float>(14448701715027039968u); }
-TEST(StepDoubleBytesAreFrozen) { ExpectStoredBytes<double>(4115623353272791730u); }
+TEST(StepFloatBytesAreFrozen) { ExpectStoredBytes<float>(10093607036129448362u); }
+TEST(StepDoubleBytesAreFrozen) { ExpectStoredBytes<double>(873778596873054668u); }
 
 // Intervals that hold the midpoint leave a run of 0xFF, which the last one carries through.
 TEST(StepIntervalsCarryThroughLongRuns) {

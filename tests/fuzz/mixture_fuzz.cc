@@ -1,4 +1,4 @@
-// The input is one mixture and then a stream without its last checksum, which is made to match.
+// The input is one mixture and then a stream up to its last checksum, which is made to match.
 
 #include <cstdlib>
 #include <vector>
@@ -36,6 +36,7 @@ void Check(Bytes input) {
   const MixtureModel model = {parameter(0), parameter(1), parameter(2), 1e-3f, 1e6f};
   std::string stream(AsText(reader.rest()));
   AppendFixed(stream, Crc32c(stream.data(), stream.size()), 4);
+  stream.push_back(stream.front());
   std::vector<int32_t> values, again;
   SetIsaForTesting(SupportedIsas().back());
   const bool sound = Decode(stream, model, values);

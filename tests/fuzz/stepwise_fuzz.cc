@@ -1,4 +1,4 @@
-// The input is a PMF's recipe and then a stream without its last checksum, which is made to match.
+// The input is a PMF's recipe and then a stream up to its last checksum, which is made to match.
 
 #include <cstdlib>
 #include <vector>
@@ -38,6 +38,7 @@ void Check(Bytes input) {
   }
   std::string stream(AsText(reader.rest()));
   AppendFixed(stream, Crc32c(stream.data(), stream.size()), 4);
+  stream.push_back(stream.front());
   std::vector<int32_t> symbols, again;
   Decode(stream, pmf, symbols);
 

@@ -32,7 +32,7 @@ def varints(*numbers):
 
 def envelope(tag, body, content_check, version=1):
     stream = bytes([tag, version]) + body + words([content_check])
-    return stream + words([crc32c(stream)])
+    return stream + words([crc32c(stream)]) + bytes([tag])
 
 
 def range_code(intervals):

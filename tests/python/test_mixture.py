@@ -142,6 +142,26 @@ def test_broadcasting(shapes):
     np.testing.assert_array_equal(decoded, y_hat, strict=True)
 
 
+def test_rounding_is_numpys():
+    halves = np.arange(-12, 12) / 2
+    large = np.float32([2**22 + 0.5, 2**23 - 0.5, 2**23 + 1, 2**31 - 128, 0.49999997])
+    layer, model = Mixture(), ([1], [0], [1])
+    for last in (0, -(2**31)):
+        y = np.float32([[*halves, *large, *-large, *[last] * 14]])
+        np.testing.assert_array_equal(
+            layer.decompress(layer.compress(y, *model), *model), np.rint(y)
+        )
+
+
+def test_finite_scales_are_clamped():
+    y, layer = [[3.0, -400.0]], Mixture()
+    expected = layer.compress(y, [0.11, 256], 0, 1)
+    assert layer.compress(y, [-1, 1e38], 0, 1) == expected
+    assert layer.compress(y, np.array([-1e300, 1e300]), 0, 1) == expected
+    with pytest.raises(BAD_ARGUMENT, match=r"scale\[1\] is inf"):
+        layer.compress(y, np.array([1, np.inf]), 0, 1)
+
+
 def test_lists_ties_and_static_shapes():
     layer, model = Mixture(), ([1, 2], [0, 3], [0.5, 0.5])
     strings = layer.compress([[0.5, 1.5, -2.5]], *model)
@@ -151,9 +171,11 @@ def test_lists_ties_and_static_shapes():
 
     @tf.function(input_signature=[tf.TensorSpec([5, None, 3])], autograph=False)
     def round_trip(y):
-        return layer.decompress(layer.compress(y, *model), *model, shape=[None, 3])
+        shape = [tf.shape(y)[1], 3]
+        return layer.decompress(layer.compress(y, *model), *model, shape=shape)
 
     assert round_trip.get_concrete_function().output_shapes.as_list() == [5, None, 3]
+    np.testing.assert_array_equal(round_trip(tf.ones([5, 2, 3])), np.ones([5, 2, 3]))
 
 
 @pytest.mark.parametrize(
@@ -215,6 +237,18 @@ def test_raw_ops_refuse_bad_shapes_and_attrs():
     ones = tf.ones([2])
     good = {"scale": ones, "loc": ones, "weights": ones, "min_scale": 0.1, "max_scale": 9.0}
     data = ops.tf_entropy_mixture_encode(tf.ones([1, 4]), **good)
+    request = {"data": data, "max_elements": 2**30, "shape": [tf.constant([-1])], **good}
+    np.testing.assert_array_equal(ops.tf_entropy_mixture_decode(**request), [[1] * 4])
+    for changes in [
+        {"max_elements": -1},
+        {"max_elements": tf.zeros([0], tf.int64)},
+        {"shape": [tf.constant([[4]])]},
+        {"shape": [tf.constant([4])] * 2},
+        {"shape": [tf.constant([-2])], "data": data[:0]},
+        {"shape": [tf.constant([2**40, 2**40])], "data": data[:0]},
+    ]:
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            ops.tf_entropy_mixture_decode(**{**request, **changes})
     for changes in [
         {"min_scale": 0.0},
         {"min_scale": 10.0},
@@ -231,7 +265,7 @@ def test_raw_ops_refuse_bad_shapes_and_attrs():
         with pytest.raises(tf.errors.InvalidArgumentError):
             ops.tf_entropy_mixture_encode(tf.ones([1, 4]), **{**good, **changes})
         with pytest.raises(tf.errors.InvalidArgumentError):
-            ops.tf_entropy_mixture_decode(data, **{**good, **changes})
+            ops.tf_entropy_mixture_decode(**{**request, **changes})
     with pytest.raises(tf.errors.InvalidArgumentError, match="batch"):
         ops.tf_entropy_mixture_encode(1.0, **good)
     with pytest.raises(ValueError, match="batch"):

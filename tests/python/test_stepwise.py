@@ -90,6 +90,10 @@ def test_ordinary_arguments():
         assert te.StepEncoder(batch_shape).finish().shape == [2]
     te.StepDecoder(te.StepEncoder().finish()).finish()
     te.StepDecoder([]).finish()
+    symbols, pmf = message((2000,), 256)  # NumPy would cut off a last byte of zero.
+    np.testing.assert_array_equal(
+        read(np.array(list(write(symbols, pmf, 2000).numpy())), pmf), symbols
+    )
     assert read(write(1, [1.0, 0.0]), [1.0, 0.0]) == 1
 
 
@@ -151,7 +155,7 @@ def test_every_mismatch_is_an_error(in_graph):
     attempt = traced(read, data, pmf) if in_graph else read
     nudged = pmf.copy()
     nudged[-1, symbols[-1]] *= 1.001
-    newer = reference.envelope(0xE6, data[2:-8], int.from_bytes(data[-8:-4], "little"), version=2)
+    newer = reference.envelope(0xE6, data[2:-9], int.from_bytes(data[-9:-5], "little"), version=2)
     for stream, model, cause in [
         (data, pmf[:-1], "holds 30 symbols, but only 29"),
         (data, np.concatenate([pmf, pmf[:1]]), "holds 30 symbols, but this step"),

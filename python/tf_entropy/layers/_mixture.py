@@ -9,9 +9,10 @@ from keras import ops
 
 from tf_entropy import _loader
 from tf_entropy._bounds import clamp
-from tf_entropy._convert import TensorLike, as_int
-from tf_entropy._stepwise import as_strings
+from tf_entropy._convert import TensorLike, as_floats, as_integers, as_streams
+from tf_entropy._stream import shape_input
 from tf_entropy.layers._entropy_layer import (
+    SCALE_LIMITS,
     EntropyLayer,
     bits_per_item,
     broadcast_latents,
@@ -92,7 +93,7 @@ class GaussianMixtureConditional(EntropyLayer):
         loc: TensorLike,
         weights: TensorLike,
         *,
-        shape: Sequence[int | None] | tf.TensorShape | None = None,
+        shape: TensorLike | None = None,
         max_elements: int = 2**30,
     ) -> tf.Tensor:
         """The `y_hat` of `training=False`.
@@ -107,10 +108,10 @@ class GaussianMixtureConditional(EntropyLayer):
             max_elements: Strings that claim more values than this are refused.
         """
         values = _loader.ops.tf_entropy_mixture_decode(
-            as_strings(strings, "strings"),
+            as_streams(strings, "strings"),
             **self._model(scale, loc, weights),
-            shape=tf.TensorShape(shape),
-            max_elements=as_int(max_elements, "max_elements"),
+            shape=shape_input(shape),
+            max_elements=as_integers(max_elements, "max_elements", tf.int64),
         )
         return self._y_hat(values, None)
 
@@ -119,6 +120,9 @@ class GaussianMixtureConditional(EntropyLayer):
 
     def _model(self, scale: TensorLike, loc: TensorLike, weights: TensorLike) -> dict[str, Any]:
         """The arguments that both ops take."""
+        scale = as_floats(scale, "scale")
+        if scale.dtype == tf.float64:  # A finite scale must stay so in float32.
+            scale = tf.where(tf.math.is_finite(scale), ops.clip(scale, 0, SCALE_LIMITS[1]), scale)
         given = {"scale": scale, "loc": loc, "weights": weights}
         return {
             **{name: tf.cast(self._floats(x, name), tf.float32) for name, x in given.items()},
