@@ -3,15 +3,33 @@
 #ifndef TF_ENTROPY_TF_OPS_CODER_SUPPORT_H_
 #define TF_ENTROPY_TF_OPS_CODER_SUPPORT_H_
 
+#include <memory>
+
 #include "kernels/range/cdf.h"
 #include "kernels/range/coder.h"
 #include "tf_ops/op_support.h"
 
 namespace tf_entropy {
 
-inline ByteSink SinkInto(tstring& text) {
-  return [&text](Bytes bytes) {
+// A tstring has no shrink_to_fit, but halves its capacity, in place, whenever it is shortened.
+inline void ReleaseSpareRoom(tstring* text) {
+  const size_t size = text->size();
+  for (size_t room = text->capacity(); room > 2 * size + 64; room /= 2) {
+    text->push_back(0);
+    text->resize_uninitialized(size);
+  }
+}
+
+// Appends the code of `values` values to `text`. A long new stream gets a byte a value until the
+// sink is destroyed: pages never written cost nothing, while each doubling can leave a copy behind.
+inline ByteSink SinkInto(tstring& text, int64_t values) {
+  const auto append = [&text](Bytes bytes) {
     if (!bytes.empty()) text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  };
+  if (!text.empty() || values < 1 << 16) return append;
+  text.reserve(values);
+  return [append, trim = std::shared_ptr<tstring>(&text, ReleaseSpareRoom)](Bytes bytes) {
+    append(bytes);
   };
 }
 

@@ -69,9 +69,10 @@ Status WithCoders(OpKernelContext* context, const Use& use) {
 using Closure = Result<const char*>;
 constexpr const char* kStillOpen = nullptr;
 
-EncoderBatch::SinkOfCoder SinksInto(Tensor& streams) {
-  return
-      [texts = MutableValues<tstring>(streams)](int64_t coder) { return SinkInto(texts[coder]); };
+EncoderBatch::SinkOfCoder SinksInto(Tensor& streams, int64_t values) {
+  return [texts = MutableValues<tstring>(streams), values](int64_t coder) {
+    return SinkInto(texts[coder], values / texts.size());
+  };
 }
 
 Result<PartialShape> DecodedShape(PartialShape handle, const PartialShape& shape) {
@@ -228,7 +229,8 @@ class EncodeOp : public Op {
     context->set_output(0, context->input(0));
     return WithCoders<EncoderBatch>(context, [&](Coders<EncoderBatch>& coders) -> Closure {
       TE_RETURN_IF_ERROR(coders.batch.Encode(Values<int32_t>(value), index, dims,
-                                             SinksInto(coders.streams), PoolOf(context)));
+                                             SinksInto(coders.streams, value.NumElements()),
+                                             PoolOf(context)));
       return kStillOpen;
     });
   }
@@ -241,7 +243,7 @@ class FinishEncodingOp : public Op {
   Status Run(OpKernelContext* context) override {
     TE_ASSIGN_OR_RETURN(auto encoded, Output<tstring>(context, 0, DimsOf(context->input(0))));
     return WithCoders<EncoderBatch>(context, [&](Coders<EncoderBatch>& coders) -> Closure {
-      coders.batch.Finish(SinksInto(coders.streams));
+      coders.batch.Finish(SinksInto(coders.streams, 0));
       const Span<tstring> streams = MutableValues<tstring>(coders.streams);
       std::move(streams.begin(), streams.end(), encoded.begin());
       return "it was finalized";

@@ -185,7 +185,7 @@ class UnboundedEncodeOp : public UnboundedOp {
     TE_ASSIGN_OR_RETURN(const UnboundedCoder coder, CoderOf(context));
     TE_ASSIGN_OR_RETURN(Span<tstring> encoded, Output<tstring>(context, 0, {}));
     return coder.Encode(Values<int32_t>(data), Values<int32_t>(index), DimsOf(data),
-                        SinkInto(encoded[0]));
+                        SinkInto(encoded[0], data.NumElements()));
   }
 };
 
@@ -211,7 +211,8 @@ class RunLengthEncodeOp : public Op {
 
   Status Run(OpKernelContext* context) override {
     TE_ASSIGN_OR_RETURN(Span<tstring> code, Output<tstring>(context, 0, {}));
-    return code_.Encode(Values<int32_t>(context->input(0)), SinkInto(code[0]));
+    const Span<const int32_t> data = Values<int32_t>(context->input(0));
+    return code_.Encode(data, SinkInto(code[0], data.size()));
   }
 
  private:

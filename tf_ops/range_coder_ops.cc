@@ -70,7 +70,7 @@ class RangeEncodeOp : public RangeCoderOp {
     const Tensor& data = context->input(0);
     TE_ASSIGN_OR_RETURN(const auto coder, CoderFor(context, DimsOf(data), context->input(1)));
     TE_ASSIGN_OR_RETURN(Span<tstring> encoded, Output<tstring>(context, 0, {}));
-    return coder.Encode(Values<int16_t>(data), SinkInto(encoded[0]));
+    return coder.Encode(Values<int16_t>(data), SinkInto(encoded[0], data.NumElements()));
   }
 };
 

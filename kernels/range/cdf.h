@@ -57,12 +57,40 @@ Status NoSymbolError(int64_t element, const Dims& dims);
   return first;
 }
 
-// Decodes by bisection, for a table that is used too seldom to repay a CdfIndex.
+// Whether FindSymbol gives `symbol` for its whole interval, as it does in every sound table. This
+// proves a symbol safe to code from a few entries, whatever the others hold.
+[[gnu::always_inline]] inline bool IsFoundAgain(const Cdf& cdf, int32_t symbol) {
+  const int32_t low = cdf.bounds[symbol], high = cdf.bounds[symbol + 1];
+  bool found = low >= 0 && high <= 1 << cdf.precision;
+  for (int32_t first = 0, count = cdf.symbols; count > 1; count -= count / 2) {
+    const int32_t probe = first + count / 2;
+    const int32_t is_before = (probe - symbol - 1) >> 31;  // A mask, as a branch would mispredict.
+    found &= (cdf.bounds[probe] ^ is_before) >= ((~low & is_before) | (high & ~is_before));
+    first += count / 2 & is_before;
+  }
+  return found;
+}
+
+// Starts loading what IsFoundAgain will read. `symbol` may be out of range.
+[[gnu::always_inline]] inline void PrefetchPathTo(const Cdf& cdf, int32_t symbol) {
+  int32_t first = 0, count = cdf.symbols;
+  for (; count > 16; count -= count / 2) {
+    __builtin_prefetch(cdf.bounds + first + count / 2);
+    first += count / 2 & (first + count / 2 - symbol - 1) >> 31;
+  }
+  __builtin_prefetch(cdf.bounds + first);
+  __builtin_prefetch(cdf.bounds + first + count);
+}
+
+// Decodes by bisection, for a table that is used too seldom to repay a CdfIndex. Safe even on one
+// that has not been checked.
 [[gnu::always_inline]] inline int32_t DecodeSymbol(RangeDecoder& decoder, const Cdf& cdf) {
   const int32_t target = decoder.Peek(cdf.precision);
   const int32_t symbol = FindSymbol(cdf.bounds, 0, cdf.symbols, target);
-  if (target >= cdf.bounds[symbol + 1]) return kNoSymbol;
-  decoder.Skip(cdf.bounds[symbol], cdf.bounds[symbol + 1], cdf.precision);
+  const uint32_t low = cdf.bounds[symbol], high = cdf.bounds[symbol + 1];
+  if (uint32_t(target) < low || uint32_t(target) >= high || high > 1u << cdf.precision)
+    return kNoSymbol;
+  decoder.Skip(low, high, cdf.precision);
   return symbol;
 }
 

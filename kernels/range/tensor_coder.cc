@@ -1,6 +1,8 @@
 #include "kernels/range/tensor_coder.h"
 
+#include <algorithm>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "kernels/shape/broadcast.h"
@@ -10,13 +12,13 @@ namespace {
 
 constexpr int64_t kEntriesPerTask = 1 << 16;
 
-[[gnu::cold, gnu::noinline]] Status BadSymbol(int32_t symbol, int32_t symbols, int64_t element,
-                                              const Dims& dims) {
-  const std::string cause = symbol >= 0 && symbol < symbols
-                                ? "its CDF gives that symbol no width"
-                                : Concat("its CDF has the symbols 0 to ", symbols - 1);
-  return InvalidArgument("data", FormatPlace(element, dims), " is ", symbol, ", but ", cause);
-}
+// Beyond this, reading all of the CDFs would take longer than the coding.
+constexpr int64_t kEntriesAlwaysChecked = 1 << 16;
+constexpr int64_t kEntriesCheckedPerValue = 32;
+
+constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kIntervalsPerTask = 1 << 9;
+constexpr int64_t kIntervalsPerBlock = 1 << 15;
 
 }  // namespace
 
@@ -38,35 +40,87 @@ Result<TensorCoder> TensorCoder::Create(const Dims& data_dims, Span<const int32_
                                         const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckCdfShape(data_dims, cdf_dims, rules));
   const int64_t length = cdf_dims.back();
-  TE_RETURN_IF_ERROR(executor.TryRanges(
-      cdf.size() / length, kEntriesPerTask / length, [&](int64_t begin, int64_t end, int) {
-        return rules.CheckRows(cdf, cdf_dims, begin * length, end - begin, length);
-      }));
   TensorCoder coder;
   coder.data_dims_ = data_dims;
   coder.row_dims_.assign(cdf_dims.begin(), cdf_dims.end() - 1);
-  coder.cdf_ = cdf.data();
+  coder.cdf_ = cdf;
   coder.symbols_ = length - 1;
-  coder.precision_ = rules.precision;
+  coder.rules_ = rules;
+  coder.executor_ = executor;
+  coder.rows_checked_ = rules.strict || cdf.size() <= kEntriesAlwaysChecked ||
+                        (cdf.size() - 1) / kEntriesCheckedPerValue < NumElements(data_dims);
+  if (coder.rows_checked_) {
+    TE_RETURN_IF_ERROR(executor.TryRanges(
+        cdf.size() / length, kEntriesPerTask / length,
+        [&](int64_t begin, int64_t end, int) { return coder.CheckRows(begin, end); }));
+  }
   return coder;
+}
+
+Status TensorCoder::CheckRows(int64_t begin, int64_t end) const {
+  Dims dims = row_dims_;
+  dims.push_back(symbols_ + 1);
+  return rules_.CheckRows(cdf_, dims, begin * dims.back(), end - begin, dims.back());
+}
+
+[[gnu::cold, gnu::noinline]] Status TensorCoder::BadSymbol(int32_t symbol, int64_t element,
+                                                           int64_t row) const {
+  TE_RETURN_IF_ERROR(CheckRows(row, row + 1));
+  const std::string cause = symbol >= 0 && symbol < symbols_
+                                ? "its CDF gives that symbol no width"
+                                : Concat("its CDF has the symbols 0 to ", symbols_ - 1);
+  return InvalidArgument("data", FormatPlace(element, data_dims_), " is ", symbol, ", but ", cause);
+}
+
+template <bool kRowsChecked, typename Use>
+Status TensorCoder::ForEachInterval(Span<const int16_t> data, int64_t begin, int64_t end,
+                                    const Use& use) const {
+  for (BroadcastWalk walk(row_dims_, data_dims_, begin, end); walk.Next();) {
+    Cdf cdf = Row(walk.source());
+    const int64_t stride = walk.step() * (cdf.symbols + 1);
+    const int64_t run_end = walk.target() + walk.size();
+    for (int64_t i = walk.target(); i < run_end; ++i, cdf.bounds += stride) {
+      if (!kRowsChecked && i + kRowsAhead < run_end) {
+        const Cdf ahead = {cdf.bounds + kRowsAhead * stride, cdf.symbols, cdf.precision};
+        PrefetchPathTo(ahead, data[i + kRowsAhead]);
+      }
+      const int32_t symbol = data[i];
+      if (symbol < 0 || symbol >= cdf.symbols || cdf.bounds[symbol] >= cdf.bounds[symbol + 1] ||
+          !(kRowsChecked || IsFoundAgain(cdf, symbol))) {
+        return BadSymbol(symbol, i, walk.source() + (i - walk.target()) * walk.step());
+      }
+      use(i, cdf.bounds[symbol], cdf.bounds[symbol + 1]);
+    }
+  }
+  return {};
+}
+
+// Looking the intervals up takes far longer than coding them, and only that can be shared out.
+Status TensorCoder::EncodeWithUncheckedRows(Span<const int16_t> data,
+                                            RangeEncoder::Writer& writer) const {
+  std::vector<std::pair<int32_t, int32_t>> intervals;
+  for (int64_t first = 0; first < data.size(); first += kIntervalsPerBlock) {
+    intervals.resize(std::min(kIntervalsPerBlock, data.size() - first));
+    const auto keep = [&](int64_t i, int32_t low, int32_t high) {
+      intervals[i - first] = {low, high};
+    };
+    TE_RETURN_IF_ERROR(executor_.TryRanges(
+        intervals.size(), kIntervalsPerTask, [&](int64_t begin, int64_t end, int) {
+          return ForEachInterval<false>(data, first + begin, first + end, keep);
+        }));
+    for (const auto& [low, high] : intervals) writer.Put(low, high, rules_.precision);
+  }
+  return {};
 }
 
 Status TensorCoder::Encode(Span<const int16_t> data, const ByteSink& sink) const {
   RangeEncoder encoder;
-  TE_RETURN_IF_ERROR(encoder.Write(sink, [&](RangeEncoder::Writer& writer) -> Status {
-    for (BroadcastWalk walk(row_dims_, data_dims_); walk.Next();) {
-      Cdf cdf = Row(walk.source());
-      const int64_t stride = walk.step() * (cdf.symbols + 1);
-      const int64_t end = walk.target() + walk.size();
-      for (int64_t i = walk.target(); i < end; ++i, cdf.bounds += stride) {
-        const int32_t symbol = data[i];
-        if (symbol < 0 || symbol >= cdf.symbols || cdf.bounds[symbol] == cdf.bounds[symbol + 1]) {
-          return BadSymbol(symbol, cdf.symbols, i, data_dims_);
-        }
-        writer.Put(cdf.bounds[symbol], cdf.bounds[symbol + 1], cdf.precision);
-      }
-    }
-    return {};
+  TE_RETURN_IF_ERROR(encoder.Write(sink, [&](RangeEncoder::Writer& writer) {
+    if (!rows_checked_) return EncodeWithUncheckedRows(data, writer);
+    const auto put = [&writer, precision = rules_.precision](int64_t, int32_t low, int32_t high) {
+      writer.Put(low, high, precision);
+    };
+    return ForEachInterval<true>(data, 0, data.size(), put);
   }));
   encoder.Finish(sink);
   return {};
@@ -82,6 +136,7 @@ template <typename DecodeWithRow>
     for (int64_t i = walk.target(), row = walk.source(); i < end; ++i, row += step) {
       const int32_t symbol = decode(decoder, row);
       if (symbol == kNoSymbol || symbol > std::numeric_limits<int16_t>::max()) {
+        TE_RETURN_IF_ERROR(CheckRows(row, row + 1));
         return NoSymbolError(i, data_dims_);
       }
       data[i] = symbol;
@@ -92,6 +147,16 @@ template <typename DecodeWithRow>
 
 Status TensorCoder::Decode(Bytes encoded, Span<int16_t> data) const {
   const int64_t rows = NumElements(row_dims_);
+  if (!rows_checked_) {
+    // Each step of a bisection would wait for memory, so fetch what its first four can read.
+    return DecodeEach(encoded, data, [this, rows](RangeDecoder& decoder, int64_t row) {
+      const Cdf ahead = Row(std::min(row + kRowsAhead, rows - 1));
+      for (int64_t part = 1; part < 16; ++part) {
+        __builtin_prefetch(ahead.bounds + part * ahead.symbols / 16);
+      }
+      return DecodeSymbol(decoder, Row(row));
+    });
+  }
   // An index must repay its building, and stay small beside the output.
   if (data.empty() || data.size() / rows < 256 + symbols_) {
     return DecodeEach(encoded, data, [this](RangeDecoder& decoder, int64_t row) {

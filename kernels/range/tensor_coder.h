@@ -19,7 +19,8 @@ Status CheckCdfShape(const PartialShape& data, const PartialShape& cdf, const Cd
 
 class TensorCoder {
  public:
-  // Checks the shapes and every CDF. `cdf` must outlive the coder.
+  // Checks the shapes and the CDFs. Under rules that are not strict, CDFs that far outnumber the
+  // data are checked only in the entries on which a symbol depends. `cdf` must outlive the coder.
   static Result<TensorCoder> Create(const Dims& data_dims, Span<const int32_t> cdf,
                                     const Dims& cdf_dims, const CdfRules& rules,
                                     const Executor& executor);
@@ -32,16 +33,30 @@ class TensorCoder {
  private:
   TensorCoder() = default;
 
-  Cdf Row(int64_t row) const { return {cdf_ + row * (symbols_ + 1), symbols_, precision_}; }
+  Cdf Row(int64_t row) const { return {&cdf_[row * (symbols_ + 1)], symbols_, rules_.precision}; }
+
+  Status CheckRows(int64_t begin, int64_t end) const;
+
+  // Explains why `symbol`, element number `element` of the data, cannot be coded with `row`.
+  Status BadSymbol(int32_t symbol, int64_t element, int64_t row) const;
+
+  // Calls use(element, low, high) for the elements of the data from `begin` up to `end`.
+  template <bool kRowsChecked, typename Use>
+  Status ForEachInterval(Span<const int16_t> data, int64_t begin, int64_t end,
+                         const Use& use) const;
+
+  Status EncodeWithUncheckedRows(Span<const int16_t> data, RangeEncoder::Writer& writer) const;
 
   template <typename DecodeWithRow>
   Status DecodeEach(Bytes encoded, Span<int16_t> data, const DecodeWithRow& decode) const;
 
   Dims data_dims_;
   Dims row_dims_;
-  const int32_t* cdf_;
+  Span<const int32_t> cdf_;
   int32_t symbols_;
-  int precision_;
+  CdfRules rules_;
+  bool rows_checked_;
+  Executor executor_;
 };
 
 }  // namespace tf_entropy

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/base/byte_io.h"
@@ -225,6 +226,52 @@ TEST(RangeCoderBroadcastsCdfsOverAnyAxes) {
     EXPECT_OK(coder->Decode(AsBytes(encoded), decoded));
     EXPECT(decoded == data);
   }
+}
+
+TEST(RangeCoderIsNeverWrongWithCdfsThatItChecksOnlyInPart) {
+  Random random(5);
+  const int rows = 40'000, symbols = 37, length = symbols + 1;
+  std::vector<int32_t> cdf(rows * length);
+  for (int i = 0; i < rows * length; ++i) cdf[i] = i % length * (1 + i / length % 6);
+  std::vector<int16_t> data(rows), decoded(rows);
+  for (int16_t& symbol : data) symbol = random.Between(0, symbols - 1);
+  const auto create = [&](int64_t count, int threads) {
+    return TensorCoder::Create({count}, {cdf.data(), count * length}, {count, length}, {8, false},
+                               Threads(threads));
+  };
+  ReferenceEncoder reference;
+  for (int i = 0; i < rows; ++i) {
+    const int32_t* bounds = &cdf[i * length + data[i]];
+    reference.Put({uint32_t(bounds[0]), uint32_t(bounds[1]), 8});
+  }
+  const std::string expected = reference.Finish();
+  for (const int threads : {1, 3}) {
+    std::string encoded;
+    EXPECT_OK(create(rows, threads)->Encode(data, Into(encoded)));
+    EXPECT(encoded == expected);
+  }
+
+  // Spoils one entry of one row: the encoder names that row, or else the round trip is exact.
+  data.resize(2000);
+  decoded.resize(2000);
+  int refused = 0, trials = 600;
+  for (int trial = 0; trial < trials; ++trial) {
+    const int row = random.Between(0, 19);
+    int32_t& entry = cdf[row * length + random.Between(0, symbols)];
+    const int32_t sound = std::exchange(entry, trial % 9 ? random.Between(-9, 300) : random.Next());
+    const auto coder = create(2000, 1);
+    EXPECT_OK(coder);
+    std::string encoded;
+    if (const Status status = coder->Encode(data, Into(encoded)); status.ok()) {
+      EXPECT_OK(coder->Decode(AsBytes(encoded), decoded));
+      EXPECT(decoded == data);
+    } else {
+      EXPECT_ERROR(status, Concat("[", row));
+      ++refused;
+    }
+    entry = sound;
+  }
+  EXPECT(refused > 0 && refused < trials);
 }
 
 }  // namespace tf_entropy::testing
