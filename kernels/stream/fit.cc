@@ -15,6 +15,7 @@ constexpr int64_t kTaskSize = 64 * kBlockSize;
 // Data too spread out for a histogram is sorted instead: all of it, or a sample of this size.
 constexpr int64_t kSampleSize = 1 << 18;
 constexpr int kSampleRun = 64;
+constexpr int kCountedRun = 1024;
 
 struct Data {
   const IntView& values;
@@ -114,26 +115,40 @@ void CountBlock(const int32_t* values, const uint16_t* indexes, int count, const
   count_all([&](int i) { return values[i] - lowest; });
 }
 
-Status CountAll(const Data& data, const Extent& extent, const Executor& executor,
-                std::vector<TableModel>& models) {
+// The start of run number `run`. Each lies at a scattered place in its stride, so that no channel
+// is left out.
+int64_t RunStart(int64_t run, int64_t length, int64_t stride) {
+  return run * stride + static_cast<uint64_t>(run) * 2654435761 % (stride - length + 1);
+}
+
+Status CountInHistogram(const Data& data, const Extent& extent, const Executor& executor,
+                        std::vector<TableModel>& models) {
   const int64_t cells = extent.cells();
   const int copies = cells <= 2048 && data.size >= 16 * cells ? 4 : 1;
   std::vector<int64_t> totals(cells);
   std::mutex mutex;
-  const auto count_range = [&](int64_t begin, int64_t end, int) {
+  // A lone table gains next to nothing from counting more values than this.
+  const int64_t enough = std::max<int64_t>(1 << 21, 4096 * cells);
+  const int64_t stride =
+      kCountedRun * (data.indexes ? 1 : std::max<int64_t>(data.size / enough, 1));
+  const auto count_runs = [&](int64_t first, int64_t last, int) {
     std::vector<uint32_t> counts(copies * cells);
-    Status status =
-        PairReader(data).ForBlocks(begin, end, [&](auto values, auto indexes, int count) {
-          (copies == 4 ? CountBlock<4> : CountBlock<1>)(values, indexes, count, extent,
-                                                        counts.data());
-        });
+    const auto add = [&](const int32_t* values, const uint16_t* indexes, int count) {
+      (copies == 4 ? CountBlock<4> : CountBlock<1>)(values, indexes, count, extent, counts.data());
+    };
+    PairReader reader(data);
+    for (int64_t run = first; run < last; ++run) {
+      const int64_t begin = RunStart(run, kCountedRun, stride);
+      TE_RETURN_IF_ERROR(reader.ForBlocks(begin, std::min(begin + kCountedRun, data.size), add));
+    }
     const std::lock_guard<std::mutex> lock(mutex);
     for (int64_t cell = 0; cell < cells; ++cell) {
       for (int copy = 0; copy < copies; ++copy) totals[cell] += counts[copies * cell + copy];
     }
-    return status;
+    return Status();
   };
-  TE_RETURN_IF_ERROR(executor.TryRanges(data.size, std::max(kTaskSize, 16 * cells), count_range));
+  TE_RETURN_IF_ERROR(executor.TryRanges((data.size + stride - 1) / stride,
+                                        std::max(kTaskSize, 16 * cells) / kCountedRun, count_runs));
   for (int64_t cell = 0; cell < cells; ++cell) {
     if (totals[cell] == 0) continue;
     AddCount(models[cell / extent.width()], extent.lowest + cell % extent.width(), totals[cell]);
@@ -141,7 +156,7 @@ Status CountAll(const Data& data, const Extent& extent, const Executor& executor
   return {};
 }
 
-Status CountSample(const Data& data, const Extent& extent, std::vector<TableModel>& models) {
+Status CountBySorting(const Data& data, const Extent& extent, std::vector<TableModel>& models) {
   std::vector<int64_t> cells;
   PairReader reader(data);
   const auto add = [&](const int32_t* values, const uint16_t* indexes, int count) {
@@ -149,10 +164,9 @@ Status CountSample(const Data& data, const Extent& extent, std::vector<TableMode
       cells.push_back((indexes ? indexes[i] : 0) * extent.width() + values[i] - extent.lowest);
     }
   };
-  // Each run lies at a scattered place in its stride, so that no channel is left out.
   const int64_t stride = std::max<int64_t>(kSampleRun, data.size / (kSampleSize / kSampleRun));
   for (int64_t run = 0; run * stride < data.size; ++run) {
-    const int64_t begin = run * stride + run * 2654435761 % (stride - kSampleRun + 1);
+    const int64_t begin = RunStart(run, kSampleRun, stride);
     TE_RETURN_IF_ERROR(reader.ForBlocks(begin, std::min(begin + kSampleRun, data.size), add));
   }
   std::sort(cells.begin(), cells.end());
@@ -175,8 +189,8 @@ Result<std::string> FitTables(const IntView& values, const OptionalView& indexes
     models.resize(extent.last_table + 1);
     // Small inputs are counted in full either way, so there the choice never shows.
     const bool dense = extent.cells() <= std::clamp<int64_t>(data.size / 8, 256, 1 << 22);
-    TE_RETURN_IF_ERROR(dense ? CountAll(data, extent, executor, models)
-                             : CountSample(data, extent, models));
+    TE_RETURN_IF_ERROR(dense ? CountInHistogram(data, extent, executor, models)
+                             : CountBySorting(data, extent, models));
   }
   const auto model = [&](int64_t i) -> Result<TableModel> {
     models[i].fitted = true;

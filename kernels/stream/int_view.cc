@@ -1,48 +1,28 @@
 #include "kernels/stream/int_view.h"
 
 #include <algorithm>
-#include <cstring>
-#include <limits>
 #include <type_traits>
 
-#include "kernels/base/vector_loop.h"
+#include "kernels/base/cpu.h"
+#include "kernels/stream/convert_impl.h"
 
 namespace tf_entropy {
 namespace {
 
-template <typename From>
-bool InRange(From value, int64_t low, int64_t high) {
-  if constexpr (std::is_same_v<From, uint64_t>) {
-    return value <= static_cast<uint64_t>(high);
-  } else {
-    return value >= low && value <= high;
-  }
+const Conversions& ActiveConversions() {
+#if defined(__x86_64__)
+  if (UseAvx2()) return kAvx2Conversions;
+#endif
+  return kConversions;
 }
 
-// Converts all, and returns the first that is outside [low, high], or null.
-template <typename From, typename To>
-[[gnu::noinline]] const From* Convert(const From* __restrict from, int count, To* __restrict to,
-                                      int64_t low, int64_t high) {
-  using Limits = std::numeric_limits<From>;
-  using Unsigned = std::make_unsigned_t<From>;
-  if (InRange(Limits::min(), low, high) && InRange(Limits::max(), low, high)) {
-    VectorLoop(count, [&](int64_t i) { to[i] = static_cast<To>(from[i]); });
-    return nullptr;
-  }
-  // The sign bit of one of the two differences is set just for a value outside a range that covers
-  // at most half of the type.
-  const Unsigned first = InRange(Limits::min(), low, high) ? Limits::min() : low;
-  const Unsigned last = InRange(Limits::max(), low, high) ? Limits::max() : high;
-  Unsigned signs = 0;
-  VectorLoop(count, [&](int64_t i) {
-    const Unsigned value = from[i];
-    signs |= (value - first) | (last - value);
-    to[i] = static_cast<To>(from[i]);
+// For an error: the first of these values that is outside [low, high], as text.
+std::string FirstOutside(IntType type, const void* values, int count, int64_t low, int64_t high) {
+  return VisitType(type, [&](auto zero) {
+    const auto* first = static_cast<const decltype(zero)*>(values);
+    return Concat(*std::find_if(first, first + count - 1,
+                                [&](auto value) { return !InRange(value, low, high); }));
   });
-  if (signs >> (8 * sizeof(From) - 1) == 0) return nullptr;
-  const From* outside =
-      std::find_if(from, from + count, [&](From value) { return !InRange(value, low, high); });
-  return outside == from + count ? nullptr : outside;
 }
 
 template <typename To>
@@ -52,16 +32,7 @@ To PeekAs(IntType type, const void* element) {
   });
 }
 
-constexpr int64_t kInt32Min = std::numeric_limits<int32_t>::min();
-constexpr int64_t kInt32Max = std::numeric_limits<int32_t>::max();
-
 }  // namespace
-
-const char* NameOf(IntType type) {
-  constexpr const char* kNames[] = {"int8",  "uint8",  "int16", "uint16",
-                                    "int32", "uint32", "int64", "uint64"};
-  return kNames[static_cast<int>(type)];
-}
 
 IntView IntView::Dense(IntType type, const void* data, Dims shape) {
   Dims strides(shape.size());
@@ -176,25 +147,18 @@ const void* FlatView::Stage(int64_t begin, int count) {
 Result<const int32_t*> ValueReader::Read(int64_t begin, int count) {
   const void* staged = Stage(begin, count);
   if (type_ == IntType::kInt32) return static_cast<const int32_t*>(staged);
-  return VisitType(type_, [&](auto zero) -> Result<const int32_t*> {
-    const auto* from = static_cast<const decltype(zero)*>(staged);
-    const auto* outside = Convert(from, count, block_, kInt32Min, kInt32Max);
-    if (outside) return InvalidArgument("values holds ", *outside, ", which does not fit int32");
-    return block_;
-  });
+  if (ActiveConversions().to_values(type_, staged, count, block_)) return block_;
+  return InvalidArgument("values holds ", FirstOutside(type_, staged, count, INT32_MIN, INT32_MAX),
+                         ", which does not fit int32");
 }
 
 int32_t ValueReader::Peek(int64_t i) const { return PeekAs<int32_t>(type_, At(i)); }
 
 Result<const uint16_t*> IndexReader::Read(int64_t begin, int count, int limit) {
   const void* staged = Stage(begin, count);
-  return VisitType(type_, [&](auto zero) -> Result<const uint16_t*> {
-    const auto* from = static_cast<const decltype(zero)*>(staged);
-    const auto* outside = Convert(from, count, block_, 0, limit - 1);
-    if (!outside) return block_;
-    return InvalidArgument("indexes holds ", *outside, ", but tables are numbered 0 to ",
-                           limit - 1);
-  });
+  if (ActiveConversions().to_indexes(type_, staged, count, limit, block_)) return block_;
+  return InvalidArgument("indexes holds ", FirstOutside(type_, staged, count, 0, limit - 1),
+                         ", but tables are numbered 0 to ", limit - 1);
 }
 
 uint16_t IndexReader::Peek(int64_t i) const { return PeekAs<uint16_t>(type_, At(i)); }
@@ -205,14 +169,12 @@ int32_t* ValueWriter::Block(int64_t begin) {
 
 Status ValueWriter::Commit(int64_t begin, int count) {
   if (direct()) return {};
-  const int32_t* outside = VisitType(type_, [&](auto zero) {
-    using To = decltype(zero);
-    constexpr int64_t kHighest = std::min<uint64_t>(std::numeric_limits<To>::max(), kInt32Max);
-    To* to = reinterpret_cast<To*>(contiguous_ ? At(begin) : staged_);
-    return Convert(block_, count, to, std::numeric_limits<To>::min(), kHighest);
-  });
-  if (outside) {
-    return InvalidArgument("dtype ", NameOf(type_), " is too narrow: the stream holds ", *outside);
+  if (!ActiveConversions().from_values(block_, count, type_, contiguous_ ? At(begin) : staged_)) {
+    const std::string outside = VisitType(type_, [&](auto zero) {
+      using To = decltype(zero);
+      return FirstOutside(IntType::kInt32, block_, count, kLowest<To>, kHighestValue<To>);
+    });
+    return InvalidArgument("dtype ", NameOf(type_), " is too narrow: the stream holds ", outside);
   }
   if (!contiguous_) CopyRuns(begin, count, /*to_view=*/true);
   return {};

@@ -9,37 +9,9 @@
 #include "kernels/base/status.h"
 #include "kernels/rans/coder.h"
 #include "kernels/shape/dims.h"
+#include "kernels/stream/int_type.h"
 
 namespace tf_entropy {
-
-// Stored in streams.
-enum class IntType { kInt8, kUint8, kInt16, kUint16, kInt32, kUint32, kInt64, kUint64 };
-
-inline int SizeOf(IntType type) { return 1 << static_cast<int>(type) / 2; }
-const char* NameOf(IntType type);
-
-// Calls function(T()) with the C++ type of `type`.
-template <typename Function>
-auto VisitType(IntType type, Function function) {
-  switch (type) {
-    case IntType::kInt8:
-      return function(int8_t());
-    case IntType::kUint8:
-      return function(uint8_t());
-    case IntType::kInt16:
-      return function(int16_t());
-    case IntType::kUint16:
-      return function(uint16_t());
-    case IntType::kInt32:
-      return function(int32_t());
-    case IntType::kUint32:
-      return function(uint32_t());
-    case IntType::kInt64:
-      return function(int64_t());
-    default:
-      return function(uint64_t());
-  }
-}
 
 struct Box {
   Dims origin;
