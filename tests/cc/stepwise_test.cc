@@ -17,7 +17,8 @@ struct Message {
     Random random(alphabet);
     for (int64_t i = 0; i < NumElements(shape); ++i) {
       const bool impossible = i % alphabet != 0 && random.Between(0, 9) == 0;
-      pmf.push_back(impossible ? 0 : std::ldexp(1 + random.Uniform(), random.Between(-30, 0)));
+      const double mantissa = impossible ? 0 : 1 + random.Uniform();
+      pmf.push_back(impossible ? 0 : std::ldexp(mantissa, random.Between(-30, 0)));
     }
     for (int64_t i = 0; i < streams * length; ++i)
       symbols.push_back(random.Between(0, alphabet - 1));
@@ -69,8 +70,8 @@ void ExpectStoredBytes(uint64_t hash) {
   });
 }
 
-TEST(StepFloatBytesAreFrozen) { ExpectStoredBytes<float>(10093607036129448362u); }
-TEST(StepDoubleBytesAreFrozen) { ExpectStoredBytes<double>(873778596873054668u); }
+TEST(StepFloatBytesAreFrozen) { ExpectStoredBytes<float>(10828669161492097647u); }
+TEST(StepDoubleBytesAreFrozen) { ExpectStoredBytes<double>(4355522225344125856u); }
 
 // Intervals that hold the midpoint leave a run of 0xFF, which the last one carries through.
 TEST(StepIntervalsCarryThroughLongRuns) {
