@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. library.mk holds the compile rules.
+# Every target sets up the Python packages that it needs. library.mk holds the compile rules.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -41,8 +41,12 @@ test-python: build
 	$(MAKE) VENV=.venv-peer .venv-peer/.has-tfc
 	touch $@
 
+build/htscodecs/usr:
+	mkdir -p $(@D)
+	cd $(@D) && apt-get download libhtscodecs2 && dpkg --extract libhtscodecs2_*.deb .
+
 # `make bench ONLY="cdf ragged"` runs benchmarks/bench_cdf.py and bench_ragged.py alone.
-bench: build $(VENV)/.has-bench .venv-peer/.has-peer
+bench: build $(VENV)/.has-bench .venv-peer/.has-peer build/htscodecs/usr
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
@@ -58,3 +62,5 @@ format: $(VENV)/.has-lint
 
 clean:
 	rm -rf build dist python/tf_entropy/*.so
+
+include checks.mk release.mk

@@ -1,4 +1,5 @@
-# Compiles the op library against the TensorFlow that $(PYTHON) has, and the C++ tests.
+# Compiles the op library against the TensorFlow that $(PYTHON) has, the C++ tests and the
+# fuzzers.
 
 include flags.bzl
 unquote = $(subst ",,$(1))
@@ -16,10 +17,12 @@ endif
 
 CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc))
 TEST_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard tests/cc/*.cc))
+FUZZERS := $(patsubst %.cc,$(BUILD_DIR)/%,$(wildcard tests/fuzz/*_fuzz.cc))
 
 .DELETE_ON_ERROR:
-.PHONY: library cc-tests
+.PHONY: library cc-tests fuzzers
 cc-tests: $(BUILD_DIR)/cc_tests
+fuzzers: $(FUZZERS)
 
 $(BUILD_DIR)/%.o: %.cc flags.bzl
 	@mkdir -p $(@D)
@@ -28,7 +31,10 @@ $(BUILD_DIR)/%.o: %.cc flags.bzl
 $(BUILD_DIR)/cc_tests: $(TEST_OBJECTS) $(CORE_OBJECTS)
 	$(CXX) $(CXXFLAGS) $^ $(LDFLAGS) -pthread -o $@
 
--include $(CORE_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d)
+$(FUZZERS): %: %.o $(CORE_OBJECTS)
+	$(CXX) $(CXXFLAGS) -fsanitize=fuzzer $^ $(LDFLAGS) -o $@
+
+-include $(CORE_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(FUZZERS:=.d)
 
 ifneq ($(filter library,$(MAKECMDGOALS)),)
 TF_VERSION := $(shell $(PYTHON) tf_ops/build_flags.py version)

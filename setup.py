@@ -1,19 +1,45 @@
 """Compiles the op library, by the rules in library.mk, as part of the package build."""
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from setuptools import Distribution, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+
+SOURCE = Path("python/tf_entropy")
 
 
 class BuildOps(build_ext):
     def run(self) -> None:
-        root = Path("python" if self.inplace else self.build_lib)
-        make = ["make", "-f", "library.mk", f"-j{os.cpu_count()}", f"PYTHON={sys.executable}"]
-        subprocess.run([*make, f"LIBRARY_DIR={root / 'tf_entropy'}", "library"], check=True)
+        package = SOURCE if self.inplace else Path(self.build_lib, SOURCE.name)
+        if not self.inplace:
+            for left_by_an_earlier_build in package.glob("*.so"):
+                left_by_an_earlier_build.unlink()
+        if os.environ.get("TF_ENTROPY_PREBUILT"):  # By `make wheel`, for each TensorFlow minor.
+            for library in SOURCE.glob("*.so"):
+                shutil.copy(library, package)
+            return
+        # Objects are not kept: they name the TensorFlow of pip's temporary build environment.
+        with tempfile.TemporaryDirectory() as objects:
+            settings = [
+                f"PYTHON={sys.executable}",
+                f"BUILD_DIR={objects}",
+                f"LIBRARY_DIR={package}",
+            ]
+            make = ["make", "-f", "library.mk", f"-j{min(os.cpu_count() or 1, 8)}"]
+            subprocess.run([*make, *settings, "library"], check=True)
+
+
+class AnyPythonWheel(bdist_wheel):
+    """The libraries use nothing of Python's, so one wheel serves all its versions."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
 
 
 class BinaryDistribution(Distribution):
@@ -21,4 +47,4 @@ class BinaryDistribution(Distribution):
         return True
 
 
-setup(cmdclass={"build_ext": BuildOps}, distclass=BinaryDistribution)
+setup(cmdclass={"build_ext": BuildOps, "bdist_wheel": AnyPythonWheel}, distclass=BinaryDistribution)
