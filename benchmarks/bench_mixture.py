@@ -78,7 +78,7 @@ def main() -> None:
         excess = at_most(100 * (size / estimate - 1), 1, "%")
         sizes.append([work, f"{estimate:,.0f}", f"{size:,}", excess])
     print_table(
-        "Mixture coding: Kodak-sized latents, three components",
+        "Mixture coding: Kodak-sized latents, three components; the peer is handed its table",
         [
             "Work",
             "tf-entropy",
