@@ -81,6 +81,7 @@ class _IntegerConv(keras.layers.Layer):
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         super().build(input_shape)
+        self._tracker.unlock()  # With `lora_rank`, Keras has already closed the list of weights.
 
         def state(name: str, shape: Any, dtype: str) -> keras.Variable:
             return self.add_weight(
@@ -118,10 +119,17 @@ class _IntegerConv(keras.layers.Layer):
         if self.built:
             self._integers()
         # Keras's Conv2D would save the kernel and the bias alone.
-        keras.layers.Layer.save_own_variables(self, store)
+        for i, weight in enumerate(self.weights):
+            store[str(i)] = weight
 
     def load_own_variables(self, store: Any) -> None:
-        keras.layers.Layer.load_own_variables(self, store)
+        if len(store.keys()) != len(self.weights):
+            raise ValueError(
+                f"layer '{self.name}' has {len(self.weights)} weights, but the file holds "
+                f"{len(store.keys())}. To start from a float model, use te.quant.convert."
+            )
+        for i, weight in enumerate(self.weights):
+            weight.assign(store[str(i)])
 
     def _float_conv(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
@@ -216,23 +224,25 @@ class _IntegerConv(keras.layers.Layer):
             tf.stack([params.activation_min, params.activation_max]),
         )
 
-    def _integers(self) -> _Integers:
-        """The stored integers, renewed first if what they were made from has changed."""
-        variables = [getattr(self, name).value for name in _Integers._fields]
-        kernel, bias = self._float_weights()
+    def _current_fingerprint(self) -> tf.Tensor:
+        """Of all that the integers are made from, as stored: no float arithmetic may come first."""
         settings = [
             tf.as_dtype(self.activation_dtype).size,
             self.index_count or 0,
             (None, "relu", "relu6").index(FUSED_ACTIVATIONS[self.activation]),
         ]
-        rest = [
-            bias,
-            self.input_range.value,
-            self.output_range.value,
-            tf.cast(settings, tf.float32),
-        ]
-        sources = kernel[None], tf.concat(rest, 0)[None]
-        fingerprint = tf.concat([tf.fingerprint(source) for source in sources], 0)
+        adapted = getattr(self, "lora_enabled", False)
+        kernel = self._kernel if adapted else self.kernel
+        rest = [self.input_range, self.output_range, tf.cast(settings, tf.float32)]
+        rest += [self.bias] if self.use_bias else []
+        rest += [self.lora_kernel_a, self.lora_kernel_b] if adapted else []
+        sources = kernel, tf.concat([tf.reshape(part, [-1]) for part in rest], 0)
+        return tf.concat([tf.fingerprint(tf.reshape(source, [1, -1])) for source in sources], 0)
+
+    def _integers(self) -> _Integers:
+        """The stored integers, renewed first if what they were made from has changed."""
+        variables = [getattr(self, name).value for name in _Integers._fields]
+        fingerprint = self._current_fingerprint()
 
         def renew() -> _Integers:
             fresh = self._derive()
