@@ -30,6 +30,32 @@ const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBl
   return words;
 }
 
+// Short messages, such as the rows of an embedding, have two lanes, whose states fit registers.
+// Decodes whole pairs, so leaves the last value of an odd count.
+const uint8_t* DecodePackedPairs(const DecodeLookup lookup, const LaneBlock block, int32_t* values,
+                                 const uint8_t* words) {
+  const uint32_t precision = lookup.tables[0] & 31, slot_mask = (1u << precision) - 1;
+  const auto take = [&](uint32_t state, int i) {
+    const uint32_t entry = lookup.packed[state & slot_mask];
+    const uint32_t next = (entry & 0xFFF) * (state >> precision) + (entry >> 12 & 0xFFF);
+    uint16_t word;
+    std::memcpy(&word, words, 2);
+    const uint32_t reads = -uint32_t{next < kLowestState};
+    words += reads & 2;
+    values[i] = lookup.packed_base + (entry >> 24);
+    if (__builtin_expect(entry >> 24 == 0, false)) MarkEscape(block.escaped, i);
+    return next ^ ((next ^ (next << 16 | word)) & reads);
+  };
+  uint32_t even = block.states[0], odd = block.states[1];
+  for (int i = 0; i + 1 < block.count; i += 2) {
+    even = take(even, i);
+    odd = take(odd, i + 1);
+  }
+  block.states[0] = even;
+  block.states[1] = odd;
+  return words;
+}
+
 }  // namespace
 
 uint8_t* EncodeLanesPortable(const EncodeLookup& shared_lookup, const LaneBlock& shared_block,
@@ -56,6 +82,10 @@ uint8_t* EncodeLanesPortable(const EncodeLookup& shared_lookup, const LaneBlock&
 
 const uint8_t* DecodeLanesPortable(const DecodeLookup& lookup, const LaneBlock& block, int first,
                                    int32_t* values, const uint8_t* words) {
+  if (lookup.packed && block.lanes == 2 && first == 0) {
+    words = DecodePackedPairs(lookup, block, values, words);
+    first = block.count & -2;
+  }
   return lookup.narrow_slots ? Decode(lookup, lookup.narrow_slots, block, first, values, words)
                              : Decode(lookup, lookup.wide_slots, block, first, values, words);
 }
