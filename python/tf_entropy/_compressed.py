@@ -59,8 +59,8 @@ class CompressedTensor(tf.experimental.ExtensionType):
         if not data.shape.is_compatible_with([]):
             raise ValueError(f"data must be one stream, a scalar, but has shape {data.shape}")
         self.data = tf.ensure_shape(data, [])
-        tables_input(tables)  # For its type check.
-        self.tables = tables
+        # A copy, since restoring a checkpoint can change the caller's.
+        self.tables = None if tables is None else Tables(*tables_input(tables))
         self.indexes = None if indexes is None else as_integers(indexes, "indexes")
         self.dtype = integer_dtype(dtype)
         self.shape = _static_shape(data, shape)

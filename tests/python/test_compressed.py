@@ -1,3 +1,5 @@
+import pickle
+
 import keras
 import numpy as np
 import pytest
@@ -225,6 +227,15 @@ def test_saved_models(tmp_path):
     _check_accumulator(DATA / "slices/module")
 
 
+def test_restoring_the_tables_leaves_it_alone(tmp_path):
+    tables = te.Tables(TABLES.data)
+    packed = te.CompressedTensor(encode(X), tables, indexes=INDEXES)
+    path = tf.train.Checkpoint(tables=te.Tables.gaussian([1.0])).save(tmp_path / "other")
+    tf.train.Checkpoint(tables=tables).restore(path)
+    assert tables.data != TABLES.data
+    assert_same(packed[...], X)
+
+
 def test_in_a_keras_model():
     class Crop(keras.layers.Layer):
         def call(self, data):
@@ -233,6 +244,20 @@ def test_in_a_keras_model():
     model = keras.Sequential([keras.Input((), dtype="string"), Crop()])
     assert model.output_shape == (1, 2, 10)
     assert_array_equal(model.predict_on_batch(encode(X)[None]), X[None, 1:3])
+
+
+def test_autograph_datasets_and_pickle():
+    @tf.function
+    def clear_negative_rows(data):
+        packed = te.CompressedTensor(data, TABLES, indexes=INDEXES)
+        for row in tf.range(6):
+            if packed[row, 0] < 0:
+                packed = te.at(packed)[row].set(0)
+        return packed
+
+    cleared = pickle.loads(pickle.dumps(clear_negative_rows(encode(X))))
+    dataset = tf.data.Dataset.from_tensors(cleared).map(lambda packed: packed[2:4])
+    assert_same(dataset.get_single_element(), np.maximum(X[2:4], 0))
 
 
 def test_it_is_not_iterable():

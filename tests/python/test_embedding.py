@@ -83,7 +83,7 @@ def test_bad_ids(wrong):
 
 
 def test_bad_arguments():
-    for scale in 0, -1.0, float("nan"), float("inf"), "column", None:
+    for scale in 0, -1.0, float("nan"), float("inf"), "column", None, np.ones(3):
         with pytest.raises(ValueError, match="scale must be"):
             from_embedding(embedding(), scale=scale)
     with pytest.raises(ValueError, match="fits int8 only from"):

@@ -13,14 +13,14 @@ from tf_entropy._stream import encode
 
 __all__ = ["CompressedEmbedding"]
 
-# A chunk costs about 15 bytes, so narrow rows share one.
+# A chunk costs 12 bytes or more, so narrow rows share one.
 _SMALLEST_CHUNK = 256
 
 
 def _steps(table: np.ndarray, scale: str | float) -> np.ndarray:
     """The float32 distance between levels: a scalar, or a column with one for each row."""
     smallest = np.finfo(np.float32).tiny  # TensorFlow would flush anything less to zero.
-    if scale in ("table", "row"):
+    if isinstance(scale, str) and scale in ("table", "row"):
         peaks = np.abs(table).max(axis=1, keepdims=True)
         return np.asarray(np.maximum((peaks if scale == "row" else peaks.max()) / 127, smallest))
     if not isinstance(scale, numbers.Real) or not smallest <= scale <= np.finfo(np.float32).max:
@@ -93,8 +93,8 @@ class CompressedEmbedding(keras.layers.Layer):
         Args:
             layer: Left as it is. Its `mask_zero` and compute dtype carry over.
             scale: "table" maps the largest magnitude to 127. "row" does so for each row, which is
-                more exact and larger. A number is the scale itself: doubling it saves about a bit
-                per weight.
+                more exact, but about as large as plain int8. A number is the scale itself:
+                doubling it saves about a bit per weight.
             **kwargs: For the new layer, such as `name`.
         """
         if not isinstance(layer, keras.layers.Embedding):
@@ -113,7 +113,7 @@ class CompressedEmbedding(keras.layers.Layer):
         chunk_shape = (-(-_SMALLEST_CHUNK // columns), columns)
         stream = encode(np.rint(table / steps).astype(np.int8), chunk_shape=chunk_shape).numpy()
         options = {"mask_zero": layer.mask_zero, "dtype": layer.compute_dtype, **kwargs}
-        compressed = cls(rows, columns, len(stream), per_row=scale == "row", **options)
+        compressed = cls(rows, columns, len(stream), per_row=steps.ndim > 0, **options)
         compressed.set_weights([np.frombuffer(stream, np.uint8), steps])
         return compressed
 
