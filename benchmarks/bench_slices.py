@@ -1,0 +1,125 @@
+"""Slice assignment, random access into streams, and the compressed embedding."""
+
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+import workloads
+from harness import at_least, at_most, graph_time, ms, peak_memory, print_table
+
+import tf_entropy as te
+
+CHUNK_SHAPES = (128, 128), (32, 512)  # Both hold 16,384 values.
+CROPS: dict[str, Any] = {  # Each is 1% of `weights`, and starts inside a chunk.
+    "328 by 512": np.s_[10_000:10_328],
+    "820 by 205": np.s_[10_000:10_820, 150:355],
+    "3277 by 51": np.s_[10_000:13_277, 150:201],
+}
+
+
+def checkerboard(x: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    return te.at(x)[:, ::2, ::2].set(value)
+
+
+def peer_checkerboard(x: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.TensorStridedSliceUpdate(
+        input=x,
+        begin=[0] * 3,
+        end=[0] * 3,
+        strides=[1, 2, 2],
+        value=value,
+        begin_mask=7,
+        end_mask=7,
+    )
+
+
+def count_up(x: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    def step(i: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return i + 1, te.at(x)[0, i % 540, :8].add(1)
+
+    return tf.while_loop(lambda i, _: i < steps, step, (0, x))[1]
+
+
+def assignment() -> None:
+    rng = np.random.default_rng(0)
+    x = tf.constant(rng.standard_normal((1, 540, 960, 16), np.float32))
+    value = tf.constant(rng.standard_normal((1, 270, 480, 16), np.float32))
+    np.testing.assert_array_equal(checkerboard(x, value), peer_checkerboard(x, value))
+    ours, peer = graph_time(checkerboard, x, value), graph_time(peer_checkerboard, x, value)
+    step = (graph_time(count_up, x, 2001) - graph_time(count_up, x, 1)) / 2000
+    print_table(
+        "Slice assignment on float32 [1, 540, 960, 16]",
+        ["Work", "Result"],
+        [
+            ["`set` of `[:, ::2, ::2]`", ms(ours)],
+            ["`tf.raw_ops.TensorStridedSliceUpdate`", ms(peer)],
+            ["Speed-up", at_least(peer / ours, 3)],
+            ["`tf.negative`, which reads and writes as much", ms(graph_time(tf.negative, x))],
+            ["`add` to 128 values, per step of a `tf.while_loop`", f"{step * 1e6:.1f} µs"],
+        ],
+    )
+
+
+def read(key: object, data: tf.Tensor) -> tf.Tensor:
+    return te.CompressedTensor(data, dtype=tf.int8)[key]
+
+
+def clear(key: object, data: tf.Tensor) -> tf.Tensor:
+    return te.at(te.CompressedTensor(data, dtype=tf.int8))[key].set(0).data
+
+
+def random_access(weights: np.ndarray) -> None:
+    unchunked = len(te.encode(weights, chunk_shape=weights.shape).numpy())
+    sizes, crops = [], []
+    for chunk_shape in CHUNK_SHAPES:
+        data = te.encode(weights, chunk_shape=chunk_shape)
+        large = te.encode(np.tile(weights, (10, 1)), chunk_shape=chunk_shape)
+        size = len(data.numpy())
+        growth = at_most(100 * (size / unchunked - 1), 2, "%")
+        sizes.append([str(list(chunk_shape)), f"{size:,}", f"{unchunked:,}", growth])
+        everything = graph_time(partial(te.decode, dtype=tf.int8), data)
+        # Bands of whole rows suit only crops of whole rows.
+        for name, key in list(CROPS.items())[: 1 if chunk_shape[1] == 512 else None]:
+            np.testing.assert_array_equal(read(key, large), weights[key])
+            crop, in_large = (graph_time(partial(read, key), each) for each in (data, large))
+            crops.append(
+                [
+                    str(list(chunk_shape)),
+                    name,
+                    ms(crop),
+                    ms(everything),
+                    at_least(everything / crop, 10),
+                    at_most(in_large / crop, 1.5),
+                    f"{peak_memory(partial(read, key, large)) / 1e6:.1f} MB",
+                    ms(graph_time(partial(clear, key), data)),
+                ]
+            )
+    header = ["Chunks", "Crop", "Read", "Decode all", "Speed-up", "Time ratio at 10x"]
+    print_table("A 1% crop of `weights`", [*header, "Peak memory at 10x", "`set`"], crops)
+    print_table("Size of `weights` in chunks", ["Chunks", "Bytes", "As one chunk", "Growth"], sizes)
+
+
+def embedding(weights: np.ndarray) -> None:
+    table = tf.constant(weights, tf.float32)
+    original = keras.layers.Embedding(*weights.shape, weights=table)
+    layer = te.layers.CompressedEmbedding.from_embedding(original)
+    memory = sum(weight.nbytes for weight in layer.get_weights())
+    rows = [["Memory, of the int8 table's", at_most(100 * memory / weights.nbytes, 70, "%")]]
+    for count in 256, 16384:
+        ids = np.random.default_rng(0).integers(len(weights), size=count, dtype=np.int32)
+        np.testing.assert_allclose(layer(ids), weights[ids], atol=0.501 * layer.scale.numpy())
+        ours, peer = graph_time(layer, ids), graph_time(lambda ids: tf.gather(table, ids), ids)
+        ratio = at_most(ours / peer, 3) if count == 256 else f"{ours / peer:.2f}"
+        rows.append([f"{count:,} random rows, and by `tf.gather`", f"{ms(ours)}, {ms(peer)}"])
+        rows.append([f"Time ratio for {count:,} rows", ratio])
+    rows.append(["A `tf.function` call that does nothing", ms(graph_time(tf.identity, 0))])
+    print_table("`CompressedEmbedding` on `weights`, with one scale", ["Work", "Result"], rows)
+
+
+def main() -> None:
+    assignment()
+    weights = workloads.weights()
+    random_access(weights)
+    embedding(weights)

@@ -1,0 +1,162 @@
+// Reads, gathers and updates parts of a stream. Checksums would stop a fuzzer at the header, so the
+// input describes a tensor. A small one is encoded and perhaps damaged, and each answer must then
+// be right or an error. A large one gets a sound header, and the rest of the input as its body.
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "kernels/base/byte_io.h"
+#include "kernels/stream/codec.h"
+#include "kernels/stream/random_access.h"
+
+namespace tf_entropy {
+namespace {
+
+using Values = std::vector<int16_t>;
+constexpr int64_t kMostValues = 10'000;
+
+void Require(bool holds) {
+  if (!holds) std::abort();
+}
+
+// Mostly small, and sometimes any power of two.
+int64_t ReadNumber(ByteReader& reader) {
+  const int8_t code = reader.Fixed(1);
+  return code > 64 ? int64_t{1} << (code - 65) : code;
+}
+
+// Values may stray outside both tables.
+std::shared_ptr<const TableSet> TwoTables() {
+  static const std::vector<Table> tables = {{12, -1, {900, 2000, 900}}, {13, 0, {1, 8000}}};
+  static const auto set = *TableSet::Parse(AsBytes(*SerializeTables(tables)));
+  return set;
+}
+
+struct Case {
+  Dims shape, chunk_shape;
+  std::vector<uint8_t> indexes;  // Along the last axis, or else one for all.
+  std::optional<Values> values;  // Known only if the stream was encoded from them.
+  std::string stream;
+  bool intact = false;
+
+  IntView Indexes() const {
+    return IntView::Dense(IntType::kUint8, indexes.data(),
+                          indexes.size() == 1 ? Dims() : Dims{shape.back()});
+  }
+
+  std::string Encode(const Values& from) const {
+    std::string out;
+    const auto batch =
+        Batch::Dense(IntView::Dense(IntType::kInt16, from.data(), shape), Indexes(), 0);
+    const auto allocate = [&](int64_t, int64_t size) { return out.resize(size), out.data(); };
+    Require(EncodeBatch(*batch, TwoTables(), chunk_shape, allocate, {}).ok());
+    return out;
+  }
+
+  Result<CompressedTensor> Open(const std::string& bytes) const {
+    return CompressedTensor::Open(AsBytes(bytes), TwoTables(), Indexes(), IntType::kInt16,
+                                  kMostValues);
+  }
+};
+
+void FillStream(Case& test, int64_t count, ByteReader reader) {
+  if (count > kMostValues) {
+    test.stream = WriteHeader(IntType::kInt16, {test.shape, test.chunk_shape}, *TwoTables(), false);
+    test.stream += AsText(reader.rest());
+    return;
+  }
+  const uint64_t place = reader.Fixed(2), flips = reader.Fixed(1);
+  if (count > 0 && !test.shape.empty()) test.indexes.resize(test.shape.back());
+  for (size_t i = 0; i < test.indexes.size(); ++i) test.indexes[i] = i % 3 == 1;
+  test.values.emplace(count);
+  for (int16_t& value : *test.values) value = static_cast<int8_t>(reader.Fixed(1));
+  test.stream = test.Encode(*test.values);
+  test.stream[place % test.stream.size()] ^= flips;
+  test.intact = flips == 0;
+}
+
+CompressedTensor::Allocator Into(Values& values) {
+  return [&values](const Dims& shape) -> Result<void*> {
+    Require(NumElements(shape) <= kMostValues);
+    values.assign(NumElements(shape), -1);
+    return values.data();
+  };
+}
+
+void CheckRead(const Case& test, const CompressedTensor& tensor, const ResolvedSlice& slice) {
+  Values actual;
+  if (!tensor.Read(slice, Into(actual), {}).ok()) return Require(!test.intact);
+  if (!test.values) return;
+  Values expected(actual.size());
+  WriteView(slice.dense_shape, expected.data(), DenseView(slice.dense_shape), test.values->data(),
+            SliceView(slice), Overwriting(2));
+  Require(actual == expected);
+}
+
+void CheckGather(const Case& test, const CompressedTensor& tensor, const Dims& rows) {
+  Values actual, expected;
+  const IntView view =
+      IntView::Dense(IntType::kInt64, rows.data(), {static_cast<int64_t>(rows.size())});
+  if (!tensor.Gather(view, Into(actual), {}).ok() || !test.values) return;
+  for (const int64_t row : rows) {
+    const int64_t width = test.values->size() / test.shape[0];
+    const auto first = test.values->begin() + row * width;
+    expected.insert(expected.end(), first, first + width);
+  }
+  Require(actual == expected);
+}
+
+void CheckUpdate(const Case& test, const CompressedTensor& tensor, const ResolvedSlice& slice,
+                 const Writer& writer) {
+  const int16_t value = 1;
+  const Dims value_shape(test.shape.size(), 1);
+  std::string stream;
+  const auto allocate = [&](int64_t size) { return stream.resize(size), stream.data(); };
+  if (!tensor.Update(slice, &value, value_shape, writer, allocate, {}).ok()) {
+    return Require(!test.intact);
+  }
+  if (!test.values) return;
+  Values expected = *test.values, actual;
+  UpdateSlice(slice, expected.data(), &value, value_shape, writer, expected.data(), {});
+  if (test.intact) return Require(stream == test.Encode(expected));
+  // An update must not make damage look sound.
+  const Result<CompressedTensor> updated = test.Open(stream);
+  if (updated.ok() && updated->Read(*ResolveSlice(test.shape, {}), Into(actual), {}).ok()) {
+    Require(actual == expected);
+  }
+}
+
+void Check(ByteReader reader) {
+  Case test;
+  SliceKey key;
+  for (int rank = reader.Fixed(1) % 5; rank > 0; --rank) {
+    test.shape.push_back(std::abs(ReadNumber(reader)));
+    const int64_t whole = std::max<int64_t>(test.shape.back(), 1);
+    test.chunk_shape.push_back(std::clamp<int64_t>(ReadNumber(reader), 1, whole));
+    key.begin.push_back(ReadNumber(reader));
+    key.end.push_back(ReadNumber(reader));
+    key.strides.push_back(ReadNumber(reader));
+  }
+  const int options = reader.Fixed(1);
+  Dims rows(options / 2 % 8);
+  for (int64_t& row : rows) row = ReadNumber(reader);
+  const Result<int64_t> count = CheckedNumElements(test.shape, "shape");
+  const Result<ResolvedSlice> slice = ResolveSlice(test.shape, key);
+  if (!count.ok() || !slice.ok()) return;
+  test.indexes = {0};
+  FillStream(test, *count, reader);
+  const Result<CompressedTensor> tensor = test.Open(test.stream);
+  if (!tensor.ok()) return Require(!test.intact);
+  Require(tensor->shape() == test.shape);
+  CheckRead(test, *tensor, *slice);
+  CheckGather(test, *tensor, rows);
+  CheckUpdate(test, *tensor, *slice, options % 2 ? AddingIntegers(2) : Overwriting(2));
+}
+
+}  // namespace
+}  // namespace tf_entropy
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  tf_entropy::Check(tf_entropy::ByteReader({data, static_cast<int64_t>(size)}));
+  return 0;
+}
