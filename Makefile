@@ -10,7 +10,7 @@ export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 CC_FILES = $(wildcard kernels/*/*.h kernels/*/*.cc tf_ops/*.h tf_ops/*.cc tests/*/*.h tests/*/*.cc)
 
-.PHONY: build run test test-cc test-python bench lint format clean
+.PHONY: build run codec test test-cc test-python bench lint format clean
 
 build: $(VENV)/.has-test
 	$(COMPILE) library
@@ -27,6 +27,10 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 
 run: build
 	$(BIN)/python examples/lossless_photo.py $(if $(IMAGE),"$$IMAGE")
+
+# Trains and exports the example image codec: about 15 minutes on two cores, unless STEPS is given.
+codec: build
+	$(BIN)/python -m examples.image_codec build/codec $(if $(STEPS),--steps $(STEPS))
 
 test: test-cc test-python
 

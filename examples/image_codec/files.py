@@ -1,0 +1,51 @@
+"""Compresses a photo with the exported codec, or turns such a file back into a photo."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import tensorflow as tf
+from PIL import Image
+
+from . import codec, photos
+from .model import STEPS
+
+
+def compress(folder: Path, source: Path, target: Path, quality: int) -> None:
+    photo = photos.read(source)
+    size = target.write_bytes(codec.load(folder).compress(photo, quality).numpy())
+    print(f"{target}: {size:,} bytes, {8 * size / photo[..., 0].size:.3f} bits per pixel")
+
+
+def decompress(folder: Path, source: Path, target: Path) -> None:
+    data = source.read_bytes()
+    try:
+        photo = codec.load(folder).decompress(data)
+    except (tf.errors.DataLossError, tf.errors.InvalidArgumentError) as error:
+        raise ValueError(
+            f"{source} is damaged, or the codec in {folder} did not write it"
+        ) from error
+    Image.fromarray(photo.numpy()).save(target)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m examples.image_codec.files", description=__doc__)
+    parser.add_argument("folder", type=Path, help="the folder that the training command wrote")
+    parser.add_argument("action", choices=("compress", "decompress"))
+    parser.add_argument("source", type=Path)
+    parser.add_argument("target", type=Path)
+    parser.add_argument("--quality", type=int, default=3, choices=range(len(STEPS)))
+    options = parser.parse_args(arguments)
+    try:
+        if options.target.exists() and options.target.samefile(options.source):
+            raise ValueError(f"{options.target} is both the source and the target")
+        if options.action == "compress":
+            compress(options.folder, options.source, options.target, options.quality)
+        else:
+            decompress(options.folder, options.source, options.target)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()
