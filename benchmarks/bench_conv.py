@@ -102,9 +102,17 @@ def memory_row(name: str, work: Workload) -> list[str]:
     x, filters = operands(work, tf.int8)
     call = partial(integer_conv(work, tf.int8), x, filters)
     size, output = x.numpy().nbytes, call().numpy().nbytes
-    scratch = max(peak_memory(call) - output, 0)
-    sizes = (f"{value / 1e6:.2f} MB" for value in (size, output, scratch))
+    scratch = peak_memory(call) - output
+    sizes = (f"{value / 1e6:.2f} MB" for value in (size, filters.numpy().nbytes, output, scratch))
     return [name, ms(integer_time(work, tf.int8)), *sizes, f"{scratch / size:.1f}"]
+
+
+def memory_rows() -> list[list[str]]:
+    return [
+        memory_row(f"{name}, {times}x", work._replace(height=times * work.height))
+        for name, work in WORKLOADS.items()
+        for times in (1, 10)
+    ]
 
 
 def main() -> None:
@@ -113,10 +121,7 @@ def main() -> None:
         rows += in_process(speed_rows, False, python=None, **WITHOUT_AVX512)
     header = ["Convolution", "Both held to", "int8", "int16", "TensorFlow float32", "TFLite int8"]
     print_table("Integer convolution, 192 channels", [*header, "int8 over float32"], rows)
-    rows = [
-        memory_row(f"{name}, {times}x", work._replace(height=times * work.height))
-        for name, work in WORKLOADS.items()
-        for times in (1, 10)
-    ]
-    header = ["Convolution", "Time", "Input", "Output", "Scratch", "Scratch over input"]
+    # With oneDNN on, TensorFlow pools its outputs, and they would be missing from the peak.
+    rows = in_process(memory_rows, TF_ENABLE_ONEDNN_OPTS="0")
+    header = ["Convolution", "Time", "Input", "Filters", "Output", "Scratch", "Scratch over input"]
     print_table("Integer convolution, ten times the input", header, rows)
