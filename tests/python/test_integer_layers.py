@@ -218,10 +218,13 @@ def test_a_mixed_precision_policy_changes_nothing():
     model = te.quant.convert(float_model(), X)
     keras.config.set_dtype_policy("mixed_float16")
     try:
-        clone = keras.models.clone_model(model)
+        clone = stack(*(type(layer).from_config(layer.get_config()) for layer in model.layers))
     finally:
         keras.config.set_dtype_policy("float32")
+    assert clone.compute_dtype == "float16"
     clone.set_weights(model.get_weights())
+    for each in model, clone:
+        each.layers[0].bias.assign(np.arange(9) / 7)
     np.testing.assert_array_equal(clone(X), model(X))
 
 

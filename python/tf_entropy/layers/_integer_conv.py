@@ -85,7 +85,12 @@ class _IntegerConv(keras.layers.Layer):
 
         def state(name: str, shape: Any, dtype: str) -> keras.Variable:
             return self.add_weight(
-                name=name, shape=shape, dtype=dtype, initializer="zeros", trainable=False
+                name=name,
+                shape=shape,
+                dtype=dtype,
+                initializer="zeros",
+                trainable=False,
+                autocast=False,
             )
 
         self.input_range = state("input_range", [2], "float32")
