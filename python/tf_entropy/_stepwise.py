@@ -107,7 +107,7 @@ class StepDecoder(tf.experimental.ExtensionType):
 def _advanced(coder: Coder, handle: tf.Tensor) -> Coder:
     """`coder` with its next handle. The constructor would start a new one."""
     following = object.__new__(type(coder))
-    vars(following).update(vars(coder), _handle=handle)
+    following.__dict__.update(coder.__dict__, _handle=handle)
     return following
 
 
