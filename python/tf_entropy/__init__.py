@@ -1,16 +1,35 @@
 """Entropy coding ops for TensorFlow: probability models to real bytes, and back."""
-# ruff: noqa: F403
 
-from tf_entropy import compat as compat
-from tf_entropy import layers as layers
-from tf_entropy import quant as quant
-from tf_entropy._bounds import *
-from tf_entropy._cdf import *
-from tf_entropy._compressed import *
-from tf_entropy._loader import build_info as build_info
-from tf_entropy._ragged import *
-from tf_entropy._range_coder import *
-from tf_entropy._slices import *
-from tf_entropy._stepwise import *
-from tf_entropy._stream import *
-from tf_entropy._tables import *
+from tf_entropy import compat, layers, quant
+from tf_entropy._bounds import lower_bound
+from tf_entropy._cdf import pmf_to_quantized_cdf, quantize_pmf
+from tf_entropy._compressed import CompressedTensor
+from tf_entropy._loader import build_info
+from tf_entropy._ragged import ragged_range
+from tf_entropy._range_coder import range_decode, range_encode
+from tf_entropy._slices import at
+from tf_entropy._stepwise import StepDecoder, StepEncoder
+from tf_entropy._stream import StreamInfo, decode, encode, stream_info
+from tf_entropy._tables import Tables
+
+__all__ = [
+    "CompressedTensor",
+    "StepDecoder",
+    "StepEncoder",
+    "StreamInfo",
+    "Tables",
+    "at",
+    "build_info",
+    "compat",
+    "decode",
+    "encode",
+    "layers",
+    "lower_bound",
+    "pmf_to_quantized_cdf",
+    "quant",
+    "quantize_pmf",
+    "ragged_range",
+    "range_decode",
+    "range_encode",
+    "stream_info",
+]

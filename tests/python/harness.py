@@ -1,8 +1,10 @@
 """What the tests share: error classes, other processes, and functions of unknown shapes."""
 
+import inspect
 import multiprocessing
 import os
 import pickle
+import resource
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -41,3 +43,32 @@ def traced(function, *examples):
     """`function` as a tf.function whose arguments have the examples' dtypes and unknown rank."""
     specs = [tf.TensorSpec(None, tf.convert_to_tensor(example).dtype) for example in examples]
     return tf.function(function, input_signature=specs, autograph=False)
+
+
+def cap_memory(headroom):
+    """Makes allocations fail for good once this process has grown by `headroom` bytes."""
+    tf.matmul(tf.ones([256, 256]), tf.ones([256, 256]))  # Starts TensorFlow's threads.
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + headroom,) * 2)
+
+
+def our_ops():
+    """The definition of each op in the library, by the name of its generated wrapper."""
+    from tensorflow.python.framework import op_def_registry
+
+    from tf_entropy._loader import ops
+
+    wrappers = {
+        name: inspect.unwrap(each)
+        for name, each in vars(ops).items()
+        if name.islower() and name[0] != "_" and inspect.isfunction(each)
+    }
+    return {
+        name: op_def
+        for name, wrapper in wrappers.items()
+        for text in wrapper.__code__.co_consts
+        if isinstance(text, str)
+        and text[:1].isupper()
+        and (op_def := op_def_registry.get(text))
+        and not name.endswith("eager_fallback")
+    }

@@ -1,10 +1,27 @@
 """Keras layers."""
-# ruff: noqa: F403
 
-from tf_entropy.layers._bottleneck import *
-from tf_entropy.layers._conditional import *
-from tf_entropy.layers._embedding import *
-from tf_entropy.layers._foundation import *
-from tf_entropy.layers._gdn import *
-from tf_entropy.layers._integer_conv import *
-from tf_entropy.layers._mixture import *
+from tf_entropy.layers._bottleneck import EntropyBottleneck
+from tf_entropy.layers._conditional import (
+    GaussianConditional,
+    LaplaceConditional,
+    LogisticConditional,
+)
+from tf_entropy.layers._embedding import CompressedEmbedding
+from tf_entropy.layers._foundation import QuantizedCdf, RaggedRange
+from tf_entropy.layers._gdn import GDN
+from tf_entropy.layers._integer_conv import IntegerConv2D, IntegerConv2DTranspose
+from tf_entropy.layers._mixture import GaussianMixtureConditional
+
+__all__ = [
+    "GDN",
+    "CompressedEmbedding",
+    "EntropyBottleneck",
+    "GaussianConditional",
+    "GaussianMixtureConditional",
+    "IntegerConv2D",
+    "IntegerConv2DTranspose",
+    "LaplaceConditional",
+    "LogisticConditional",
+    "QuantizedCdf",
+    "RaggedRange",
+]

@@ -1,0 +1,106 @@
+"""Small, valid uses of the public API that between them call every op."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tf_entropy as te
+
+VALUES = np.int32([[0, 1, 2], [2, 0, 1]])
+FLOATS = np.float32(VALUES) + 0.25
+CDF = np.int32([[[0, 4, 9, 16]]])
+
+
+def foundation():
+    te.build_info()
+    te.pmf_to_quantized_cdf(FLOATS, 4, normalize=True)
+    te.ragged_range([0, 1], [3, 4], [1, 2])
+    te.ragged_range([0.0, 1.0], [3.0, 4.0], 0.5)
+    te.range_decode(te.range_encode(VALUES, CDF, 4), [2, 3], CDF, 4)
+
+
+def streams():
+    te.Tables.from_pmf(FLOATS, [0, 1])
+    te.Tables.from_pmf(tf.ragged.constant([[1.0], [2.0, 3.0]]))
+    te.Tables.from_data(VALUES, VALUES)
+    tables = te.Tables.gaussian([1, 2, 3])
+    data = te.encode(VALUES, tables, indexes=VALUES, batch_dims=1, chunk_shape=[2])
+    te.decode(data, tables, indexes=VALUES, shape=[3])
+    te.stream_info(data)
+    rows = tf.ragged.constant([[1], [0, 2]])
+    te.decode(te.encode(rows, indexes=rows, batch_dims=1), indexes=rows, ragged=True)
+
+
+def slices():
+    tables = te.Tables.gaussian([1, 2, 3])
+    data = te.encode(VALUES, tables, indexes=VALUES, chunk_shape=[1, 2])
+    packed = te.CompressedTensor(data, tables, indexes=VALUES)
+    packed.gather([1, 0])
+    for x in (VALUES, packed):
+        te.at(x)[1, None, ::-2].get()
+        te.at(x)[..., 1:].set([1, 2])
+        te.at(x)[:1].add([1, 2, 3])
+
+
+def step_encoder():
+    return te.StepEncoder([2]).put([0, 2], FLOATS).finish()
+
+
+def step_decoder():
+    decoder = te.StepDecoder(step_encoder())
+    decoder.remaining()
+    decoder.get(FLOATS)[1].finish()
+
+
+def entropy_layers():
+    layer = te.layers.EntropyBottleneck()
+    layer(FLOATS)
+    layer.decompress(layer.compress(FLOATS))
+    layer = te.layers.GaussianConditional()
+    layer.decompress(layer.compress(FLOATS, FLOATS, FLOATS), FLOATS, FLOATS)
+    layer, mixture = te.layers.GaussianMixtureConditional(), ([1, 2.0], [0, 1.0], [1, 1.0])
+    layer.decompress(layer.compress(FLOATS, *mixture), *mixture)
+
+
+def integer_arithmetic():
+    affine = te.quant.Affine(0.5, 0, tf.int8)
+    params = te.quant.conv_params(affine, te.quant.Affine([0.5, 1], 0, tf.int8), affine)
+    x, filters = np.ones((1, 4, 4, 2), np.int8), np.ones((3, 3, 2, 2), np.int8)
+    te.quant.conv2d(x, filters, np.int32([1, 2]), params)
+    te.quant.conv2d_transpose(x, filters, np.int32([1, 2]), params, [1, 8, 8, 2], 2)
+    model = keras.Sequential([keras.Input([4, 4, 2]), keras.layers.Conv2D(2, 3)])
+    te.quant.convert(model, np.float32(x))(np.float32(x))
+
+
+def compat_plain():
+    compat = te.compat
+    compat.pmf_to_quantized_cdf(FLOATS / 4, 4)
+    compat.stochastic_round(FLOATS, 0.5, [1, 2])
+    compat.run_length_decode(compat.run_length_encode(VALUES, 1, -1, True), [2, 3], 1, -1, True)
+    compat.run_length_gamma_decode(compat.run_length_gamma_encode(VALUES), [2, 3])
+    model = VALUES * 0, CDF[0], [4], [0], 4, 2
+    compat.unbounded_index_range_decode(compat.unbounded_index_range_encode(VALUES, *model), *model)
+
+
+def compat_handles():
+    compat, lookup = te.compat, [-4, 0, 4, 9, 16]
+    handle = compat.entropy_encode_channel(compat.create_range_encoder([2], lookup), VALUES)
+    data = compat.entropy_encode_finalize(compat.entropy_encode_index(handle, VALUES * 0, VALUES))
+    handle, _ = compat.entropy_decode_channel(
+        compat.create_range_decoder(data, lookup), [3], tf.int32
+    )
+    handle, _ = compat.entropy_decode_index(handle, VALUES * 0, [3], tf.int32)
+    compat.entropy_decode_finalize(handle)
+
+
+SAMPLES = [
+    foundation,
+    streams,
+    slices,
+    step_encoder,
+    step_decoder,
+    entropy_layers,
+    integer_arithmetic,
+    compat_plain,
+    compat_handles,
+]
