@@ -29,7 +29,7 @@ _RUNG = 1 << 20
 @functools.lru_cache(maxsize=64)
 def _ladder_tables(distribution: str, low: float, high: float) -> bytes:
     first, last = np.array([low, high], np.float32).view(np.int32)
-    rungs = np.arange(first, last + _RUNG // 2 + 1, _RUNG, np.int32)
+    rungs = np.arange(first, last + _RUNG // 2 + 1, _RUNG, dtype=np.int32)
     with tf.init_scope():
         tables = getattr(Tables, distribution)(np.minimum(rungs, last).view(np.float32))
         return bytes(tables.data.numpy())

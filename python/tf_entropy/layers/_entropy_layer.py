@@ -90,7 +90,8 @@ class EntropyLayer(keras.layers.Layer):
         try:
             symbols = decode(strings, tables, indexes=picks, shape=shape, max_elements=max_elements)
         except (tf.errors.DataLossError, tf.errors.InvalidArgumentError) as error:
-            raise type(error)(error.node_def, error.op, f"{error.message} ({origins})") from None
+            cause = error.message.partition("; only with ragged=True")[0]  # No option of layers.
+            raise type(error)(error.node_def, error.op, f"{cause} ({origins})") from None
         return tf.cast(custom_ops.tf_entropy_restore_latents(symbols, loc), self.compute_dtype)
 
 
