@@ -116,12 +116,10 @@ def memory_rows() -> list[list[str]]:
 
 
 def main() -> None:
-    rows = speed_rows(True)
+    rows = in_process(speed_rows, True, TF_ENABLE_ONEDNN_OPTS="1")
     if te.build_info()["isa"] == "avx512":
         rows += in_process(speed_rows, False, python=None, **WITHOUT_AVX512)
     header = ["Convolution", "Both held to", "int8", "int16", "TensorFlow float32", "TFLite int8"]
     print_table("Integer convolution, 192 channels", [*header, "int8 over float32"], rows)
-    # With oneDNN on, TensorFlow pools its outputs, and they would be missing from the peak.
-    rows = in_process(memory_rows, TF_ENABLE_ONEDNN_OPTS="0")
     header = ["Convolution", "Time", "Input", "Filters", "Output", "Scratch", "Scratch over input"]
-    print_table("Integer convolution, ten times the input", header, rows)
+    print_table("Integer convolution, ten times the input", header, memory_rows())

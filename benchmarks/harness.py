@@ -22,6 +22,9 @@ MALLOC_SETTINGS = {
 }
 """Given to both sides, since page faults on fresh outputs would swamp the shorter timings."""
 
+NO_POOL = {"TF_ENABLE_ONEDNN_OPTS": "0"}
+"""With oneDNN, TensorFlow keeps freed outputs in a pool, which hides them from `peak_memory`."""
+
 
 def best_time(call: Callable[[], object], repeats: int = 5, at_least: float = 0.5) -> float:
     """Seconds of the quickest warm call, out of `repeats` or as many as fill `at_least` seconds."""
@@ -43,18 +46,19 @@ def graph_time(function: Callable[..., object], *arguments: Any, repeats: int = 
     return best_time(lambda: graph(*tensors), repeats)
 
 
+def resident_memory(field: str = "VmRSS") -> int:
+    """Bytes now, or with "VmHWM" at the peak."""
+    return 1024 * int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
+
+
 def peak_memory(call: Callable[[], object]) -> int:
     """Bytes by which a warm call raises resident memory at its peak, its result included."""
-
-    def status(field: str) -> int:
-        return 1024 * int(Path("/proc/self/status").read_text().split(field)[1].split()[0])
-
     call()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = status("VmRSS:")
+    before = resident_memory()
     result = call()
-    peak = status("VmHWM:")
+    peak = resident_memory("VmHWM")
     del result
     return peak - before
 
@@ -70,7 +74,8 @@ def in_process(
         exchange = Path(folder, "call")
         exchange.write_bytes(pickle.dumps((function, arguments)))
         command = [python or sys.executable, __file__, exchange]
-        subprocess.run(command, env={**os.environ, **MALLOC_SETTINGS, **environment}, check=True)
+        settings = {**os.environ, **MALLOC_SETTINGS, **NO_POOL, **environment}
+        subprocess.run(command, env=settings, check=True)
         result: T = pickle.loads(exchange.read_bytes())
     return result
 

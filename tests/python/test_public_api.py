@@ -1,0 +1,64 @@
+"""Pins what programs may rely on. Lines of public_api.txt are added, and never changed.
+
+The one exception is a line that gains an argument or an attr with a default.
+"""
+
+import inspect
+import re
+
+from google.protobuf import text_format
+from harness import DATA, our_ops
+from test_docs import ROOT
+
+import tf_entropy as te
+
+MODULES = {"te": te, "te.layers": te.layers, "te.quant": te.quant, "te.compat": te.compat}
+PUBLIC = {
+    f"{prefix}.{name}": getattr(module, name)
+    for prefix, module in MODULES.items()
+    for name in module.__all__
+    if not inspect.ismodule(getattr(module, name))
+}
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
+def members(path, cls):
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("tf_entropy")]
+    yield f"class {path}"
+    for name in sorted({name for base in ours for name in vars(base)}):
+        member = getattr(cls, name)
+        if name in ("__init__", "__getitem__") or not name.startswith("_"):
+            yield f"{path}.{name}{parameters(member) if inspect.isroutine(member) else ''}"
+
+
+def current_lines():
+    for path, each in {**PUBLIC, "te.at(x)[key]": type(te.at([0])[0])}.items():
+        yield from members(path, each) if inspect.isclass(each) else [path + parameters(each)]
+    for registered in our_ops().values():
+        op = type(registered).FromString(registered.SerializeToString())
+        op.ClearField("summary")
+        for part in (op, *op.input_arg, *op.output_arg, *op.attr):
+            part.ClearField("description")
+        yield "op " + text_format.MessageToString(op, as_one_line=True)
+
+
+def test_names_signatures_and_ops_are_pinned():
+    pinned, current = set((DATA / "public_api.txt").read_text().splitlines()), set(current_lines())
+    assert not pinned - current, "this would break programs"
+    assert not current - pinned, "add these to public_api.txt:\n" + "\n".join(current - pinned)
+
+
+def test_nothing_else_looks_public():
+    for module in MODULES.values():
+        assert {name for name in vars(module) if name[0] != "_"} == set(module.__all__)
+
+
+def test_the_reference_has_every_name():
+    documented = set(re.findall(r"`(te[\w.]+)", (ROOT / "docs/api.md").read_text()))
+    assert not {path for path in PUBLIC if not path.startswith("te.compat.")} - documented
+    assert all(each.__doc__ for each in PUBLIC.values())
