@@ -29,10 +29,12 @@ def parameters(function):
 
 def members(path, cls):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("tf_entropy")]
+    special = ["__getitem__", "__init__"] if path in PUBLIC else []
     yield f"class {path}"
-    for name in sorted({name for base in ours for name in vars(base)}):
-        member = getattr(cls, name)
-        if name in ("__init__", "__getitem__") or not name.startswith("_"):
+    fields = getattr(cls, "__annotations__", {})
+    for name in {name for base in ours for name in vars(base)} | set(fields):
+        member = getattr(cls, name, None)
+        if name in special or not name.startswith("_"):
             yield f"{path}.{name}{parameters(member) if inspect.isroutine(member) else ''}"
 
 
@@ -59,6 +61,9 @@ def test_nothing_else_looks_public():
 
 
 def test_the_reference_has_every_name():
-    documented = set(re.findall(r"`(te[\w.]+)", (ROOT / "docs/api.md").read_text()))
-    assert not {path for path in PUBLIC if not path.startswith("te.compat.")} - documented
+    reference, migration = (
+        (ROOT / "docs" / name).read_text() for name in ("api.md", "migration.md")
+    )
+    for path in PUBLIC:
+        assert re.search(rf"`{path}\b", migration if path.startswith("te.compat.") else reference)
     assert all(each.__doc__ for each in PUBLIC.values())
