@@ -22,8 +22,8 @@ MALLOC_SETTINGS = {
 }
 """Given to both sides, since page faults on fresh outputs would swamp the shorter timings."""
 
-NO_POOL = {"TF_ENABLE_ONEDNN_OPTS": "0"}
-"""With oneDNN, TensorFlow keeps freed outputs in a pool, which hides them from `peak_memory`."""
+NO_POOL = {"TF_ENABLE_ONEDNN_OPTS": "0", "NUMPY_MADVISE_HUGEPAGE": "0"}
+"""For `peak_memory`: oneDNN's pool would hide outputs, and huge pages count in steps of 2 MB."""
 
 
 def best_time(call: Callable[[], object], repeats: int = 5, at_least: float = 0.5) -> float:
