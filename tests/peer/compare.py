@@ -17,7 +17,8 @@ import tensorflow as tf
 from random_cases import FAMILIES, values_of
 from tensorflow.python.framework import op_def_registry
 
-PEER_PYTHON = Path(__file__).parents[2] / ".venv-peer/bin/python"
+ROOT = Path(__file__).parents[2]
+PEER_PYTHON = ROOT / ".venv-peer/bin/python"
 PACKED = [[b"\0\xff", b""], [-(2**40), 7], [0.5, -3.25]]
 PACKED_TYPES = [tf.string, tf.int64, tf.float32]
 
@@ -74,7 +75,9 @@ def answer_as_peer(exchange):
     ]
     models = {path: entropy_models.run(path) for path in entropy_models.export_all(exchange.parent)}
     files = pack(tfc), unpacks(tfc, tfci)
-    exchange.write_bytes(pickle.dumps((answers, list(map(signature, op_names)), models, files)))
+    names = [name for name, item in vars(tfc).items() if callable(item) and name[0] != "_"]
+    signatures = list(map(signature, op_names))
+    exchange.write_bytes(pickle.dumps((answers, signatures, models, files, names)))
 
 
 def compare(exchange, count=1000, seed=0):
@@ -91,7 +94,7 @@ def compare(exchange, count=1000, seed=0):
     op_names = [name.title().replace("_", "") for name in compat.__all__ if name not in own]
     exchange.write_bytes(pickle.dumps((trials, op_names, pack(compat))))
     subprocess.run([PEER_PYTHON, __file__, "--as-peer", exchange], check=True)
-    answers, signatures, models, (tfci, peer_read_ours) = pickle.loads(exchange.read_bytes())
+    answers, signatures, models, (tfci, read_ours), names = pickle.loads(exchange.read_bytes())
 
     for (family, case, ours, damaged), (theirs, read, misread) in zip(trials, answers, strict=True):
         yield f"{family}: same output", ours == theirs
@@ -105,8 +108,11 @@ def compare(exchange, count=1000, seed=0):
     for path, (strings, decoded) in models.items():
         our_strings, our_decoded = entropy_models.run(path)
         yield "exported entropy models", (our_strings, our_decoded) == (strings, decoded)
-    yield ".tfci files", peer_read_ours
+    yield ".tfci files", read_ours
     yield ".tfci files", unpacks(compat, tfci)
+    page = (ROOT / "docs/migration.md").read_text(encoding="utf-8")
+    for name in names:
+        yield "names on the migration page", f"`{name}`" in page
 
 
 def main():

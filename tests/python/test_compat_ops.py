@@ -93,6 +93,19 @@ def test_handles_pass_through_a_loop():
     assert encode_rows(rows) == encode_rows(rows) == encode(rows)
 
 
+@pytest.mark.parametrize("largest", [0, 1, 2**20])
+def test_long_streams_are_the_same_in_one_call_or_many(largest):
+    data = np.random.default_rng(0).integers(0, largest + 1, (2, 140_000))
+    lookup, encoded = [-16, 0, 65535, 65536], []
+    for calls in (1, 2, 20):
+        handle = compat.create_range_encoder([2], lookup)
+        for part in np.split(data, calls, 1):
+            handle = compat.entropy_encode_channel(handle, part)
+        encoded.append(compat.entropy_encode_finalize(handle).numpy().tolist())
+    assert encoded[0] == encoded[1] == encoded[2]
+    np.testing.assert_array_equal(decode(encoded[0], [140_000], lookup)[0], data)
+
+
 def test_a_decoder_keeps_its_inputs_alive():
     data = np.arange(-500, 500)
     handle = compat.create_range_decoder(encode(data).numpy(), list(ESCAPING))

@@ -63,6 +63,16 @@ def test_any_number_of_alternating_axes():
     np.testing.assert_array_equal(te.range_decode(encoded, data.shape, cdf, precision), data)
 
 
+def test_large_cdfs_are_checked_where_a_symbol_depends_on_them():
+    cdf, data = np.tile(np.arange(32001), (3, 1)), np.array([0, 31999, 777])
+    encoded = te.range_encode(data, cdf, 15)
+    assert encoded.numpy() == reference_encode(data, cdf, 15)
+    np.testing.assert_array_equal(te.range_decode(encoded, [3], cdf, 15), data)
+    cdf[2, 16000] = 5
+    with pytest.raises(BAD_ARGUMENT, match=r"cdf\[2, 16000\] is 5; a CDF cannot fall"):
+        te.range_encode(data, cdf, 15)
+
+
 def test_ordinary_python_values():
     encoded = te.range_encode(np.uint8([2, 0, 1]), np.uint16(CDF), np.int64(4)).numpy()
     for form in (encoded, bytearray(encoded), memoryview(encoded)):
