@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 import workloads
 from harness import (
-    EXACT_MEMORY,
+    NO_POOL,
     PEER_PYTHON,
     at_least,
     graph_time,
@@ -81,8 +81,8 @@ def measure_ours() -> dict[str, Measured]:
 
 
 def main() -> None:
-    peer = in_process(measure_peer, python=PEER_PYTHON, **EXACT_MEMORY)
-    ours = in_process(measure_ours, python=None, **EXACT_MEMORY)
+    peer = in_process(measure_peer, python=PEER_PYTHON, **NO_POOL)
+    ours = in_process(measure_ours, python=None, **NO_POOL)
     rows = []
     for name in NAMES:
         for step, target in TARGETS.items():

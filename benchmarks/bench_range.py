@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 import workloads
 from harness import (
-    EXACT_MEMORY,
+    NO_POOL,
     PEER_PYTHON,
     at_least,
     graph_time,
@@ -90,7 +90,7 @@ def main() -> None:
     header = ["Work", "debug_level", "Same bytes", "tf-entropy", "tensorflow-compression"]
     print_table("RangeEncode and RangeDecode", [*header, "Speed-up"], rows)
     print(f"\nEncoding one value takes {ms(overhead)} here and {ms(peer_overhead)} there.")
-    in_process(print_growth, python=None, **EXACT_MEMORY)
+    in_process(print_growth, python=None, **NO_POOL)
 
 
 def print_growth() -> None:
