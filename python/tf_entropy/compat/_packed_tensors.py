@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import tensorflow as tf
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError
 
 from tf_entropy._convert import TensorLike, as_integers, as_streams, as_tensor, checked_cast
 
