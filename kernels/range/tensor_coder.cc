@@ -47,9 +47,9 @@ Result<TensorCoder> TensorCoder::Create(const Dims& data_dims, Span<const int32_
   coder.symbols_ = length - 1;
   coder.rules_ = rules;
   coder.executor_ = executor;
-  coder.rows_checked_ = rules.strict || cdf.size() <= kEntriesAlwaysChecked ||
-                        (cdf.size() - 1) / kEntriesCheckedPerValue < NumElements(data_dims);
-  if (coder.rows_checked_) {
+  coder.mostly_unread_ = cdf.size() > kEntriesAlwaysChecked &&
+                         (cdf.size() - 1) / kEntriesCheckedPerValue >= NumElements(data_dims);
+  if (coder.rows_checked()) {
     TE_RETURN_IF_ERROR(executor.TryRanges(
         cdf.size() / length, kEntriesPerTask / length,
         [&](int64_t begin, int64_t end, int) { return coder.CheckRows(begin, end); }));
@@ -116,7 +116,7 @@ Status TensorCoder::EncodeWithUncheckedRows(Span<const int16_t> data,
 Status TensorCoder::Encode(Span<const int16_t> data, const ByteSink& sink) const {
   RangeEncoder encoder;
   TE_RETURN_IF_ERROR(encoder.Write(sink, [&](RangeEncoder::Writer& writer) {
-    if (!rows_checked_) return EncodeWithUncheckedRows(data, writer);
+    if (!rows_checked()) return EncodeWithUncheckedRows(data, writer);
     const auto put = [&writer, precision = rules_.precision](int64_t, int32_t low, int32_t high) {
       writer.Put(low, high, precision);
     };
@@ -147,7 +147,7 @@ template <typename DecodeWithRow>
 
 Status TensorCoder::Decode(Bytes encoded, Span<int16_t> data) const {
   const int64_t rows = NumElements(row_dims_);
-  if (!rows_checked_) {
+  if (mostly_unread_) {
     // Each step of a bisection would wait for memory, so fetch what its first four can read.
     return DecodeEach(encoded, data, [this, rows](RangeDecoder& decoder, int64_t row) {
       const Cdf ahead = Row(std::min(row + kRowsAhead, rows - 1));

@@ -35,6 +35,8 @@ class TensorCoder {
 
   Cdf Row(int64_t row) const { return {&cdf_[row * (symbols_ + 1)], symbols_, rules_.precision}; }
 
+  bool rows_checked() const { return rules_.strict || !mostly_unread_; }
+
   Status CheckRows(int64_t begin, int64_t end) const;
 
   // Explains why `symbol`, element number `element` of the data, cannot be coded with `row`.
@@ -55,7 +57,7 @@ class TensorCoder {
   Span<const int32_t> cdf_;
   int32_t symbols_;
   CdfRules rules_;
-  bool rows_checked_;
+  bool mostly_unread_;  // Whether the CDFs far outnumber the data.
   Executor executor_;
 };
 
