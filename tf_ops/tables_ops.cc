@@ -11,6 +11,15 @@ Status CheckPmfShape(const Dims& pmf, bool ragged) {
   return {};
 }
 
+// A vector numbers the rows in order. More axes must be those of the rows, or they would pair up
+// wrongly.
+Status CheckOffsetsShape(const Dims& offsets, const Dims& pmf) {
+  if (offsets.size() <= 1 || NumElements(offsets) == 1) return {};
+  if (offsets == Dims(pmf.begin(), pmf.end() - 1)) return {};
+  return InvalidArgument("offsets has shape ", FormatDims(offsets),
+                         ", but must be a scalar, a vector, or shaped as the rows of pmf");
+}
+
 Status InferPmfTables(InferenceContext* context) {
   context->set_output(0, context->Scalar());
   TE_RETURN_IF_ERROR(CheckOptionalRank(context, "row_splits", 1));
@@ -78,6 +87,7 @@ class PmfTablesOp : public Op {
     const Tensor& pmf = context->input(0);
     TE_ASSIGN_OR_RETURN(const Tensor* ragged, OptionalInput(context, "row_splits"));
     TE_RETURN_IF_ERROR(CheckPmfShape(DimsOf(pmf), ragged));
+    TE_RETURN_IF_ERROR(CheckOffsetsShape(DimsOf(context->input(1)), DimsOf(pmf)));
     Dims row_splits;
     if (ragged) {
       TE_ASSIGN_OR_RETURN(row_splits, IntegerVector(*ragged, "row_splits"));

@@ -116,7 +116,7 @@ Result<Candidate> TryDesign(const Source& source, Span<const Symbol> window, con
 }
 
 // The first design that is close enough to the entropy, or else the one with the shortest code.
-Result<Table> BuildTable(const TableModel& model, int64_t max_width) {
+Result<Table> BuildTable(const TableModel& model, int64_t max_width, int64_t max_slots) {
   const Source source = Normalize(model);
   if (source.symbols.empty()) return Table();
   double entropy = source.tail > 0 ? source.tail * Bits(source.tail) : 0;
@@ -127,6 +127,7 @@ Result<Table> BuildTable(const TableModel& model, int64_t max_width) {
   const Span<const Symbol> window = LikeliestWindow(source.symbols, max_width);
   Candidate best;
   for (const Design& design : kDesigns) {
+    if (1 << design.precision > max_slots) break;
     TE_ASSIGN_OR_RETURN(Candidate candidate, TryDesign(source, window, design));
     if (candidate.bits < best.bits) best = std::move(candidate);
     if (best.bits <= close_enough) break;
@@ -194,9 +195,10 @@ Result<std::string> BuildTables(int64_t count,
     // Past the limit, spare the work: SerializeTables will refuse the tables built so far.
     if (total_width > kMaxTotalWidth) return {};
     TE_ASSIGN_OR_RETURN(const TableModel each, model(i));
-    // Fitting must succeed on any data, so there each table keeps to its share of the limit.
-    const int64_t share = each.fitted ? kMaxTotalWidth / count : kMaxTableWidth;
-    TE_ASSIGN_OR_RETURN(tables[i], BuildTable(each, std::min(share, kMaxTableWidth)));
+    // Fitting must succeed on any data, so there each table keeps to its share of the limits.
+    const int64_t shares = each.fitted ? count : 1;
+    const int64_t width = std::min(kMaxTotalWidth / shares, kMaxTableWidth);
+    TE_ASSIGN_OR_RETURN(tables[i], BuildTable(each, width, kMaxTotalSlots / shares));
     total_width += tables[i].counts.size();
     return {};
   }));

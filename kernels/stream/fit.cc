@@ -12,8 +12,6 @@ namespace tf_entropy {
 namespace {
 
 constexpr int64_t kTaskSize = 64 * kBlockSize;
-// Data too spread out for a histogram is sorted instead: all of it, or a sample of this size.
-constexpr int64_t kSampleSize = 1 << 18;
 constexpr int kSampleRun = 64;
 constexpr int kCountedRun = 1024;
 
@@ -57,6 +55,8 @@ struct Extent {
 
   int64_t width() const { return int64_t{highest} - lowest + 1; }
   int64_t cells() const { return width() * (last_table + 1); }
+  // Data too spread out for a histogram is sorted instead: all of it, or about this many values.
+  int64_t sample_size() const { return std::max(1 << 18, (last_table + 1) << 13); }
 };
 
 template <typename T, typename Stored>
@@ -164,7 +164,8 @@ Status CountBySorting(const Data& data, const Extent& extent, std::vector<TableM
       cells.push_back((indexes ? indexes[i] : 0) * extent.width() + values[i] - extent.lowest);
     }
   };
-  const int64_t stride = std::max<int64_t>(kSampleRun, data.size / (kSampleSize / kSampleRun));
+  const int64_t runs = extent.sample_size() / kSampleRun;
+  const int64_t stride = std::max<int64_t>(kSampleRun, data.size / runs);
   for (int64_t run = 0; run * stride < data.size; ++run) {
     const int64_t begin = RunStart(run, kSampleRun, stride);
     TE_RETURN_IF_ERROR(reader.ForBlocks(begin, std::min(begin + kSampleRun, data.size), add));
@@ -178,6 +179,14 @@ Status CountBySorting(const Data& data, const Extent& extent, std::vector<TableM
   return {};
 }
 
+// Small inputs are counted in full either way, so there the choice never shows.
+bool SuitsHistogram(const Data& data, const Extent& extent) {
+  if (extent.cells() <= std::clamp<int64_t>(data.size / 8, 256, 1 << 22)) return true;
+  // Many tables take a large sample, and a histogram of no greater size is quicker.
+  return extent.last_table > 0 &&
+         extent.cells() <= std::min({data.size, extent.sample_size(), kMaxTotalWidth});
+}
+
 }  // namespace
 
 Result<std::string> FitTables(const IntView& values, const OptionalView& indexes,
@@ -187,10 +196,9 @@ Result<std::string> FitTables(const IntView& values, const OptionalView& indexes
   if (data.size > 0) {
     TE_ASSIGN_OR_RETURN(const Extent extent, FindExtent(data, executor));
     models.resize(extent.last_table + 1);
-    // Small inputs are counted in full either way, so there the choice never shows.
-    const bool dense = extent.cells() <= std::clamp<int64_t>(data.size / 8, 256, 1 << 22);
-    TE_RETURN_IF_ERROR(dense ? CountInHistogram(data, extent, executor, models)
-                             : CountBySorting(data, extent, models));
+    TE_RETURN_IF_ERROR(SuitsHistogram(data, extent)
+                           ? CountInHistogram(data, extent, executor, models)
+                           : CountBySorting(data, extent, models));
   }
   const auto model = [&](int64_t i) -> Result<TableModel> {
     models[i].fitted = true;

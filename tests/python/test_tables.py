@@ -94,6 +94,30 @@ def test_fitted_tables_suit_each_index():
     assert same(te.Tables.from_data(*ragged), tables)
 
 
+@pytest.mark.parametrize("outlier", [0, 10**6])
+def test_many_tables_each_fit_their_own_values(outlier):
+    rng, indexes = np.random.default_rng(0), np.arange(1024)[:, None]
+    values = np.rint(rng.laplace(0, rng.uniform(1, 20, (1024, 1)), (1024, 1024))).astype(np.int32)
+    values[5, 5] = outlier
+    counts = np.concatenate([np.unique(row, return_counts=True)[1] for row in values])
+    ideal = -np.sum(counts * np.log2(counts / 1024)) / 8
+    data = te.encode(values, te.Tables.from_data(values, indexes), indexes=indexes)
+    assert len(data.numpy()) < 1.005 * ideal
+
+
+def test_the_most_tables_can_be_fitted_to_wide_values():
+    values = np.random.default_rng(0).integers(-2000, 2000, (32768, 7))
+    tables = te.Tables.from_data(values, np.arange(32768)[:, None])
+    assert te.stream_info(te.encode(values[-1], tables, indexes=32767)).shape == [7]
+
+
+def test_offsets_of_several_axes_are_shaped_as_the_rows():
+    pmf, offsets = np.ones([2, 3, 4]), np.arange(6)
+    assert same(te.Tables.from_pmf(pmf, offsets.reshape(2, 3)), te.Tables.from_pmf(pmf, offsets))
+    with pytest.raises(BAD_ARGUMENT, match=r"offsets has shape \[3, 2\]"):
+        te.Tables.from_pmf(pmf, offsets.reshape(3, 2))
+
+
 def test_constructors_trace_with_unknown_shapes():
     for build, argument in [
         (te.Tables.logistic, [1.0, 2.0]),
@@ -153,6 +177,7 @@ def table_hashes():
         **{name: getattr(te.Tables, name)(scales) for name in TAILS},
         "pmf": te.Tables.from_pmf(weights, np.arange(9) - 5),
         "counted": te.Tables.from_data(rng.binomial(40, 0.5, (5000, 3)), [0, 2, 1]),
+        "many": te.Tables.from_data(np.tile(spread, 3).reshape(-1, 40), np.arange(40)),
         "sampled": te.Tables.from_data(spread),
     }
     return {key: hashlib.sha256(each.data.numpy()).hexdigest()[:16] for key, each in built.items()}
@@ -165,6 +190,7 @@ def test_tables_are_those_of_every_release():
         "logistic": "9bebed9c7009b87f",
         "pmf": "e8c1e5e89441a7bc",
         "counted": "fc7a0807fe6bbd6f",
+        "many": "9aa0626d401754d6",
         "sampled": "512d910ec27fb099",
     }
     assert table_hashes() == expected
