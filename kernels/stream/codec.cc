@@ -89,11 +89,19 @@ Status CheckItemShape(const Dims& shape, const Dims& first, const DecodeRequest&
                          "; only with ragged=True may they differ, and only in the first axis");
 }
 
+// With no stream to ask, the lowest rank of an item that `indexes` could broadcast to.
+int64_t LowestItemRank(const Dims& batch_shape, const Dims& indexes, bool ragged) {
+  // Ragged indexes have no rows here, and dense ones lack the ragged axis.
+  if (ragged) return indexes.size() + (indexes.empty() || indexes[0] != 0);
+  Dims outer = indexes;
+  while (!CheckIndexesShape(outer, batch_shape).ok()) outer.pop_back();
+  return indexes.size() - outer.size();
+}
+
 Dims ItemShapeOfEmptyBatch(const Dims& batch_shape, const DecodeRequest& request) {
   const Dims indexes = request.indexes_shape.value_or(Dims());
-  const int64_t item_axes = indexes.size() - (request.ragged ? 0 : batch_shape.size());
-  Dims shape =
-      request.item_shape.value_or(Dims(std::max<int64_t>(item_axes, request.ragged), kUnknownDim));
+  Dims shape = request.item_shape.value_or(
+      Dims(LowestItemRank(batch_shape, indexes, request.ragged), kUnknownDim));
   for (size_t back = 1; back <= shape.size(); ++back) {
     int64_t& size = shape[shape.size() - back];
     if (size == kUnknownDim) size = back <= indexes.size() ? indexes[indexes.size() - back] : 0;

@@ -113,6 +113,18 @@ def test_empty_tensors_and_batches(shape, batch_dims, tables):
     assert te.decode(data, tables, shape=shape[batch_dims:]).shape == shape
 
 
+@pytest.mark.parametrize("indexes", [(3,), (2, 3), (1, 2, 3), (0, 2, 3)])
+def test_an_empty_batch_takes_the_indexes_that_encoded_it(indexes):
+    indexes = np.zeros(indexes, np.int32)
+    data = te.encode(np.zeros([0, 2, 3], np.int32), TABLES, indexes=indexes, batch_dims=1)
+    assert te.decode(data, TABLES, indexes=indexes).shape == (0, *indexes.shape[-2:])
+
+
+def test_an_empty_ragged_batch_takes_an_index_for_each_channel():
+    rows = te.decode([], TABLES, indexes=[0, 1, 0], ragged=True)
+    assert rows.flat_values.shape == (0, 3)
+
+
 @pytest.mark.parametrize("lengths", [[3, 0, 500, 1], [], [0]])
 @pytest.mark.parametrize("inner", [(), (2,)])
 def test_ragged_batches(lengths, inner):
