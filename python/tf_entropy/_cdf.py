@@ -35,7 +35,7 @@ def pmf_to_quantized_cdf(
         int32, with the last dimension one longer than that of `pmf`. Each row starts at 0.
     """
     return ops.pmf_to_quantized_cdf(
-        as_floats(pmf, "pmf"), as_int(precision, "precision"), normalize, keep_zeros
+        as_floats(pmf, "pmf"), as_int(precision, "precision"), bool(normalize), bool(keep_zeros)
     )
 
 

@@ -19,12 +19,34 @@ def is_plain_python(value: TensorLike) -> bool:
 
 def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
     """Keeps the dtype. Python integers become int32 if they fit, and Python floats float32."""
-    if isinstance(value, np.ndarray) and not value.dtype.isnative:
-        value = value.astype(value.dtype.newbyteorder("="))
     try:
+        if isinstance(value, list | tuple):
+            value = _of_one_type(value, name)
+        if isinstance(value, np.ndarray) and not value.dtype.isnative:
+            value = value.astype(value.dtype.newbyteorder("="))
         return tf.convert_to_tensor(value)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} cannot be made a tensor: {error}") from error
+
+
+def _of_one_type(items: TensorLike, name: str) -> TensorLike:
+    """Settles the type of a list that holds tensors or NumPy values.
+
+    TensorFlow would wrap integers to fit the first tensor, and give NumPy values one type in eager
+    mode and another when tracing.
+    """
+    leaves = tf.nest.flatten(items)
+    kinds = set(map(type, leaves))
+    if kinds <= {int, float} or any(issubclass(kind, bytes | str) for kind in kinds):
+        return items
+    first = next(filter(tf.is_tensor, leaves), None)
+    if first is None:
+        from_numpy = any(issubclass(kind, np.ndarray | np.generic) for kind in kinds)
+        return np.asarray(items) if from_numpy else items
+    dtype = tf.as_dtype(first.dtype)
+    if not dtype.is_integer:
+        return items
+    return tf.nest.map_structure(lambda leaf: as_integers(leaf, name, dtype), items)
 
 
 def as_integers(value: TensorLike, name: str, dtype: tf.DType | None = None) -> tf.Tensor:
@@ -49,12 +71,18 @@ def as_floats(value: TensorLike, name: str) -> tf.Tensor:
 
 def as_streams(value: TensorLike, name: str) -> tf.Tensor:
     """A string tensor, from bytes, any other buffer of them, or nested lists."""
-    tensor = as_tensor(bytes(value) if isinstance(value, bytearray | memoryview) else value, name)
+    tensor = as_tensor(_with_bytes(value), name)
     if isinstance(value, list | tuple | np.ndarray) and tensor.shape.num_elements() == 0:
         return tf.zeros(tensor.shape, tf.string)
     if tensor.dtype != tf.string:
         raise TypeError(f"{name} must hold bytes, not {tensor.dtype.name}")
     return tensor
+
+
+def _with_bytes(value: TensorLike) -> TensorLike:
+    if isinstance(value, list | tuple):
+        return list(map(_with_bytes, value))
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
 def as_shape(value: TensorLike, name: str) -> tf.Tensor:

@@ -70,10 +70,12 @@ class _Argument:
     def __init__(self, value: TensorLike, name: str) -> None:
         self.value, self.name = value, name
         self.plain = is_plain_python(value)
-        self.tensor = as_tensor(value, name)
+        # A Python float asks for no more than float32, but may lie beyond its range.
+        floats = self.plain and any(isinstance(each, float) for each in tf.nest.flatten(value))
+        self.tensor = as_tensor(np.array(value, np.float64) if floats else value, name)
         if self.plain and self.tensor.shape.num_elements() == 0:
             self.tensor = as_integers(value, name)
-        self.dtype = self.tensor.dtype
+        self.dtype = tf.float32 if floats else self.tensor.dtype
         if not (self.dtype.is_integer or self.dtype.is_floating):
             raise TypeError(f"{name} must hold real numbers, not {self.dtype.name}")
 
