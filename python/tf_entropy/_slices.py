@@ -120,7 +120,12 @@ def at(x: TensorLike) -> _Indexer:
         IndexError: An integer is known to be out of range, or the key has too many indexes.
         TypeError: The key holds anything else, or `value` has a type that `x` cannot hold.
     """
-    return _Indexer(x if isinstance(x, CompressedTensor) else as_tensor(x, "x"))
+    if isinstance(x, CompressedTensor):
+        return _Indexer(x)
+    x = as_tensor(x, "x")
+    if not (x.dtype.is_bool or x.dtype.is_integer or x.dtype.is_floating or x.dtype.is_complex):
+        raise TypeError(f"x must hold numbers or bools, not {x.dtype.name}")
+    return _Indexer(x)
 
 
 def _key_of(op: tf.Operation) -> dict[str, Any]:
@@ -139,7 +144,8 @@ def _value_gradient(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
     # Leading axes of 1 that only the value has are not there to be summed.
     surplus = tf.maximum(tf.size(shape) - tf.size(part_shape), 0)
     _, repeated = tf.raw_ops.BroadcastGradientArgs(s0=part_shape, s1=shape[surplus:])
-    return tf.reshape(tf.reduce_sum(part, repeated), shape)
+    # With int64 axes, the sum would have no gradient of its own.
+    return tf.reshape(tf.reduce_sum(part, tf.cast(repeated, tf.int32)), shape)
 
 
 @tf.RegisterGradient("TfEntropy>SliceGet")

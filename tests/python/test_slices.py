@@ -291,6 +291,23 @@ def test_gradients(method):
             assert_same(actual, wanted)
 
 
+def test_derivatives_of_a_broadcast_value_with_unknown_shapes():
+    def curvature(x, value):
+        y = tf.reduce_sum(te.at(x)[:2].add(value) ** 3)
+        return tf.gradients(tf.gradients(y, value), value)[0]
+
+    x, value = tf.constant([1.0, 2, 3]), tf.constant(3.0)
+    assert traced(curvature, x, value)(x, value) == 6 * (4 + 5)
+    with tf.autodiff.ForwardAccumulator(value, tf.constant(1.0)) as forward:
+        y = te.at(x)[:2].add(value)
+    assert_array_equal(forward.jvp(y), [1, 1, 0])
+
+
+def test_strings_are_refused():
+    with pytest.raises(TypeError, match="x must hold numbers or bools, not string"):
+        te.at(["a"])
+
+
 def test_second_derivatives_through_a_loop():
     @tf.function(autograph=False)
     def derivatives(a):
