@@ -6,6 +6,7 @@ import lossless_photo
 import numpy as np
 import pytest
 import skimage.data
+import tifffile
 from PIL import Image
 
 CODEC = lossless_photo.PhotoCodec()
@@ -42,6 +43,19 @@ def test_every_8_bit_png_keeps_its_pixels(tmp_path, saved, options, read):
     image = lossless_photo.read_photo(str(path))
     assert image.mode == read
     assert np.array_equal(image.convert("RGBA"), Image.open(path).convert("RGBA"))
+
+
+def test_other_formats_are_not_reduced_silently(tmp_path):
+    deep = np.full((3, 5, 5), 999, np.uint16)
+    tifffile.imwrite(tmp_path / "planes.tif", deep, photometric="rgb", planarconfig="separate")
+    (tmp_path / "deep.ppm").write_bytes(b"P6 5 5 1023\n" + deep.astype(">u2").tobytes())
+    CROP.convert("CMYK").save(tmp_path / "print.jpg")
+    for name, cause in {"planes.tif": "8 bits", "deep.ppm": "8 bits", "print.jpg": "CMYK"}.items():
+        with pytest.raises(SystemExit, match=cause):
+            lossless_photo.read_photo(str(tmp_path / name))
+    for name in ("plain.tif", "plain.ppm", "plain.bmp"):
+        CROP.save(tmp_path / name)
+        assert np.array_equal(lossless_photo.read_photo(str(tmp_path / name)), CROP)
 
 
 def test_files_that_cannot_be_coded_are_named(tmp_path):
