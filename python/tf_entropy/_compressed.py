@@ -21,7 +21,8 @@ class CompressedTensor(tf.experimental.ExtensionType):
 
     `packed[key]` takes the keys of `te.at`, and `te.at(packed)[key].set(value)` returns an updated
     copy. It passes through `tf.function`, `tf.while_loop` and SavedModels. Each argument becomes
-    a read-only attribute.
+    a read-only attribute. Like a tensor it is a value, which checkpoints do not hold: keep `data`
+    in a `tf.Variable` for that.
 
     Args:
         data: One string from `encode`, whose `chunk_shape` decides how much an access decodes.
