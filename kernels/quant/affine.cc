@@ -173,14 +173,13 @@ Status QuantizeConvWeights(const RealWeights& real, float input_scale, Type type
   ForEachWeight(real, [&](int64_t i, int64_t channel) {
     scales[channel] = std::max(scales[channel], std::abs(real.filters[i]));
   });
-  const double largest_bias = type == Type::kInt16 ? 0x1p46 : 0x1p30;
+  // Multipliers below 2^-32 become 0. With these, that loses only a bias that rounds to 0 anyway.
+  const double largest_bias = type == Type::kInt16 ? 0x1p31 : 0x1p30;
   for (int64_t channel = 0; channel < scales.size(); ++channel) {
     const double bias = static_cast<double>(real.bias[channel]) / input_scale;
     if (!std::isfinite(bias)) return NotFinite("bias", real.bias, channel, {scales.size()});
-    // A channel of zeros is its bias alone, and too fine a scale would round its multiplier to 0.
-    const double bias_steps = scales[channel] == 0 ? 0x1p20 : largest_bias;
     const double scale =
-        std::max({scales[channel] / 127.0, std::abs(bias) / bias_steps, kFinestScale});
+        std::max({scales[channel] / 127.0, std::abs(bias) / largest_bias, kFinestScale});
     if (scale > std::numeric_limits<float>::max()) {
       return InvalidArgument("bias[", channel, "] is too large for an input_scale of ",
                              input_scale);

@@ -59,8 +59,8 @@ struct IntegerWeights {
   Span<float> scales;
 };
 
-// Takes for each output channel the finest scale at which the filter fits int8 and the bias half
-// of the accumulator of activations of `type`.
+// Takes for each output channel the finest scale at which the filter fits int8 and the bias 2^30
+// steps, or 2^31 if `type`, that of the activations, is int16.
 Status QuantizeConvWeights(const RealWeights& real, float input_scale, Type type,
                            const IntegerWeights& integer);
 

@@ -11,6 +11,7 @@ import tf_entropy as te
 from tf_entropy.layers import IntegerConv2D, IntegerConv2DTranspose
 
 X = np.float32(np.random.default_rng(0).normal(size=(8, 6, 7, 4)))
+Dataset = tf.data.Dataset
 INTEGER_FORM = {Conv2D: IntegerConv2D, Conv2DTranspose: IntegerConv2DTranspose}
 
 
@@ -144,7 +145,7 @@ def test_convert_takes_any_form_of_model_and_data():
     x = keras.Input([6, 7, 4])
     nested = keras.Model(x, Activation("relu")(stack(conv)(x)))
     expected = te.quant.convert(stack(conv, ReLU()), X)(X)
-    pairs = tf.data.Dataset.from_tensor_slices((X, X)).batch(3)
+    pairs = Dataset.from_tensor_slices((X, X)).batch(3)
     for data in list(X), [X[:5], X[5:]], iter(X), pairs, X.tolist(), np.float64(X):
         np.testing.assert_array_equal(te.quant.convert(nested, data)(X), expected)
     np.testing.assert_allclose(np.maximum(te.quant.convert(conv, X)(X), 0), expected, atol=0.01)
@@ -160,6 +161,24 @@ def test_index_count_gives_rounded_and_clamped_indexes(activation_dtype):
     assert (indexes.min(), indexes.max()) == (0, 63)
     np.testing.assert_allclose(indexes, np.clip(model(x), 0, 63), atol=1)
     assert np.mean(converted(x, training=True) == np.float32(indexes)) > 0.99
+
+
+def test_an_index_out_of_range_is_led_back():
+    layer = IntegerConv2D(3, 1, index_count=8)
+    layer.build(X.shape)
+    layer.bias.assign([-20, 30, -20])
+    with tf.GradientTape() as tape:
+        loss = (layer(X, training=True) - [4, 4, -4]) ** 2
+    np.testing.assert_array_equal(np.sign(tape.gradient(loss, layer.bias)), [-1, 1, 0])
+
+
+@pytest.mark.parametrize("activation_dtype", ["int8", "int16"])
+def test_a_channel_whose_weights_have_decayed_keeps_its_bias(activation_dtype):
+    conv = Conv2D(6, 1, bias_initializer="ones")
+    conv.build(X.shape)
+    conv.kernel.assign(conv.kernel * [1, 1e-4, 1e-7, 1e-10, 1e-30, 0])
+    converted = te.quant.convert(conv, X, activation_dtype=activation_dtype)
+    np.testing.assert_allclose(converted(X)[..., 1:], 1, atol=0.03)
 
 
 class Doubled(keras.Model):
@@ -202,6 +221,7 @@ def test_convert_names_what_it_cannot_convert(make, message):
         (lambda: te.quant.convert(Conv2D(1, 1), []), "is empty"),
         (lambda: te.quant.convert(Conv2D(1, 1), X * np.nan), "calibration_data holds a NaN"),
         (lambda: te.quant.convert(Conv2D(1, 1), X[0, 0]), "rank 3"),
+        (lambda: te.quant.convert(Conv2D(1, 1), Dataset.from_tensors(X).repeat()), "never ends"),
         (lambda: te.quant.convert(np.abs, X), "model must be"),
         (lambda: IntegerConv2D(1, 1, activation="tanh"), "not tanh"),
         (lambda: IntegerConv2D(1, 1, activation_dtype="uint8"), "int8 or int16"),
@@ -260,7 +280,7 @@ def test_saved_models_run_their_stored_integers_in_a_fresh_process(tmp_path):
 
 
 def test_saving_stores_the_integers_of_the_latest_weights(tmp_path):
-    model = stack(IntegerConv2D(2, 1, lora_rank=1))
+    model = stack(IntegerConv2D(2, 1, lora_rank=1, activation=tf.nn.relu))
     model(X)
     model.layers[0].lora_kernel_b.assign([[1, -1]])
     model.save(tmp_path / "model.keras")
@@ -268,6 +288,45 @@ def test_saving_stores_the_integers_of_the_latest_weights(tmp_path):
     stored = loaded.layers[0].integer_kernel.numpy()
     np.testing.assert_array_equal(loaded(X), model(X))
     np.testing.assert_array_equal(stored, model.layers[0].integer_kernel)
+
+
+@pytest.mark.parametrize("way", ["export", "saved_model", "checkpoint"])
+def test_tensorflows_files_hold_the_integers_of_the_latest_weights(way, tmp_path):
+    model = stack(IntegerConv2D(1, 1))
+    module = tf.train.Checkpoint(model=model)
+    module.run = tf.function(model)
+    module.run(X)
+    model.layers[0].kernel.assign(np.reshape([1.27, 0.5, 0, -0.25], [1, 1, 4, 1]))
+    prefix = f"{tmp_path}/variables/variables"
+    if way == "export":
+        model.export(tmp_path, verbose=False)
+    elif way == "saved_model":
+        tf.saved_model.save(module, tmp_path)
+    else:
+        module.write(prefix)
+    stored = tf.train.load_checkpoint(prefix)
+    (name,) = (key for key, dtype in stored.get_variable_to_dtype_map().items() if dtype == tf.int8)
+    assert stored.get_tensor(name).ravel().tolist() == [127, 50, 0, -25]
+
+
+def fit_on_two_replicas(folder):
+    halves = [tf.config.LogicalDeviceConfiguration()] * 2
+    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
+    x = np.concatenate([X, 50 * X])
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        model = stack(IntegerConv2D(4, 1))
+        model.compile("sgd", "mae")
+    model.fit(x, x, batch_size=len(x), shuffle=False, verbose=0)
+    model.export(folder, verbose=False)
+    exported = tf.saved_model.load(folder)
+    outputs = model.predict(x, verbose=0), exported.serve(x).numpy()
+    return model.layers[0].input_range.numpy(), *outputs
+
+
+def test_replicas_share_their_ranges(tmp_path):
+    input_range, on_replicas, exported = in_fresh_process(fit_on_two_replicas, tmp_path)
+    np.testing.assert_array_equal(input_range, [50 * X.min(), 50 * X.max()])
+    np.testing.assert_array_equal(on_replicas, exported)
 
 
 def test_float_weights_are_not_taken_for_integer_ones():

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats, as_int
 from tf_entropy._loader import ops
 from tf_entropy.quant._conv import conv2d, conv2d_transpose
@@ -78,6 +79,8 @@ class _IntegerConv(keras.layers.Layer):
         if self.activation not in FUSED_ACTIVATIONS:
             name = getattr(self.activation, "__name__", self.activation)
             raise ValueError(f'activation must be None, "relu" or "relu6", not {name}')
+        # Keras can save tf.nn's functions, but not load them.
+        self.activation = keras.activations.get(FUSED_ACTIVATIONS[self.activation])
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         super().build(input_shape)
@@ -136,6 +139,12 @@ class _IntegerConv(keras.layers.Layer):
         for i, weight in enumerate(self.weights):
             weight.assign(store[str(i)])
 
+    def _trackable_children(self, *args: Any, **kwargs: Any) -> Any:
+        """TensorFlow asks for these before it writes a SavedModel or a checkpoint."""
+        if self.built and tf.executing_eagerly():
+            self._integers()
+        return super()._trackable_children(*args, **kwargs)
+
     def _float_conv(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
 
@@ -168,6 +177,8 @@ class _IntegerConv(keras.layers.Layer):
         y = self.activation(self._float_conv(x, kernel) + bias)
         target = self._output_affine(self._track(self.output_range, y))
         params = self._params(source, scales, target)
+        if self.index_count is not None:
+            y = clamp(y, 0, self.index_count - 1)  # So that a stray index can find its way back.
         return _simulate(y, target, params.activation_min, params.activation_max)
 
     def _track(self, variable: keras.Variable, x: tf.Tensor) -> tf.Tensor:
@@ -178,6 +189,10 @@ class _IntegerConv(keras.layers.Layer):
         x = tf.stop_gradient(x)
         outward = tf.constant([-1.0, 1.0])
         seen = tf.maximum(tf.stack([-tf.reduce_min(x), tf.reduce_max(x)]), 0.0)
+        replica = tf.distribute.get_replica_context()
+        if replica is not None and replica.num_replicas_in_sync > 1:
+            # Replicas with different ranges would have different integers.
+            seen = tf.reduce_max(replica.all_gather(seen[None], axis=0), axis=0)
         extent = tf.maximum(seen, (1 - _RANGE_DECAY) * outward * old + _RANGE_DECAY * seen)
         # One overflowing batch must not spoil the range for good.
         new = tf.where(tf.math.is_finite(seen), outward * extent, old)

@@ -82,6 +82,8 @@ def _batches(data: TensorLike | Iterable[TensorLike]) -> Iterator[tf.Tensor]:
             return bool(value) and is_numbers(value[0])
         return isinstance(value, int | float)
 
+    if isinstance(data, tf.data.Dataset) and data.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError("calibration_data never ends; use its take() method")
     whole = hasattr(data, "shape") or is_numbers(data) or not isinstance(data, Iterable)
     for item in [data] if whole else data:
         # As in `fit`, a tuple starts with the inputs.
