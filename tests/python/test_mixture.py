@@ -204,6 +204,11 @@ def test_bad_numbers_are_named(argument, bad, cause):
             Mixture().decompress(strings, *arguments[1:])
 
 
+def test_logits_do_not_pass_for_weights():
+    bits = Mixture()([[1.0], [1.0]], [1, 2], 0, [[[-1, 2]], [[0, 2]]], training=True)[1]
+    assert np.isnan(bits).tolist() == [True, False]
+
+
 def test_every_mismatch_is_an_error():
     y, scale, loc, weights = latents((2, 100))
     layer = Mixture()

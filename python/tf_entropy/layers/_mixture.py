@@ -1,5 +1,6 @@
 """An entropy layer with a mixture of Gaussians for each value."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,7 +61,8 @@ class GaussianMixtureConditional(EntropyLayer):
         """Returns `y_hat`, and the bits that each batch item costs.
 
         In training `y_hat` is `y` plus uniform noise. Otherwise it is `round(y)`, ties to even,
-        with a straight-through gradient: a mixture has no one location to round about.
+        with a straight-through gradient: a mixture has no one location to round about. A
+        negative weight makes the bits NaN.
         """
         scale, loc = self._floats(scale, "scale"), self._floats(loc, "loc")
         weights = self._floats(weights, "weights")
@@ -73,6 +75,8 @@ class GaussianMixtureConditional(EntropyLayer):
 
         # One weight may stand for all components, and then counts once for each.
         weights = weights * ops.ones(ops.shape(per_component)[-1:], self._working_dtype)
+        # Logits must not pass for weights, and XLA has no assertions.
+        weights = ops.where(weights < 0, math.nan, weights)
         shares = ops.maximum(weights / ops.sum(weights, axis=-1, keepdims=True), _LEAST_SHARE)
         log_masses = gaussian_log_mass(y_hat[..., None] - loc, clamp(scale, *self.scale_range))
         log_mass = ops.logsumexp(log_masses + ops.log(shares), axis=-1)
