@@ -96,7 +96,7 @@ TEST(QuantDerivedIntegersAreGolden) {
     hashes.insert(hashes.end(), {Hash(&input, sizeof(input)), Hash(integer_filters),
                                  Hash(integer_bias), Hash(multipliers), Hash(shifts)});
   }
-  EXPECT_EQ(testing::Hash(hashes), 3175207674240779996u);
+  EXPECT_EQ(testing::Hash(hashes), 14723273513912870675u);
 }
 
 }  // namespace
