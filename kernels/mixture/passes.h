@@ -18,10 +18,19 @@ inline constexpr int kMixturePadding = 16;
 template <typename T>
 using MixtureColumn = T[kMixtureBlockSize + kMixturePadding];
 
+// Each has the shape [values, components], with the values padded to whole vectors.
+struct MixtureRows {
+  const float* scale;
+  const float* loc;
+  const float* weights;
+  float min_scale, max_scale;
+};
+
 // One component of each value in a block.
 struct alignas(64) ComponentColumns {
   MixtureColumn<float> loc;  // From the value's centre.
   MixtureColumn<float> inverse_scale;
+  MixtureColumn<float> reach;  // How far from `loc` the window must extend.
   MixtureColumn<float> half_count;
   MixtureColumn<int32_t> count;
 };
@@ -35,14 +44,7 @@ struct alignas(64) MixtureBlock {
   MixtureColumn<int32_t> guess;  // Where the heaviest component lies. No part of the format.
   ComponentColumns* components;
   int component_count;
-};
-
-// Each has the shape [values, components], with the values padded to whole vectors.
-struct MixtureRows {
-  const float* scale;
-  const float* loc;
-  const float* weights;
-  float min_scale, max_scale;
+  MixtureRows rows;  // What the block was made from.
 };
 
 // For each value, its bin and that bin's counts, from `start` up to `end`.

@@ -5,6 +5,7 @@
 #define TF_ENTROPY_KERNELS_MIXTURE_PASSES_IMPL_H_
 
 #include <cfloat>
+#include <initializer_list>
 #include <utility>
 
 #include "kernels/base/vector.h"
@@ -22,6 +23,7 @@ constexpr float kWindowScales = 6;  // Where a bin's mass falls to about one cou
 constexpr float kWindowReach = 1 << 21;
 constexpr float kLeastShare = 0x1p-29f;  // Lighter components get no count, and no window.
 constexpr float kLargestCentre = 0x1.fffffep30f;
+constexpr int32_t kWidestToGuess = 24;  // In wider windows, values stray too far from the guess.
 
 // The normal distribution's mass above z >= 0 is close to 1/2 * (1 + z * P(z))^-32. These
 // coefficients of P, highest first, are fitted to the code length, and lose 1.3e-6 bits a value.
@@ -69,7 +71,7 @@ bool Round(const float* y, int size, int32_t* values) {
 }
 
 // A block is prepared in three passes, since the processor overlaps the rounds of short loops only.
-// Until their last pass, `inverse_scale` holds the scale and `half_count` the weight or its share.
+// Until the last pass, `half_count` holds the weight or its share.
 // kComponents is 0 if their number is known only at run time.
 
 // Also sums the weights, and sets `first_value` to the centre. False on bad parameters.
@@ -90,7 +92,9 @@ bool ReadComponents(const MixtureRows rows, int size, MixtureBlock& block, float
       sum += weight;
       centre = weight > heaviest ? loc : centre;
       heaviest = Max(heaviest, weight);
-      Store(Clamp(scale, rows.min_scale, rows.max_scale), components[k].inverse_scale + i);
+      const Floats clamped = Clamp(scale, rows.min_scale, rows.max_scale);
+      Store(kWindowScales * clamped, components[k].reach + i);
+      Store(1.0f / clamped, components[k].inverse_scale + i);
       Store(loc, components[k].loc + i);
       Store(weight, components[k].half_count + i);
     }
@@ -109,12 +113,11 @@ void PlaceWindows(const float* sums, int size, MixtureBlock& block) {
     const Words centre = Load(block.first_value + i);
     Floats low = Splat(kWindowReach), high = Splat(-kWindowReach);
     for (ComponentColumns* component = begin; component < end; ++component) {
-      const Floats scale = Load(component->inverse_scale + i);
+      const Floats reach = Load(component->reach + i);
       const Floats loc = Load(component->loc + i) - Convert<float>(Convert<int32_t>(centre));
       const Floats share = Load(component->half_count + i) / Load(sums + i);
-      low = share >= kLeastShare ? Min(low, loc - kWindowScales * scale) : low;
-      high = share >= kLeastShare ? Max(high, loc + kWindowScales * scale) : high;
-      Store(1.0f / scale, component->inverse_scale + i);
+      low = share >= kLeastShare ? Min(low, loc - reach) : low;
+      high = share >= kLeastShare ? Max(high, loc + reach) : high;
       Store(loc, component->loc + i);
       Store(share, component->half_count + i);
     }
@@ -143,51 +146,82 @@ bool Prepare(const MixtureRows& rows, int size, MixtureBlock& block) {
   alignas(kVectorBytes) MixtureColumn<float> sums;
   const auto read = block.component_count == 3 ? ReadComponents<3> : ReadComponents<0>;
   if (!read(rows, size, block, sums)) return false;
+  block.rows = rows;
   PlaceWindows(sums, size, block);
   ShareOutCounts(size, block);
   return true;
 }
 
-// The counts below bins[v], which is above 0, for the values from at[v] on. One evaluation is a
-// long chain of dependent steps, so kVectors of them take each step side by side.
+// Reading parameters waits on memory, so the slow loops below ask for those of the next block. The
+// addresses are integers, as they may lie past the end.
+[[gnu::always_inline]] inline void FetchAhead(const MixtureBlock& block, int begin, int size) {
+  const uintptr_t row = block.component_count * sizeof(float);
+  const uintptr_t first = (kMixtureBlockSize + begin) * row;
+  for (uintptr_t byte = first; byte < first + size * row; byte += 64) {
+#pragma GCC unroll 3
+    for (const float* rows : {block.rows.scale, block.rows.loc, block.rows.weights}) {
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(rows) + byte), 0, 2);
+    }
+  }
+}
+
+#define TE_EACH(index, count) _Pragma("GCC unroll 9") for (int index = 0; index < (count); ++index)
+
+// Adds what kComponents components have below edges[v], for the values from at[v] on. One
+// evaluation is a long chain of dependent steps, so all chains take each step side by side.
+template <int kComponents, int kVectors>
+[[gnu::always_inline]] inline void AddCounts(const ComponentColumns* components,
+                                             const int (&at)[kVectors],
+                                             const Floats (&edges)[kVectors],
+                                             Ints (&counts)[kVectors]) {
+  constexpr int kChains = kComponents * kVectors;
+  Floats z[kChains], excess[kChains];
+  TE_EACH(c, kChains) {
+    const ComponentColumns& component = components[c / kVectors];
+    const int v = c % kVectors;
+    z[c] = Abs(edges[v] - Load(component.loc + at[v])) * Load(component.inverse_scale + at[v]);
+  }
+  TE_EACH(c, kChains) z[c] = Min(z[c], Splat(8.0f));
+  TE_EACH(c, kChains) excess[c] = kTailFit[0] * z[c];
+  TE_EACH(term, 3) { TE_EACH(c, kChains) excess[c] = (excess[c] + kTailFit[term + 1]) * z[c]; }
+  // Squares 1 + excess without forming it, which would lose the bits that wide scales need.
+  TE_EACH(squaring, 5) { TE_EACH(c, kChains) excess[c] *= excess[c] + 2.0f; }
+  TE_EACH(c, kChains) {
+    const ComponentColumns& component = components[c / kVectors];
+    const int v = c % kVectors;
+    const Ints tail = Convert<int32_t>(Load(component.half_count + at[v]) / (excess[c] + 1.0f));
+    const Ints below_loc = edges[v] < Load(component.loc + at[v]);
+    counts[v] += below_loc ? tail : Load(component.count + at[v]) - tail;
+  }
+}
+
+// The counts below bins[v], which is above 0, for the values from at[v] on.
 template <int kVectors>
 [[gnu::always_inline]] inline void CountBelow(const MixtureBlock& block, const int (&at)[kVectors],
                                               const Ints (&bins)[kVectors],
                                               Ints (&counts)[kVectors]) {
-#define TE_EACH_VECTOR _Pragma("GCC unroll 4") for (int v = 0; v < kVectors; ++v)
-  Floats edge[kVectors];
-  TE_EACH_VECTOR edge[v] = Load(block.first_edge + at[v]) + Convert<float>(bins[v]);
-  TE_EACH_VECTOR counts[v] = bins[v];
-  for (int k = 0; k < block.component_count; ++k) {
-    const ComponentColumns& component = block.components[k];
-    Floats z[kVectors], excess[kVectors];
-    TE_EACH_VECTOR z[v] = Abs(edge[v] - Load(component.loc + at[v]));
-    TE_EACH_VECTOR z[v] = Min(z[v] * Load(component.inverse_scale + at[v]), Splat(8.0f));
-    TE_EACH_VECTOR excess[v] = kTailFit[0] * z[v];
-#pragma GCC unroll 3
-    for (int term = 1; term < 4; ++term) {
-      TE_EACH_VECTOR excess[v] = (excess[v] + kTailFit[term]) * z[v];
-    }
-    // Squares 1 + excess without forming it, which would lose the bits that wide scales need.
-#pragma GCC unroll 5
-    for (int squaring = 0; squaring < 5; ++squaring) {
-      TE_EACH_VECTOR excess[v] *= excess[v] + 2.0f;
-    }
-    TE_EACH_VECTOR {
-      const Ints tail = Convert<int32_t>(Load(component.half_count + at[v]) / (excess[v] + 1.0f));
-      const Ints below_loc = edge[v] < Load(component.loc + at[v]);
-      counts[v] += below_loc ? tail : Load(component.count + at[v]) - tail;
-    }
+  Floats edges[kVectors];
+  TE_EACH(v, kVectors) edges[v] = Load(block.first_edge + at[v]) + Convert<float>(bins[v]);
+  TE_EACH(v, kVectors) counts[v] = bins[v];
+  const ComponentColumns *next = block.components, *const end = next + block.component_count;
+  if constexpr (kVectors <= 3) {
+    for (; end - next >= 3; next += 3) AddCounts<3>(next, at, edges, counts);
   }
-  TE_EACH_VECTOR {
+  for (; next < end; ++next) AddCounts<1>(next, at, edges, counts);
+  TE_EACH(v, kVectors) {
     counts[v] = bins[v] > Load(block.last_bin + at[v]) ? Splat(kMixtureTotal) : counts[v];
   }
 }
 
+Ints BinOf(const MixtureBlock& block, const int32_t* values, int i) {
+  const Words offset = Convert<uint32_t>(Load(values + i)) - Load(block.first_value + i);
+  return Min(Max(Convert<int32_t>(offset), Ints{}), Load(block.last_bin + i));
+}
+
 void FindValues(const MixtureBlock& block, const int32_t* values, int size, MixtureBins& bins) {
   for (int i = 0; i < size; i += kWidth) {
-    const Words offset = Convert<uint32_t>(Load(values + i)) - Load(block.first_value + i);
-    const Ints bin = Min(Max(Convert<int32_t>(offset), Ints{}), Load(block.last_bin + i));
+    FetchAhead(block, i, kWidth);
+    const Ints bin = BinOf(block, values, i);
     Ints counts[2];
     CountBelow<2>(block, {i, i}, {bin, bin + 1}, counts);
     Store(bin, bins.bin + i);
@@ -197,24 +231,32 @@ void FindValues(const MixtureBlock& block, const int32_t* values, int size, Mixt
 }
 
 // Each round settles one digit of every bin, in base kProbes + 1. A round takes little longer for
-// several probes than for one, as long as there are few vectors.
-template <int kGroups, int kProbes>
-void Search(const MixtureBlock& block, const int32_t* targets, int begin, MixtureBins& bins) {
-  constexpr int kVectors = kGroups * kProbes;
+// several probes than for one, as long as there are few vectors. With kNear, only the bins around
+// the guess are tried, and the result says whether that was enough.
+template <int kGroups, int kProbes, bool kNear>
+bool Search(const MixtureBlock& block, const int32_t* targets, int begin, MixtureBins& bins) {
+  constexpr int kVectors = kGroups * kProbes, kNearBins = kProbes == 1 ? 8 : 9;
   int at[kVectors];
   Ints bin[kGroups] = {}, start[kGroups] = {}, end[kGroups], last_bins = {};
-  TE_EACH_VECTOR {
+  TE_EACH(v, kVectors) {
     at[v] = begin + v % kGroups * kWidth;
     end[v % kGroups] = Splat(kMixtureTotal);
     last_bins = Max(last_bins, Load(block.last_bin + at[v]));
   }
   int32_t step = 1;
-  while (Any(last_bins >= step * (kProbes + 1))) step *= kProbes + 1;
+  if (kNear) {
+    if (Any(last_bins > kWidestToGuess)) return false;
+    step = kNearBins / (kProbes + 1);
+    TE_EACH(v, kVectors)
+    bin[v % kGroups] = Max(BinOf(block, block.guess, at[v]) - kNearBins / 2, Ints{});
+  } else {
+    while (Any(last_bins >= step * (kProbes + 1))) step *= kProbes + 1;
+  }
   for (; step > 0; step /= kProbes + 1) {
     Ints trial[kVectors], counts[kVectors];
-    TE_EACH_VECTOR trial[v] = bin[v % kGroups] + (v / kGroups + 1) * step;
+    TE_EACH(v, kVectors) trial[v] = bin[v % kGroups] + (v / kGroups + 1) * step;
     CountBelow(block, at, trial, counts);
-    TE_EACH_VECTOR {
+    TE_EACH(v, kVectors) {
       const int group = v % kGroups;
       const Ints too_far = counts[v] > Load(targets + group * kWidth);
       bin[group] = too_far ? bin[group] : trial[v];
@@ -222,22 +264,36 @@ void Search(const MixtureBlock& block, const int32_t* targets, int begin, Mixtur
       end[group] = too_far ? Min(end[group], counts[v]) : end[group];
     }
   }
-#undef TE_EACH_VECTOR
-#pragma GCC unroll 4
-  for (int group = 0; group < kGroups; ++group) {
+  Ints unbounded = {};
+  TE_EACH(group, kGroups) {
     Store(bin[group], bins.bin + at[group]);
     Store(start[group], bins.start + at[group]);
     Store(end[group], bins.end + at[group]);
+    unbounded |= (start[group] == 0) | (end[group] == kMixtureTotal);
+  }
+  return !Any(unbounded);
+}
+
+template <int kGroups, int kNearProbes, int kProbes>
+void SearchNearThenAll(const MixtureBlock& block, const int32_t* targets, int begin,
+                       MixtureBins& bins) {
+  if (!Search<kGroups, kNearProbes, true>(block, targets, begin, bins)) {
+    Search<kGroups, kProbes, false>(block, targets, begin, bins);
   }
 }
 
 void FindCounts(const MixtureBlock& block, const int32_t* targets, int begin, int size,
                 MixtureBins& bins) {
+  FetchAhead(block, begin, size);
   int i = 0;
-  for (; size - i > 3 * kWidth; i += 4 * kWidth) Search<4, 1>(block, targets + i, begin + i, bins);
-  for (; size - i > kWidth; i += 2 * kWidth) Search<2, 1>(block, targets + i, begin + i, bins);
-  if (i < size) Search<1, 3>(block, targets + i, begin + i, bins);
+  for (; size - i > 3 * kWidth; i += 4 * kWidth)
+    SearchNearThenAll<4, 1, 1>(block, targets + i, begin + i, bins);
+  for (; size - i > kWidth; i += 2 * kWidth)
+    SearchNearThenAll<2, 1, 1>(block, targets + i, begin + i, bins);
+  if (i < size) SearchNearThenAll<1, 2, 3>(block, targets + i, begin + i, bins);
 }
+
+#undef TE_EACH
 
 constexpr MixturePasses kMixturePasses = {Round, Prepare, FindValues, FindCounts};
 
