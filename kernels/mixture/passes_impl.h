@@ -247,8 +247,9 @@ bool Search(const MixtureBlock& block, const int32_t* targets, int begin, Mixtur
   if (kNear) {
     if (Any(last_bins > kWidestToGuess)) return false;
     step = kNearBins / (kProbes + 1);
-    TE_EACH(v, kVectors)
-    bin[v % kGroups] = Max(BinOf(block, block.guess, at[v]) - kNearBins / 2, Ints{});
+    TE_EACH(group, kGroups) {
+      bin[group] = Max(BinOf(block, block.guess, at[group]) - kNearBins / 2, Ints{});
+    }
   } else {
     while (Any(last_bins >= step * (kProbes + 1))) step *= kProbes + 1;
   }
@@ -274,23 +275,18 @@ bool Search(const MixtureBlock& block, const int32_t* targets, int begin, Mixtur
   return !Any(unbounded);
 }
 
-template <int kGroups, int kNearProbes, int kProbes>
-void SearchNearThenAll(const MixtureBlock& block, const int32_t* targets, int begin,
-                       MixtureBins& bins) {
-  if (!Search<kGroups, kNearProbes, true>(block, targets, begin, bins)) {
-    Search<kGroups, kProbes, false>(block, targets, begin, bins);
-  }
-}
-
 void FindCounts(const MixtureBlock& block, const int32_t* targets, int begin, int size,
                 MixtureBins& bins) {
   FetchAhead(block, begin, size);
   int i = 0;
-  for (; size - i > 3 * kWidth; i += 4 * kWidth)
-    SearchNearThenAll<4, 1, 1>(block, targets + i, begin + i, bins);
-  for (; size - i > kWidth; i += 2 * kWidth)
-    SearchNearThenAll<2, 1, 1>(block, targets + i, begin + i, bins);
-  if (i < size) SearchNearThenAll<1, 2, 3>(block, targets + i, begin + i, bins);
+  const auto search = [&](auto near, auto everywhere) {
+    // A vector's spare lanes would fail the near search every time.
+    if (size >= kWidth && near(block, targets + i, begin + i, bins)) return;
+    everywhere(block, targets + i, begin + i, bins);
+  };
+  for (; size - i > 3 * kWidth; i += 4 * kWidth) search(Search<4, 1, true>, Search<4, 1, false>);
+  for (; size - i > kWidth; i += 2 * kWidth) search(Search<2, 1, true>, Search<2, 1, false>);
+  if (i < size) search(Search<1, 2, true>, Search<1, 3, false>);
 }
 
 #undef TE_EACH

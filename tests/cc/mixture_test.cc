@@ -83,6 +83,25 @@ TEST(MixtureBytesAreFrozen) {
   });
 }
 
+// Decoders search narrow mixtures near the likeliest value first, and must notice the strays.
+TEST(MixtureNarrowWindowsRoundTrip) {
+  for (const int64_t count : {20011, 60013, 120017}) {
+    Latents latents(1, count, 4, false);
+    Random random(1);
+    for (float& scale : latents.scale) scale = 0.5 + random.Uniform() / 2;
+    for (float& loc : latents.loc) loc = random.Uniform() * 2 - 1;
+    for (double& y : latents.y) {
+      y = random.Between(0, 40) == 0 ? random.Between(-12, 12) : random.Between(-1, 1);
+    }
+    const std::vector<std::string> streams = latents.Encode();
+    testing::ForEachIsa([&] {
+      const auto values = latents.Decode(streams);
+      EXPECT_OK(values);
+      EXPECT(*values == latents.y);
+    });
+  }
+}
+
 TEST(MixtureBinsTileTheTotalAndFollowTheGaussian) {
   testing::ForEachIsa([] {
     for (const float scale : {0.11f, 1.0f, 37.0f, 5000.0f}) {
