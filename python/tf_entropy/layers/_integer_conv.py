@@ -55,6 +55,7 @@ class _IntegerConv(keras.layers.Layer):
     """What the two layers share. It comes before the Keras convolution among their bases."""
 
     _transposed: bool
+    activation: Any
 
     def __init__(
         self,
