@@ -61,9 +61,8 @@ def test_nothing_else_looks_public():
 
 
 def test_the_reference_has_every_name():
-    reference, migration = (
-        (ROOT / "docs" / name).read_text() for name in ("api.md", "migration.md")
-    )
     for path in PUBLIC:
-        assert re.search(rf"`{path}\b", migration if path.startswith("te.compat.") else reference)
+        page = "migration.md" if path.startswith("te.compat.") else "api.md"
+        name = path.removeprefix("te.compat.")
+        assert re.search(rf"`{name}\b", (ROOT / "docs" / page).read_text()), path
     assert all(each.__doc__ for each in PUBLIC.values())
