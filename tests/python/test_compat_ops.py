@@ -153,6 +153,35 @@ def test_float_inputs_get_no_gradient():
         assert run(tf.constant([0.25, 0.75])).numpy().tolist() == [4 + 1, 16 + 3]
 
 
+def test_gradients_pass_beside_handles_in_loops_and_branches():
+    def scaled_by_own_code(x):
+        values, total = tf.cast(x, tf.int32), 0.0
+        encoder = compat.create_range_encoder([], ESCAPING)
+        for i in tf.range(3):
+            encoder = compat.entropy_encode_index(encoder, 0, values[i])
+            total += x[i]
+        if total > 0:
+            encoder, total = compat.entropy_encode_channel(encoder, 0), 2 * total
+        decoder = compat.create_range_decoder(compat.entropy_encode_finalize(encoder), ESCAPING)
+        for i in tf.range(3):
+            decoder, value = compat.entropy_decode_channel(decoder, [], tf.int32)
+            total += x[i] * tf.cast(value, tf.float32)
+        return total
+
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            total = scaled_by_own_code(x)
+        return tape.gradient(total, x)
+
+    for run in (gradient, tf.function(gradient)):
+        assert run(tf.Variable([1.0, 5, -3])).numpy().tolist() == [2 + 1, 2 + 5, 2 - 3]
+
+
+@pytest.mark.parametrize("pmf", [np.array([0.3, 0.7]), np.array([3, 7])])
+def test_numpy_s_default_types_give_the_recorded_table(pmf):
+    assert compat.pmf_to_quantized_cdf(pmf, 4).numpy().tolist() == [0, 5, 16]
+
+
 class EveryOp(keras.layers.Layer):
     def __init__(self):
         super().__init__()
@@ -335,7 +364,8 @@ def test_raw_ops_survive_every_shape_of_every_input(call):
         (lambda: encode([2**31]), "value has a value that does not fit int32"),
         (lambda: compat.run_length_gamma_encode(np.uint32([2**31])), "does not fit int32"),
         (lambda: compat.run_length_gamma_decode([1], [1]), "code must hold bytes"),
-        (lambda: compat.pmf_to_quantized_cdf(np.ones(2), 4), "pmf must hold floats of at most 32"),
+        (lambda: compat.stochastic_round(np.ones(2), 1, 0), "inputs must hold floats of at most"),
+        (lambda: compat.stochastic_round([1.0], "1", 0), "step_size must hold real numbers"),
         (lambda: compat.range_encode([0], [[0, 8, 15]], 4), "must end at 16"),
     ],
 )

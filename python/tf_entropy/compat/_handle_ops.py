@@ -7,6 +7,10 @@ import tensorflow as tf
 from tf_entropy._convert import TensorLike, as_integers, as_streams, as_tensor
 from tf_entropy._loader import ops
 
+# TensorFlow takes any variant for differentiable, and so asks for these in a loop or a branch.
+for _op in ("EncodeChannel", "EncodeIndex", "DecodeChannel", "DecodeIndex"):
+    tf.no_gradient(f"Entropy{_op}")
+
 
 class Decoded(NamedTuple):
     aliased_handle: tf.Tensor
@@ -36,6 +40,8 @@ def create_range_encoder(
 
     Ops change the coders in place. Give each op the handle that the one before it returned, which
     fixes their order in a graph. A handle on which coding has failed cannot be used again.
+    A `tf.GradientTape` must be inside, not around, a `tf.function` that returns a handle or passes
+    one through a loop or a branch.
 
     Args:
         shape: The shape of the batch of streams; `[]` for a single one.

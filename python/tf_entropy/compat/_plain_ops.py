@@ -17,13 +17,6 @@ def _attrs(**arguments: int) -> dict[str, int]:
     return {name: as_int(value, name) for name, value in arguments.items()}
 
 
-def _as_narrow_floats(value: TensorLike, name: str) -> tf.Tensor:
-    tensor = as_floats(value, name)
-    if tensor.dtype == tf.float64:
-        raise TypeError(f"{name} must hold floats of at most 32 bits; cast it to float32")
-    return tensor
-
-
 def range_encode(
     data: TensorLike, cdf: TensorLike, precision: int, debug_level: int = 1, name: str | None = None
 ) -> tf.Tensor:
@@ -173,14 +166,15 @@ def pmf_to_quantized_cdf(pmf: TensorLike, precision: int, name: str | None = Non
     `te.pmf_to_quantized_cdf(..., normalize=True)` is much faster.
 
     Args:
-        pmf: Finite, non-negative float32, with from 2 to `2**precision` symbols on the last axis.
+        pmf: Finite and not negative, with from 2 to `2**precision` symbols on the last axis. It is
+            rounded to float32.
         precision: From 1 to 16.
         name: A name for the op.
 
     Returns:
         int32, with the last dimension one longer than that of `pmf`. It has no gradient.
     """
-    pmf = tf.cast(_as_narrow_floats(pmf, "pmf"), tf.float32)
+    pmf = tf.cast(as_floats(pmf, "pmf"), tf.float32)
     return ops.tf_entropy_pmf_to_filled_cdf(pmf, as_int(precision, "precision"), name)
 
 
@@ -191,13 +185,15 @@ def stochastic_round(
 
     Args:
         inputs: float32, float16 or bfloat16. Each quotient must be finite and fit int32.
-        step_size: A float32 scalar.
+        step_size: A scalar. It is rounded to float32.
         seed: int32 values of any shape. An empty seed is taken from the clock.
         name: A name for the op.
 
     Returns:
         int32 in the shape of `inputs`. It has no gradient.
     """
-    return ops.stochastic_round(
-        _as_narrow_floats(inputs, "inputs"), step_size, **_int32(seed=seed), name=name
-    )
+    inputs = as_floats(inputs, "inputs")
+    if inputs.dtype == tf.float64:
+        raise TypeError("inputs must hold floats of at most 32 bits; cast it to float32")
+    step_size = tf.cast(as_floats(step_size, "step_size"), tf.float32)
+    return ops.stochastic_round(inputs, step_size, **_int32(seed=seed), name=name)
