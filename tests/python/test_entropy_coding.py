@@ -161,6 +161,23 @@ def test_tables_follow_the_weights_even_in_a_traced_graph():
         layer.decompress(after)
 
 
+@pytest.mark.parametrize("build_first", [True, False])
+def test_a_checkpoint_holds_the_whole_prior(build_first, tmp_path):
+    trained, restored, y = bottleneck(3), te.layers.EntropyBottleneck(), latents((2, 9, 3))[0]
+    path = tf.train.Checkpoint(prior=trained).save(tmp_path / "checkpoint")
+    if build_first:
+        restored.build(y.shape)
+    tf.train.Checkpoint(prior=restored).restore(path)
+    assert_identical(restored(y)[1], trained(y)[1])
+    assert_identical(restored.decompress(trained.compress(y)), trained(y)[0])
+
+
+def test_a_float64_layer_takes_python_numbers_whole():
+    layer, y = te.layers.GaussianConditional(dtype="float64"), [[2**24 + 1.3, 0]]
+    for y_hat in (layer(y, 1, 0.1)[0], layer.decompress(layer.compress(y, 1, 0.1), 1, 0.1)):
+        assert y_hat.numpy().tolist() == [[2**24 + 1 + 0.1, 0.1]]
+
+
 def test_other_scales_or_another_model_are_errors():
     y, scale, _ = latents((1, 200))
     layer = te.layers.GaussianConditional()

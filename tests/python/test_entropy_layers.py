@@ -72,6 +72,14 @@ def test_training_adds_fresh_uniform_noise_to_every_broadcast_value():
     assert stats.kstest(first.numpy().ravel(), stats.uniform(2.5, 1).cdf).pvalue > 0.001
 
 
+def test_a_seed_repeats_the_weights_and_the_noise():
+    first, second, other = (
+        te.layers.EntropyBottleneck(seed=seed)(np.zeros((2, 3)), training=True)
+        for seed in (3, np.int64(3), 4)
+    )
+    assert all(map(np.array_equal, first, second)) and not any(map(np.array_equal, first, other))
+
+
 def test_rounding_is_around_loc_with_a_straight_through_gradient():
     y, loc = tf.Variable([0.75, 1.75, -0.25, 2.0]), tf.Variable(0.25)
     with tf.GradientTape() as tape:
@@ -160,6 +168,9 @@ def test_fit_under_xla_and_mixed_precision(policy):
         (lambda: te.layers.GaussianConditional()([1, 2], [1, 2, 3]), r"y \(2,\), scale \(3,\)"),
         (lambda: te.layers.EntropyBottleneck(filters=(0,)), "filters"),
         (lambda: te.layers.EntropyBottleneck(filters=(1.5,)), "filters"),
+        (lambda: te.layers.EntropyBottleneck(filters=3), "filters"),
+        (lambda: te.layers.EntropyBottleneck(seed=0.5), "seed"),
+        (lambda: te.layers.EntropyBottleneck().build((1, 32768)), "channels; the limit is 32767"),
         (lambda: te.layers.EntropyBottleneck(init_scale=0), "init_scale"),
         (lambda: te.layers.EntropyBottleneck()([1.0]), "batch axis"),
         (lambda: te.layers.EntropyBottleneck()(keras.Input((None,))), "channels"),

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -17,6 +17,7 @@ from tf_entropy.layers._likelihood import sigmoid_log_mass, within_reach
 
 __all__ = ["EntropyBottleneck"]
 
+_MOST_CHANNELS = 32767
 _MOST_FILTERS = 32
 _MOST_LAYERS = 8
 
@@ -45,6 +46,8 @@ class EntropyBottleneck(EntropyLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(seed=seed, **kwargs)
+        if not isinstance(filters, Iterable):
+            raise TypeError(f"filters must list a width for each hidden layer, not {filters!r}")
         self.filters = tuple(as_int(width, "each of filters") for width in filters)
         if len(self.filters) > _MOST_LAYERS or not all(
             1 <= width <= _MOST_FILTERS for width in self.filters
@@ -64,12 +67,16 @@ class EntropyBottleneck(EntropyLayer):
                 f"y has shape {y_shape}; it needs a batch axis, and a last axis with a known, "
                 "positive number of channels"
             )
+        if channels > _MOST_CHANNELS:
+            raise ValueError(f"y has {channels} channels; the limit is {_MOST_CHANNELS}")
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: channels})
 
         def weight(name: str, shape: tuple[int, ...], initializer: Any) -> keras.Variable:
-            return self.add_weight(
+            variable = self.add_weight(
                 name=name, shape=(channels, *shape), initializer=initializer, autocast=False
             )
+            setattr(self, name, variable)  # tf.train.Checkpoint skips what is only in a list.
+            return variable
 
         self.median = weight("median", (), "zeros")
         self.matrices, self.biases, self.factors = [], [], []

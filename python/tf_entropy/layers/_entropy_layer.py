@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from tf_entropy._convert import TensorLike, as_floats, as_streams
+from tf_entropy._convert import TensorLike, as_floats, as_int, as_streams, is_plain_python
 from tf_entropy._loader import ops as custom_ops
 from tf_entropy._stream import decode, encode
 from tf_entropy._tables import Tables
@@ -28,15 +28,16 @@ class EntropyLayer(keras.layers.Layer):
 
     def __init__(self, *, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
-        self.seed = seed
-        self._seed_generator = keras.random.SeedGenerator(seed)
+        self.seed = None if seed is None else as_int(seed, "seed")
+        self._seed_generator = keras.random.SeedGenerator(self.seed)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Keras would refuse a number, and take a list for a structure of many inputs.
         def convert(value: Any) -> Any:
             plain = isinstance(value, list | tuple | int | float | np.ndarray | np.generic)
-            is_flag = isinstance(value, bool | np.bool_)
-            return as_floats(value, f"an input of {self.name}") if plain and not is_flag else value
+            if not plain or isinstance(value, bool | np.bool_):
+                return value
+            return self._floats(value, f"an input of {self.name}")
 
         kwargs = {k: v if k == "training" else convert(v) for k, v in kwargs.items()}
         return super().__call__(*map(convert, args), **kwargs)
@@ -50,7 +51,10 @@ class EntropyLayer(keras.layers.Layer):
 
     def _floats(self, value: TensorLike, name: str) -> tf.Tensor:
         """An argument in the working dtype. `call` and `compress` must both read theirs so."""
-        return ops.cast(as_floats(value, name), self._working_dtype)
+        tensor = as_floats(value, name)
+        if self._working_dtype == "float64" and is_plain_python(value):
+            return tf.constant(value, tf.float64)
+        return ops.cast(tensor, self._working_dtype)
 
     def _noisy_or_rounded(self, x: tf.Tensor, training: bool | None) -> tf.Tensor:
         """Adds uniform noise in training. Otherwise rounds, with a straight-through gradient."""
