@@ -25,18 +25,8 @@ from . import codec, evaluate, photos, train
 from .model import STEPS
 from .photos import Pixels
 
-VARIABLES = (
-    "TF_ENABLE_ONEDNN_OPTS",
-    "TF_NUM_INTRAOP_THREADS",
-    "TF_ENTROPY_ISA",
-    "ONEDNN_MAX_CPU_ISA",
-)
-SETTINGS = (
-    ("1", "2", "", "ALL"),
-    ("0", "1", "portable", "ALL"),
-    ("0", "4", "", "ALL"),
-    ("1", "3", "portable", "SSE41"),
-)
+VARIABLES = ("TF_ENABLE_ONEDNN_OPTS", "TF_NUM_INTRAOP_THREADS", "TF_ENTROPY_ISA")
+SETTINGS = (("1", "2", ""), ("0", "1", "portable"), ("0", "4", "avx2"), ("1", "3", "portable"))
 
 load = functools.cache(tf.saved_model.load)
 
@@ -112,7 +102,10 @@ def main() -> None:
         for kind, path in paths.items():
             outcomes = exchange(path, random_crops(options.crops), processes)
             counts = (f"{outcomes.count(o):,} {o}" for o in ("same", "different", "refused"))
-            print(f"{kind} hyper-decoder, {len(outcomes):,} decodings: {', '.join(counts)}")
+            print(
+                f"{kind} hyper-decoder, {len(outcomes):,} decodings: {', '.join(counts)}",
+                flush=True,
+            )
             curves[kind] = np.array(
                 [evaluate.codec_curve(load(str(path)), photos.load(n)) for n in photos.TEST_PHOTOS]
             )
