@@ -66,14 +66,20 @@ def memory_row(name: str, thousand_calls: Callable[[int], object]) -> list[str]:
     for first in range(0, CALLS, 1000):
         thousand_calls(first)
         sizes.append(resident_memory())
-    return [name, *(f"{sizes[done // 1000 - 1] / 1e6:.1f} MB" for done in (10_000, 50_000, CALLS))]
+    return [name, *(f"{(sizes[at] - sizes[9]) / 1e6:.1f} MB" for at in (49, 99))]
 
 
-def eager_calls(first: int) -> None:
-    for number in range(first, first + 1000):
-        data = te.encode([number]).numpy()
-        with contextlib.suppress(tf.errors.DataLossError):
-            te.decode(data[: len(data) - number % 2])
+def eagerly(call: Callable[[int], object]) -> Callable[[int], object]:
+    return lambda first: [call(number) for number in range(first, first + 1000)]
+
+
+def failing(call: Callable[[], object]) -> Callable[[int], object]:
+    def fail(_: int) -> None:
+        with contextlib.suppress(tf.errors.OpError):
+            call()
+            raise AssertionError("the call did not fail")
+
+    return eagerly(fail)
 
 
 def main() -> None:
@@ -82,11 +88,15 @@ def main() -> None:
         autograph=False,
     )
     print_table(
-        "Resident memory over many calls",
-        ["Work", "After 10,000", "After 50,000", "After 100,000"],
+        "Growth of resident memory after the first 10,000 calls",
+        ["Work", "At 50,000", "At 100,000"],
         [
             memory_row("every coder in a graph, with new tables", lambda n: loop(tf.constant(n))),
-            memory_row("eager `encode` and `decode`, half of them errors", eager_calls),
+            memory_row("eager `encode` and `decode`", eagerly(lambda n: te.decode(te.encode([n])))),
+            memory_row(
+                "TensorFlow's own op, failing eagerly", failing(lambda: tf.add([1, 2], [1, 2, 3]))
+            ),
+            memory_row("`decode`, failing eagerly", failing(lambda: te.decode(b"damaged"))),
         ],
     )
     print_table("Streams: ten times the input", ["Work", "Once", "Tenfold", "Ratio"], growth_rows())

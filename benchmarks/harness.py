@@ -26,7 +26,7 @@ NO_POOL = {"TF_ENABLE_ONEDNN_OPTS": "0", "NUMPY_MADVISE_HUGEPAGE": "0"}
 """For `peak_memory`: oneDNN's pool would hide outputs, and huge pages count in steps of 2 MB."""
 
 
-def best_time(call: Callable[[], object], repeats: int = 5, at_least: float = 0.5) -> float:
+def best_time(call: Callable[[], object], repeats: int = 5, at_least: float = 1.5) -> float:
     """Seconds of the quickest warm call, out of `repeats` or as many as fill `at_least` seconds."""
     call()
     times: list[float] = []
