@@ -21,7 +21,7 @@ test-sanitizers:
 	done
 
 test-threads:
-	$(COMPILE) BUILD_DIR=build/tsan CXXFLAGS="$(CXXFLAGS) -O1 -fsanitize=thread" cc-tests
+	$(COMPILE) BUILD_DIR=build/tsan CXX=clang++ CXXFLAGS="$(CXXFLAGS) -O1 -fsanitize=thread" cc-tests
 	build/tsan/cc_tests
 
 test-arm:
