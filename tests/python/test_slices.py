@@ -249,7 +249,9 @@ def _page_faults_of_a_loop(steps):
 
 def test_a_loop_reuses_the_buffer():
     """A buffer of 64 MB comes fresh from the system, so each copy would fault all its pages in."""
-    one_step, many_steps = in_fresh_process(_page_faults_of_a_loop, 50)
+    no_pool = {"TF_ENABLE_ONEDNN_OPTS": "0"}  # With oneDNN, TensorFlow keeps freed buffers.
+    one_step, many_steps = in_fresh_process(_page_faults_of_a_loop, 50, **no_pool)
+    assert one_step >= 30, "even in huge pages, the first buffer must show"
     assert many_steps < 5 * one_step
 
 
