@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 import workloads
 from harness import (
-    NO_POOL,
     PEER_PYTHON,
     at_least,
     graph_time,
@@ -81,8 +80,8 @@ def measure_ours() -> dict[str, Measured]:
 
 
 def main() -> None:
-    peer = in_process(measure_peer, python=PEER_PYTHON, **NO_POOL)
-    ours = in_process(measure_ours, python=None, **NO_POOL)
+    peer = in_process(measure_peer, python=PEER_PYTHON)
+    ours = in_process(measure_ours)
     rows = []
     for name in NAMES:
         for step, target in TARGETS.items():

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 import workloads
 from harness import (
-    NO_POOL,
     PEER_PYTHON,
     at_least,
     graph_time,
@@ -90,7 +89,7 @@ def main() -> None:
     header = ["Work", "debug_level", "Same bytes", "tf-entropy", "tensorflow-compression"]
     print_table("RangeEncode and RangeDecode", [*header, "Speed-up"], rows)
     print(f"\nEncoding one value takes {ms(overhead)} here and {ms(peer_overhead)} there.")
-    in_process(print_growth, python=None, **NO_POOL)
+    in_process(print_growth)
 
 
 def print_growth() -> None:
