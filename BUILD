@@ -10,13 +10,13 @@ COPTS = COMMON_FLAGS.split(" ")
 cc_library(
     name = "kernels",
     srcs = glob(
-        ["kernels/*/*.cc"],
+        ["kernels/**/*.cc"],
         exclude = [
-            "kernels/*/*_avx2.cc",
-            "kernels/*/*_avx512.cc",
+            "kernels/**/*_avx2.cc",
+            "kernels/**/*_avx512.cc",
         ],
     ),
-    hdrs = glob(["kernels/*/*.h"]),
+    hdrs = glob(["kernels/**/*.h"]),
     copts = COPTS,
     linkopts = ["-pthread"],
     linkstatic = True,
@@ -31,8 +31,8 @@ cc_library(
 [cc_library(
     name = "kernels_" + isa,
     srcs = glob([
-        "kernels/*/*_%s.cc" % isa,
-        "kernels/*/*.h",
+        "kernels/**/*_%s.cc" % isa,
+        "kernels/**/*.h",
     ]),
     copts = COPTS + select({
         "@platforms//cpu:x86_64": flags.split(" "),

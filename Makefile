@@ -8,7 +8,7 @@ COMPILE := $(MAKE) --no-print-directory -f library.mk -j$(JOBS) PYTHON=$(BIN)/py
 export PYTHONPATH := $(CURDIR)/python
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-CC_FILES = $(wildcard kernels/*/*.h kernels/*/*.cc tf_ops/*.h tf_ops/*.cc tests/*/*.h tests/*/*.cc)
+CC_FILES = $(shell git ls-files --cached --others --exclude-standard "*.h" "*.c" "*.cc")
 
 .PHONY: build run codec test test-cc test-python bench lint format clean
 

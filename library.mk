@@ -15,7 +15,7 @@ $(BUILD_DIR)/%_avx2.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS))
 $(BUILD_DIR)/%_avx512.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS) $(AVX512_FLAGS))
 endif
 
-CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc))
+CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc kernels/*/*/*.cc))
 TEST_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard tests/cc/*.cc))
 FUZZERS := $(patsubst %.cc,$(BUILD_DIR)/%,$(wildcard tests/fuzz/*_fuzz.cc))
 

@@ -1,5 +1,5 @@
 #include "kernels/base/half.h"
-#include "kernels/cdf/quantize.h"
+#include "kernels/models/pmf_quantizer.h"
 #include "tf_ops/op_support.h"
 
 namespace tf_entropy {

@@ -5,8 +5,8 @@
 
 #include <memory>
 
-#include "kernels/range/cdf.h"
-#include "kernels/range/coder.h"
+#include "kernels/coders/range_cdf.h"
+#include "kernels/coders/range_coder.h"
 #include "tf_ops/op_support.h"
 
 namespace tf_entropy {

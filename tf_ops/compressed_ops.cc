@@ -1,5 +1,5 @@
-#include "kernels/stream/codec.h"
-#include "kernels/stream/random_access.h"
+#include "kernels/formats/random_access.h"
+#include "kernels/formats/stream.h"
 #include "tf_ops/slice_key.h"
 #include "tf_ops/stream_support.h"
 

@@ -2,7 +2,7 @@
 
 #include "kernels/models/factorized_prior.h"
 #include "kernels/models/latents.h"
-#include "kernels/shape/broadcast.h"
+#include "kernels/tensor/broadcast.h"
 #include "tf_ops/op_support.h"
 
 namespace tf_entropy {

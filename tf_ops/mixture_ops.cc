@@ -1,4 +1,4 @@
-#include "kernels/mixture/coder.h"
+#include "kernels/formats/mixture_stream.h"
 #include "tf_ops/stream_support.h"
 
 namespace tf_entropy {

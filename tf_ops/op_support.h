@@ -6,7 +6,7 @@
 #include "kernels/base/executor.h"
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
-#include "kernels/shape/dims.h"
+#include "kernels/tensor/dims.h"
 #include "tf_ops/tensorflow.h"
 
 namespace tf_entropy {

@@ -1,6 +1,6 @@
-#include "kernels/quant/affine.h"
-#include "kernels/quant/conv.h"
-#include "kernels/quant/params.h"
+#include "kernels/nn/integer/affine.h"
+#include "kernels/nn/integer/conv.h"
+#include "kernels/nn/integer/params.h"
 #include "tf_ops/op_support.h"
 
 namespace tf_entropy::quant {

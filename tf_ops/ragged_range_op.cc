@@ -1,5 +1,5 @@
 #include "kernels/base/half.h"
-#include "kernels/ragged/range.h"
+#include "kernels/tensor/ragged_range.h"
 #include "tf_ops/op_support.h"
 
 namespace tf_entropy {

@@ -1,4 +1,4 @@
-#include "kernels/range/tensor_coder.h"
+#include "kernels/coders/range_tensor.h"
 #include "tf_ops/coder_support.h"
 
 namespace tf_entropy {

@@ -3,7 +3,7 @@
 #ifndef TF_ENTROPY_TF_OPS_SLICE_KEY_H_
 #define TF_ENTROPY_TF_OPS_SLICE_KEY_H_
 
-#include "kernels/shape/strided_slice.h"
+#include "kernels/tensor/strided_slice.h"
 #include "tf_ops/op_support.h"
 
 // Continues a REGISTER_OP with three inputs and their attrs.

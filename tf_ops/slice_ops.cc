@@ -1,6 +1,6 @@
 #include <complex>
 
-#include "kernels/shape/strided_copy.h"
+#include "kernels/tensor/strided_copy.h"
 #include "tf_ops/op_support.h"
 #include "tf_ops/slice_key.h"
 

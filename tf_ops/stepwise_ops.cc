@@ -1,7 +1,7 @@
 #include <memory>
 #include <mutex>
 
-#include "kernels/stepwise/step_coder.h"
+#include "kernels/formats/stepwise.h"
 #include "tf_ops/op_support.h"
 
 namespace tf_entropy {

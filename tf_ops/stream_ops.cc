@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "kernels/stream/codec.h"
-#include "kernels/stream/fit.h"
+#include "kernels/formats/stream.h"
+#include "kernels/models/fit_tables.h"
 #include "tf_ops/stream_support.h"
 
 namespace tf_entropy {

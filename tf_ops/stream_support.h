@@ -5,8 +5,8 @@
 
 #include <memory>
 
-#include "kernels/rans/table_set.h"
-#include "kernels/stream/int_view.h"
+#include "kernels/coders/table_set.h"
+#include "kernels/tensor/blocks.h"
 #include "tf_ops/op_support.h"
 
 #define TE_INTEGER_TYPES "{int8, uint8, int16, uint16, int32, uint32, int64, uint64}"

@@ -1,4 +1,4 @@
-#include "kernels/rans/build_tables.h"
+#include "kernels/models/build_tables.h"
 #include "tf_ops/stream_support.h"
 
 namespace tf_entropy {

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "kernels/base/span.h"
-#include "kernels/range/coder.h"
+#include "kernels/coders/range_coder.h"
 
 namespace tf_entropy::compat {
 

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "kernels/base/executor.h"
+#include "kernels/coders/range_cdf.h"
+#include "kernels/coders/range_coder.h"
 #include "kernels/compat/lookup.h"
-#include "kernels/range/cdf.h"
-#include "kernels/range/coder.h"
-#include "kernels/shape/dims.h"
+#include "kernels/tensor/dims.h"
 
 namespace tf_entropy::compat {
 

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/range/coder.h"
+#include "kernels/coders/range_coder.h"
 
 namespace tf_entropy::compat {
 namespace {

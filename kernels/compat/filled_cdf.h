@@ -8,7 +8,7 @@
 #include "kernels/base/executor.h"
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
-#include "kernels/shape/dims.h"
+#include "kernels/tensor/dims.h"
 
 namespace tf_entropy::compat {
 

@@ -8,8 +8,8 @@
 
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
-#include "kernels/range/cdf.h"
-#include "kernels/shape/dims.h"
+#include "kernels/coders/range_cdf.h"
+#include "kernels/tensor/dims.h"
 
 namespace tf_entropy::compat {
 

@@ -5,7 +5,7 @@
 
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
-#include "kernels/shape/dims.h"
+#include "kernels/tensor/dims.h"
 
 namespace tf_entropy::compat {
 

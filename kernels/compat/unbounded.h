@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/range/cdf.h"
-#include "kernels/range/coder.h"
-#include "kernels/shape/dims.h"
+#include "kernels/coders/range_cdf.h"
+#include "kernels/coders/range_coder.h"
+#include "kernels/tensor/dims.h"
 
 namespace tf_entropy::compat {
 

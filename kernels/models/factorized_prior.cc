@@ -8,7 +8,7 @@
 
 #include "kernels/base/checksum.h"
 #include "kernels/base/portable_math.h"
-#include "kernels/rans/build_tables.h"
+#include "kernels/models/build_tables.h"
 
 namespace tf_entropy {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "kernels/base/half.h"
 #include "kernels/base/vector.h"
-#include "kernels/shape/broadcast.h"
+#include "kernels/tensor/broadcast.h"
 
 namespace tf_entropy {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "kernels/base/executor.h"
 #include "kernels/base/status.h"
-#include "kernels/shape/dims.h"
+#include "kernels/tensor/dims.h"
 
 namespace tf_entropy {
 

@@ -5,7 +5,7 @@
 
 #include "kernels/base/checksum.h"
 #include "kernels/base/portable_math.h"
-#include "kernels/shape/dims.h"
+#include "kernels/tensor/dims.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy::testing {

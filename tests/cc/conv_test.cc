@@ -1,4 +1,4 @@
-#include "kernels/quant/conv.h"
+#include "kernels/nn/integer/conv.h"
 
 #include <algorithm>
 #include <vector>

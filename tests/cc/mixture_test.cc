@@ -3,7 +3,7 @@
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/portable_math.h"
-#include "kernels/mixture/coder.h"
+#include "kernels/formats/mixture_stream.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

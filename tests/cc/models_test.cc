@@ -6,7 +6,7 @@
 #include "kernels/base/half.h"
 #include "kernels/models/factorized_prior.h"
 #include "kernels/models/latents.h"
-#include "kernels/rans/table.h"
+#include "kernels/models/table.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/quant/affine.h"
-#include "kernels/quant/params.h"
+#include "kernels/nn/integer/affine.h"
+#include "kernels/nn/integer/params.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy::quant {

@@ -1,5 +1,3 @@
-#include "kernels/cdf/quantize.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -8,7 +6,8 @@
 
 #include "kernels/base/half.h"
 #include "kernels/base/portable_math.h"
-#include "kernels/cdf/row_passes.h"
+#include "kernels/models/pmf_passes.h"
+#include "kernels/models/pmf_quantizer.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

@@ -1,9 +1,10 @@
+#include "kernels/tensor/ragged_range.h"
+
 #include <cmath>
 #include <limits>
 #include <vector>
 
 #include "kernels/base/half.h"
-#include "kernels/ragged/range.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

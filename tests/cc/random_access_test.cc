@@ -1,7 +1,7 @@
-#include "kernels/stream/random_access.h"
+#include "kernels/formats/random_access.h"
 
 #include "kernels/base/byte_io.h"
-#include "kernels/stream/codec.h"
+#include "kernels/formats/stream.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

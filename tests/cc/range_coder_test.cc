@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/base/byte_io.h"
-#include "kernels/range/tensor_coder.h"
+#include "kernels/coders/range_tensor.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy::testing {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "kernels/shape/strided_copy.h"
-#include "kernels/shape/strided_slice.h"
+#include "kernels/tensor/strided_copy.h"
+#include "kernels/tensor/strided_slice.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

@@ -1,9 +1,10 @@
+#include "kernels/formats/stepwise.h"
+
 #include <cmath>
 #include <vector>
 
 #include "kernels/base/byte_io.h"
-#include "kernels/stepwise/interval_coder.h"
-#include "kernels/stepwise/step_coder.h"
+#include "kernels/coders/interval_coder.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

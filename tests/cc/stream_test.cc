@@ -1,10 +1,11 @@
+#include "kernels/formats/stream.h"
+
 #include <algorithm>
 #include <climits>
 #include <vector>
 
 #include "kernels/base/checksum.h"
-#include "kernels/rans/build_tables.h"
-#include "kernels/stream/codec.h"
+#include "kernels/models/build_tables.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {

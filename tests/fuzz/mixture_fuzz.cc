@@ -7,7 +7,7 @@
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
 #include "kernels/base/half.h"
-#include "kernels/mixture/coder.h"
+#include "kernels/formats/mixture_stream.h"
 
 namespace tf_entropy {
 namespace {

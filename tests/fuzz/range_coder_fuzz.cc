@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/base/byte_io.h"
-#include "kernels/range/tensor_coder.h"
+#include "kernels/coders/range_tensor.h"
 
 namespace tf_entropy {
 namespace {

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "kernels/base/byte_io.h"
-#include "kernels/shape/strided_copy.h"
-#include "kernels/shape/strided_slice.h"
+#include "kernels/tensor/strided_copy.h"
+#include "kernels/tensor/strided_slice.h"
 
 namespace tf_entropy {
 namespace {

@@ -6,8 +6,8 @@
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
-#include "kernels/rans/build_tables.h"
-#include "kernels/stream/chunk.h"
+#include "kernels/formats/v1/chunk.h"
+#include "kernels/models/build_tables.h"
 
 namespace tf_entropy {
 namespace {

@@ -1,0 +1,157 @@
+// A range coder with a 32-bit window and 16-bit words. docs/range-coder.md specifies its bytes.
+
+#ifndef TF_ENTROPY_KERNELS_CODERS_RANGE_CODER_H_
+#define TF_ENTROPY_KERNELS_CODERS_RANGE_CODER_H_
+
+#include <cstdint>
+#include <functional>
+
+#include "kernels/base/span.h"
+#include "kernels/base/status.h"
+
+namespace tf_entropy {
+
+// Takes a stream piece by piece, so that it can grow in the place where it is wanted.
+using ByteSink = std::function<void(Bytes)>;
+
+inline constexpr int kMaxRangePrecision = 16;
+
+// Fails unless `bits`, called `name` in the error, is from 1 to kMaxRangePrecision.
+Status CheckRangePrecision(int64_t bits, std::string_view name);
+
+// One stream's state between calls. It is small, since a batch may hold very many.
+class RangeEncoder {
+ public:
+  class Writer;
+
+  // Returns body(writer). The writer is local to the call so that it can live in registers.
+  template <typename Body>
+  Status Write(const ByteSink& sink, const Body& body);
+
+  // Ends the stream. Nothing may be written afterwards.
+  void Finish(const ByteSink& sink);
+
+ private:
+  static constexpr int kBlockWords = 1024;
+
+  // Outputs the words that no carry can reach any more. Bit 16 of a word carries into those before.
+  void Settle(Span<const uint32_t> words, const ByteSink& sink);
+
+  uint64_t low_ = 0;  // Bit 32 is a carry that has not left the window yet.
+  uint64_t range_ = uint64_t{1} << 32;
+  int32_t held_word_ = -1;  // The last word that can absorb a carry, once there is one.
+  int64_t held_ones_ = 0;   // How many words of 0xFFFF follow it.
+};
+
+class RangeEncoder::Writer {
+ public:
+  // Codes the interval from `low` to `high`, where 0 <= low < high <= 2^precision.
+  [[gnu::always_inline]] void Put(uint32_t low, uint32_t high, int precision) {
+    const uint64_t start = range_ * low >> precision;
+    range_ = (range_ * high >> precision) - start;
+    low_ += start;
+    // Without a branch, since when a word leaves the window cannot be predicted.
+    const bool full = range_ <= 0x10000;
+    *next_ = low_ >> 16;
+    next_ += full;
+    low_ = low_ << 16 * full & ~uint64_t{0} >> 32 * full;
+    range_ <<= 16 * full;
+    if (__builtin_expect(next_ == words_ + kBlockWords, false)) Flush();
+  }
+
+  // Codes a number below 2^bits, all being equally likely.
+  [[gnu::always_inline]] void PutRaw(uint32_t value, int bits) { Put(value, value + 1, bits); }
+
+ private:
+  friend class RangeEncoder;
+
+  Writer(RangeEncoder& encoder, const ByteSink& sink, uint32_t* words)
+      : encoder_(encoder),
+        sink_(sink),
+        low_(encoder.low_),
+        range_(encoder.range_),
+        words_(words),
+        next_(words) {}
+
+  [[gnu::always_inline]] void Flush() {
+    encoder_.low_ = low_;
+    encoder_.range_ = range_;
+    encoder_.Settle({words_, next_ - words_}, sink_);
+    next_ = words_;
+  }
+
+  RangeEncoder& encoder_;
+  const ByteSink& sink_;
+  uint64_t low_;
+  uint64_t range_;
+  uint32_t* const words_;
+  uint32_t* next_;
+};
+
+template <typename Body>
+[[gnu::flatten]] Status RangeEncoder::Write(const ByteSink& sink, const Body& body) {
+  uint32_t words[kBlockWords];
+  Writer writer(*this, sink, words);
+  Status status = body(writer);
+  writer.Flush();
+  return status;
+}
+
+// Reads `encoded`, which must outlive it, as if endless zeros followed. Loops should work on a
+// local copy, which can live in registers.
+class RangeDecoder {
+ public:
+  explicit RangeDecoder(Bytes encoded) : encoded_(encoded) {
+    offset_ = WordAt(0) << 16 | WordAt(2);
+  }
+
+  // A number below 2^precision that lies in the next symbol's interval.
+  [[gnu::always_inline]] int32_t Peek(int precision) const {
+    return (((offset_ + 1) << precision) - 1) / range_;
+  }
+
+  // Whether Peek would fall in the interval. Needs no division.
+  [[gnu::always_inline]] bool IsNext(uint32_t low, uint32_t high, int precision) const {
+    const uint64_t start = range_ * low >> precision;
+    return offset_ - start < (range_ * high >> precision) - start;
+  }
+
+  // Moves past the interval, in which Peek must fall.
+  [[gnu::always_inline]] void Skip(uint32_t low, uint32_t high, int precision) {
+    const uint64_t start = range_ * low >> precision;
+    range_ = (range_ * high >> precision) - start;
+    offset_ -= start;
+    if (range_ <= 0x10000) {
+      range_ <<= 16;
+      offset_ = offset_ << 16 | WordAt(position_);
+      position_ += 2;
+    }
+  }
+
+  [[gnu::always_inline]] uint32_t GetRaw(int bits) {
+    const uint32_t value = bits == 1 ? IsNext(1, 2, 1) : Peek(bits);
+    Skip(value, value + 1, bits);
+    return value;
+  }
+
+  // Whether an encoder that stopped here would have ended the stream as it ends. True after the
+  // last symbol of every intact stream, and of some damaged ones.
+  bool IsAtEnd() const;
+
+ private:
+  [[gnu::always_inline]] uint64_t WordAt(int64_t position) const {
+    if (__builtin_expect(position + 1 < encoded_.size(), true)) {
+      return encoded_[position] << 8 | encoded_[position + 1];
+    }
+    return position < encoded_.size() ? encoded_[position] << 8 : 0;
+  }
+
+  Bytes encoded_;
+  int64_t position_ = 4;
+  uint64_t offset_;  // From the start of the range; always below range_.
+  uint64_t range_ = uint64_t{1} << 32;
+};
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_CODERS_RANGE_CODER_H_

@@ -1,0 +1,50 @@
+// The header of a mixture stream, and where the code of each lane lies.
+
+#ifndef TF_ENTROPY_KERNELS_FORMATS_MIXTURE_LAYOUT_H_
+#define TF_ENTROPY_KERNELS_FORMATS_MIXTURE_LAYOUT_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernels/base/span.h"
+#include "kernels/base/status.h"
+#include "kernels/tensor/dims.h"
+
+namespace tf_entropy {
+
+// Values are cut into chunks, for threads. A chunk deals its values in turn to lanes, each with a
+// range coder of its own, so that a decoder can search for several values at once.
+struct MixtureLayout {
+  // For `count` values that take about `bytes`. Readers accept any layout.
+  static MixtureLayout Choose(int64_t count, double bytes);
+
+  int64_t Chunks(int64_t count) const { return count / chunk_size + (count % chunk_size != 0); }
+
+  int64_t chunk_size;
+  int lanes;  // A power of two, at most kMaxMixtureLanes.
+};
+
+// Running checksums of one chunk's values and of their intervals' starts.
+struct ChunkCheck {
+  uint32_t values = 0, starts = 0;
+};
+
+uint32_t ContentCheck(Span<const ChunkCheck> chunks);
+
+struct MixtureStream {
+  Dims shape;
+  MixtureLayout layout;
+  std::vector<Bytes> codes;  // Of each lane of each chunk.
+  uint32_t content_check;
+};
+
+std::string WriteMixtureStream(const MixtureStream& stream);
+
+// Takes time and memory in proportion to the bytes, whatever they claim. See OpenEnvelope on
+// errors.
+Result<MixtureStream> ReadMixtureStream(Bytes data);
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_FORMATS_MIXTURE_LAYOUT_H_

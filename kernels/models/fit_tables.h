@@ -1,0 +1,18 @@
+#ifndef TF_ENTROPY_KERNELS_MODELS_FIT_TABLES_H_
+#define TF_ENTROPY_KERNELS_MODELS_FIT_TABLES_H_
+
+#include <string>
+
+#include "kernels/base/executor.h"
+#include "kernels/tensor/blocks.h"
+
+namespace tf_entropy {
+
+// Serialized tables that suit `values`: one for each index from 0 to the largest in `indexes`,
+// which has the shape of `values`. The result is part of the stored format.
+Result<std::string> FitTables(const IntView& values, const OptionalView& indexes,
+                              const Executor& executor);
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_MODELS_FIT_TABLES_H_

@@ -1,0 +1,74 @@
+// The vector loops that turn Gaussian mixtures into integer distributions. Every bit of their
+// results is part of the stream format in docs/stepwise.md: never change one.
+
+#ifndef TF_ENTROPY_KERNELS_MODELS_MIXTURE_PASSES_H_
+#define TF_ENTROPY_KERNELS_MODELS_MIXTURE_PASSES_H_
+
+#include <cstdint>
+
+namespace tf_entropy {
+
+inline constexpr int32_t kMixtureTotal = 1 << 30;
+inline constexpr int kMaxMixtureLanes = 32;
+inline constexpr int kMixtureBlockSize = 256;
+
+// The loops read and write whole vectors, of at most this many values.
+inline constexpr int kMixturePadding = 16;
+
+template <typename T>
+using MixtureColumn = T[kMixtureBlockSize + kMixturePadding];
+
+// Each has the shape [values, components], with the values padded to whole vectors.
+struct MixtureRows {
+  const float* scale;
+  const float* loc;
+  const float* weights;
+  float min_scale, max_scale;
+};
+
+// One component of each value in a block.
+struct alignas(64) ComponentColumns {
+  MixtureColumn<float> loc;  // From the value's centre.
+  MixtureColumn<float> inverse_scale;
+  MixtureColumn<float> reach;  // How far from `loc` the window must extend.
+  MixtureColumn<float> half_count;
+  MixtureColumn<int32_t> count;
+};
+
+// The distributions of consecutive values. Each has a window of unit bins, of which the first and
+// the last also stand for everything beyond them.
+struct alignas(64) MixtureBlock {
+  MixtureColumn<uint32_t> first_value;  // That of bin 0, modulo 2^32.
+  MixtureColumn<float> first_edge;      // The lower edge of bin 0, from the value's centre.
+  MixtureColumn<int32_t> last_bin;
+  MixtureColumn<int32_t> guess;  // Where the heaviest component lies. No part of the format.
+  ComponentColumns* components;
+  int component_count;
+  MixtureRows rows;  // What the block was made from.
+};
+
+// For each value, its bin and that bin's counts, from `start` up to `end`.
+struct alignas(64) MixtureBins {
+  MixtureColumn<int32_t> bin, start, end;
+};
+
+struct MixturePasses {
+  // Rounds whole vectors, ties to even. False if a value does not fit.
+  bool (*round)(const float* y, int size, int32_t* values);
+  // Fills the block. False if a parameter is not finite, or weights are no distribution.
+  bool (*prepare)(const MixtureRows& rows, int size, MixtureBlock& block);
+  void (*find_values)(const MixtureBlock& block, const int32_t* values, int size,
+                      MixtureBins& bins);
+  // Finds the bins that hold the counts targets[0] to targets[size - 1], for the values from
+  // `begin` on. `size` is at most kMaxMixtureLanes, and `targets` that long.
+  void (*find_counts)(const MixtureBlock& block, const int32_t* targets, int begin, int size,
+                      MixtureBins& bins);
+};
+
+extern const MixturePasses kPortableMixturePasses;
+extern const MixturePasses kAvx2MixturePasses;
+extern const MixturePasses kAvx512MixturePasses;
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_MODELS_MIXTURE_PASSES_H_

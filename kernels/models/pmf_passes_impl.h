@@ -1,0 +1,122 @@
+// The bodies of row_passes.h, compiled once for each instruction set.
+
+#ifndef TF_ENTROPY_KERNELS_MODELS_PMF_PASSES_IMPL_H_
+#define TF_ENTROPY_KERNELS_MODELS_PMF_PASSES_IMPL_H_
+
+#include <cfloat>
+
+#include "kernels/base/vector.h"
+#include "kernels/models/pmf_passes.h"
+
+namespace tf_entropy::simd {
+namespace {
+
+// Calls visit(vector, position) along the row. Lanes past its end hold 0.
+template <typename Real, typename Visit>
+[[gnu::always_inline]] inline void ForVectors(const Real* weights, int64_t size, Visit visit) {
+  int64_t i = 0;
+  for (; i + kLanes<Real> <= size; i += kLanes<Real>) visit(Load(weights + i), i);
+  if (i == size) return;
+  Real rest[kLanes<Real>] = {};
+  std::memcpy(rest, weights + i, (size - i) * sizeof(Real));
+  visit(Load(rest), i);
+}
+
+// Sums what map(vector, position) returns. Blocks are short, to bound the rounding error.
+template <typename Real, typename Map>
+[[gnu::always_inline]] inline double SumOver(const Real* weights, int64_t size, Map map) {
+  constexpr int64_t kBlock = 16 * kLanes<Real>;
+  double total = 0;
+  for (int64_t start = 0; start < size; start += kBlock) {
+    decltype(map(Vector<Real>{}, 0)) sum = {};
+    ForVectors(weights + start, Min(kBlock, size - start),
+               [&](Vector<Real> vector, int64_t i) { sum += map(vector, start + i); });
+    total += Sum<double>(sum);
+  }
+  return total;
+}
+
+template <typename Real>
+RowSummary Summarize(const Real* weights, int64_t size) {
+  Vector<Real> largest = {};
+  decltype(largest > 0) negative_or_nan = {}, positives = {};
+  ForVectors(weights, size, [&](Vector<Real> weight, int64_t) {
+    largest = Max(largest, weight);
+    negative_or_nan |= ~(weight >= 0);
+    positives -= weight > 0;
+  });
+  double top = 0;
+  for (int lane = 0; lane < kLanes<Real>; ++lane) top = Max<double>(top, largest[lane]);
+  return {!Any(negative_or_nan) && top <= DBL_MAX, top, size - Sum<int64_t>(positives)};
+}
+
+template <typename Real>
+double Round(const Real* weights, int64_t size, int32_t total, bool keep_zeros, float* caps,
+             int32_t* counts) {
+  constexpr Real kAllWhole = sizeof(Real) == 4 ? 0x1p23 : 0x1p52;
+  const Vector<Real> one = Splat<Real>(1), for_zero = Splat<Real>(keep_zeros ? 0 : 1);
+  const double sum = SumOver(weights, size, [&](Vector<Real> weight, int64_t i) {
+    const Vector<Real> exact = Min(weight, one) * static_cast<Real>(total);
+    const Vector<Real> whole = exact < kAllWhole ? (exact + kAllWhole) - kAllWhole : exact;
+    const Vector<Real> cap = weight > 0 ? Max(whole, one) : for_zero;
+    Store(Convert<float>(cap), caps + i);
+    Store(Convert<int32_t>(cap), counts + i);
+    return Convert<int32_t>(cap);
+  });
+  int64_t end = size;
+  for (; end % kLanes<Real> != 0; ++end) caps[end] = 0;
+  return sum - (keep_zeros ? 0 : end - size);
+}
+
+template <typename Real>
+double Share(const Real* weights, int64_t size, Real negligible, Real factor, Real other_factor,
+             float* shares) {
+  return SumOver(weights, size, [&](Vector<Real> weight, int64_t i) {
+    const Vector<Real> share = (weight < negligible ? 0 : weight) * factor * other_factor;
+    Store(Convert<float>(share), shares + i);
+    return share;
+  });
+}
+
+// At x = share * scale the count is floor(1 + 1 / expm1(1 / x)), and at least 1. This rational
+// stand-in steps within a factor of 1 ± 2^-21 of the same places, rounding errors included.
+Vector<int32_t> CountsAt(SharedRow row, int64_t i, float scale) {
+  const Vector<float> x = Load(row.shares + i) * scale;
+  const Vector<float> count = x + (0.5f + x / (12 * x * x + 0.1993f));
+  return Convert<int32_t>(Min(Max(count, Splat(1.f)), Load(row.caps + i)));
+}
+
+int32_t TotalAt(SharedRow row, float scale) {
+  Vector<int32_t> total = {};
+  for (int64_t i = 0; i < row.size; i += kLanes<float>) total += CountsAt(row, i, scale);
+  return Sum<int32_t>(total);
+}
+
+int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* ceilings,
+                int32_t* undecided, int32_t* sum_of_floors) {
+  Vector<int32_t> total = {};
+  int64_t listed = 0;
+  for (int64_t i = 0; i < row.size; i += kLanes<float>) {
+    const Vector<int32_t> floor = CountsAt(row, i, low), ceiling = CountsAt(row, i, high);
+    Store(floor, floors + i);
+    total += floor;
+    if (!Any(ceiling > floor)) continue;
+    Store(ceiling, ceilings + i);
+    for (int64_t symbol = i; symbol < i + kLanes<float>; ++symbol) {
+      undecided[listed] = static_cast<int32_t>(symbol);
+      listed += ceilings[symbol] > floors[symbol];
+    }
+  }
+  *sum_of_floors = Sum<int32_t>(total);
+  return listed;
+}
+
+constexpr RowPasses kRowPasses = {{Summarize<float>, Round<float>, Share<float>},
+                                  {Summarize<double>, Round<double>, Share<double>},
+                                  TotalAt,
+                                  Bracket};
+
+}  // namespace
+}  // namespace tf_entropy::simd
+
+#endif  // TF_ENTROPY_KERNELS_MODELS_PMF_PASSES_IMPL_H_

@@ -1,7 +1,0 @@
-#include "kernels/ragged/fill_impl.h"
-
-namespace tf_entropy {
-
-TE_DEFINE_FILL(FillPortable);
-
-}  // namespace tf_entropy

@@ -1,9 +1,0 @@
-#if defined(__x86_64__)
-#include "kernels/stream/convert_impl.h"
-
-namespace tf_entropy {
-
-const Conversions kAvx2Conversions = kConversions;
-
-}  // namespace tf_entropy
-#endif

@@ -1,0 +1,76 @@
+// NumPy's basic indexing, resolved against a shape. Shapes and bounds may be partly unknown, so
+// the one rule serves shape inference and kernels.
+
+#ifndef TF_ENTROPY_KERNELS_TENSOR_STRIDED_SLICE_H_
+#define TF_ENTROPY_KERNELS_TENSOR_STRIDED_SLICE_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "kernels/base/status.h"
+#include "kernels/tensor/dims.h"
+
+namespace tf_entropy {
+
+// Empty where the value is not known yet.
+using Bound = std::optional<int64_t>;
+
+// Bit i describes position i of the key, as in tf.strided_slice. Where bits meet, `ellipsis`
+// overrides `new_axis`, which overrides `shrink_axis`, which overrides `begin` and `end`.
+struct SliceMasks {
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t ellipsis = 0;
+  int64_t new_axis = 0;
+  int64_t shrink_axis = 0;
+};
+
+// One bit of a mask for each.
+inline constexpr int kMaxKeyLength = 64;
+
+// A key as written: one entry for each integer, slice, ellipsis or new axis.
+struct SliceKey {
+  std::vector<Bound> begin, end, strides;
+  SliceMasks masks;
+};
+
+// In a map between positions and axes, stands where there is no counterpart.
+inline constexpr int kNoAxis = -1;
+
+struct ResolvedSlice {
+  Dims input_shape;
+
+  // For each input axis, the slice takes begin, begin + stride, ... and stops short of end, which
+  // may be -1. An axis that gives at most one element has stride 1, and an empty one begins at 0.
+  // All are known if the shape and the key are.
+  std::vector<Bound> begin, end, strides;
+
+  Dims dense_shape;   // One size for each input axis; 1 where an integer picks an element.
+  Dims output_shape;  // With those axes removed and the new ones inserted.
+
+  // An ellipsis maps to no axis, while each axis that it spans maps to it.
+  std::vector<int> key_to_input, key_to_output;
+  std::vector<int> input_to_key, input_to_output;
+  std::vector<int> output_to_key, output_to_input;
+
+  // Each is set only if it holds whatever the unknowns turn out to be.
+  bool is_identity = true;           // Every element, in order.
+  bool has_unit_strides = true;      // A box, in order.
+  bool cuts_first_axis_only = true;  // Consecutive whole rows.
+};
+
+// Fails where NumPy does, as soon as the cause is known.
+Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key);
+
+// The checks of ResolveSlice that need no shape.
+Status CheckKey(const SliceKey& key);
+Status CheckKeyLength(int64_t length);
+
+// Checks that a value can be assigned to the slice, and returns its size along each input axis:
+// 1 where it repeats.
+Result<Dims> AlignValue(const ResolvedSlice& slice, const Dims& value_shape);
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_TENSOR_STRIDED_SLICE_H_
