@@ -8,6 +8,11 @@ COMPILE := $(MAKE) --no-print-directory -f library.mk -j$(JOBS) PYTHON=$(BIN)/py
 export PYTHONPATH := $(CURDIR)/python
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
+# `make V=1` prints every command.
+ifneq ($(V),1)
+.SILENT:
+endif
+
 CC_FILES = $(shell git ls-files --cached --others --exclude-standard "*.h" "*.c" "*.cc")
 
 .PHONY: build run codec test test-cc test-python bench lint format clean
@@ -21,6 +26,7 @@ $(BIN)/python:
 # Installs one of the dependency groups in pyproject.toml.
 .PRECIOUS: $(VENV)/.has-%
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	echo "  installing the Python packages of the group '$*' into $(VENV)"
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
@@ -68,3 +74,4 @@ clean:
 	rm -rf build dist python/tf_entropy/*.so
 
 include checks.mk release.mk
+-include lite/lite.mk

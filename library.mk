@@ -9,6 +9,9 @@ BUILD_DIR ?= build/native
 LIBRARY_DIR ?= python/tf_entropy
 COMPILE = $(CXX) $(call unquote,$(COMMON_FLAGS)) $(CXXFLAGS) -I. -MMD -MP
 
+# Starts a command with one short line of progress in its place. V=1 prints the command.
+step = $(if $(filter 1,$(V)),,@echo "  $(1)";)
+
 # Instruction-set files compile to nothing on other architectures.
 ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine)),)
 $(BUILD_DIR)/%_avx2.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS))
@@ -26,13 +29,13 @@ fuzzers: $(FUZZERS)
 
 $(BUILD_DIR)/%.o: %.cc flags.bzl
 	@mkdir -p $(@D)
-	$(COMPILE) $(ISA_FLAGS) -c $< -o $@
+	$(call step,compiling $<) $(COMPILE) $(ISA_FLAGS) -c $< -o $@
 
 $(BUILD_DIR)/cc_tests: $(TEST_OBJECTS) $(CORE_OBJECTS)
-	$(CXX) $(CXXFLAGS) $^ $(LDFLAGS) -pthread -o $@
+	$(call step,linking $@) $(CXX) $(CXXFLAGS) $^ $(LDFLAGS) -pthread -o $@
 
 $(FUZZERS): %: %.o $(CORE_OBJECTS)
-	$(CXX) $(CXXFLAGS) -fsanitize=fuzzer $^ $(LDFLAGS) -o $@
+	$(call step,linking $@) $(CXX) $(CXXFLAGS) -fsanitize=fuzzer $^ $(LDFLAGS) -o $@
 
 -include $(CORE_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(FUZZERS:=.d)
 
@@ -46,22 +49,25 @@ OP_OBJECTS := $(patsubst tf_ops/%.cc,$(OPS_DIR)/%.o,$(wildcard tf_ops/*.cc))
 LIBRARY := $(LIBRARY_DIR)/_ops_tf$(subst .,_,$(basename $(TF_VERSION))).so
 
 library: $(LIBRARY)
+	@:
 
 $(OPS_DIR)/%.flags: tf_ops/build_flags.py
 	@mkdir -p $(@D)
-	$(PYTHON) $< $* > $@
+	$(call step,asking TensorFlow for its $* flags) $(PYTHON) $< $* > $@
 
 # Precompiling TensorFlow's headers makes each op file build about three times as fast.
 $(OPS_DIR)/tensorflow.h.gch: tf_ops/tensorflow.h flags.bzl $(OPS_DIR)/compile.flags
-	cp $< $(OPS_DIR)/tensorflow.h
-	$(COMPILE) @$(OPS_DIR)/compile.flags -x c++-header $(OPS_DIR)/tensorflow.h -o $@
+	@cp $< $(OPS_DIR)/tensorflow.h
+	$(call step,compiling TensorFlow's headers) \
+	  $(COMPILE) @$(OPS_DIR)/compile.flags -x c++-header $(OPS_DIR)/tensorflow.h -o $@
 
 $(OP_OBJECTS): $(OPS_DIR)/%.o: tf_ops/%.cc $(OPS_DIR)/tensorflow.h.gch
-	$(COMPILE) @$(OPS_DIR)/compile.flags -include $(OPS_DIR)/tensorflow.h -c $< -o $@
+	$(call step,compiling $<) \
+	  $(COMPILE) @$(OPS_DIR)/compile.flags -include $(OPS_DIR)/tensorflow.h -c $< -o $@
 
 $(LIBRARY): $(OP_OBJECTS) $(CORE_OBJECTS) $(OPS_DIR)/link.flags
 	@mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) -shared $(filter %.o,$^) @$(OPS_DIR)/link.flags $(LDFLAGS) -o $@
+	$(call step,linking $@) $(CXX) $(CXXFLAGS) -shared $(filter %.o,$^) @$(OPS_DIR)/link.flags $(LDFLAGS) -o $@
 
 -include $(OP_OBJECTS:.o=.d)
 endif
