@@ -22,14 +22,16 @@ bool HasAvx2() {
   unsigned a, b, c = 0, d;
   __get_cpuid(1, &a, &b, &c, &d);
   return (c & bit_F16C) && (c & bit_PCLMUL) && (c & bit_POPCNT) && __builtin_cpu_supports("avx2") &&
-         __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+         __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
+         __builtin_cpu_supports("bmi2");
 }
 
 // Likewise for AVX512_FLAGS.
 bool HasAvx512() {
   return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-         __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vnni");
+         __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
+         __builtin_cpu_supports("avx512vnni");
 }
 #elif defined(__aarch64__)
 constexpr uint64_t kIeeeMode = 0;
