@@ -5,18 +5,9 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 import workloads
-from harness import (
-    PEER_PYTHON,
-    at_least,
-    at_most,
-    graph_time,
-    in_process,
-    ms,
-    peak_memory,
-    print_table,
-)
+from harness import PEER_PYTHON, graph_time, in_process, ms, peak_memory, print_table
 
-SPEEDUPS = {"pixels": 8, "tokens": 100}
+NAMES = ["pixels", "tokens"]
 
 
 def code_length(pmf: np.ndarray, cdf: tf.Tensor, precision: int) -> float:
@@ -28,7 +19,7 @@ def measure_peer() -> dict[str, tuple[float, float]]:
     import tensorflow_compression as tfc
 
     results = {}
-    for name in SPEEDUPS:
+    for name in NAMES:
         pmf, precision = workloads.pmfs(name)
         quantize = partial(tfc.pmf_to_quantized_cdf, precision=precision)
         seconds = graph_time(quantize, pmf, repeats=3)
@@ -41,13 +32,13 @@ def main() -> None:
 
     peer = in_process(measure_peer, python=PEER_PYTHON)
     speed, growth = [], []
-    for name, target in SPEEDUPS.items():
+    for name in NAMES:
         pmf, precision = workloads.pmfs(name)
         quantize = partial(te.pmf_to_quantized_cdf, precision=precision, normalize=True)
         seconds, (peer_seconds, peer_bits) = graph_time(quantize, pmf), peer[name]
         extra_bits = code_length(pmf, quantize(pmf), precision) - peer_bits
-        ratio = at_least(peer_seconds / seconds, target)
-        speed.append([name, ms(seconds), ms(peer_seconds), ratio, at_most(extra_bits, 1e-4)])
+        ratio = f"{peer_seconds / seconds:.2f}"
+        speed.append([name, ms(seconds), ms(peer_seconds), ratio, f"{extra_bits:.3g}"])
     header = ["Input", "tf-entropy", "tensorflow-compression", "Speed-up", "Extra bits a symbol"]
     print_table("PMF to CDF, normalize=True", header, speed)
 

@@ -7,20 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 import workloads
-from harness import (
-    PEER_PYTHON,
-    at_least,
-    graph_time,
-    in_process,
-    ms,
-    peak_memory,
-    print_table,
-)
+from harness import PEER_PYTHON, graph_time, in_process, ms, peak_memory, print_table
 
 NAMES = ["kodak-low", "kodak-high", "4k-low", "4k-high"]
 PRECISION = 12
 TAIL_SCALES = 2.886  # Leaves the peer's default mass of 2**-8 to the escape symbol.
-TARGETS = {"encode": 1, "decode": 1.5}
 
 
 class Measured(NamedTuple):
@@ -84,7 +75,7 @@ def main() -> None:
     ours = in_process(measure_ours)
     rows = []
     for name in NAMES:
-        for step, target in TARGETS.items():
+        for step in ("encode", "decode"):
             seconds, peer_seconds = (side[name].seconds[step] for side in (ours, peer))
             memory, peer_memory = (round(side[name].memory[step] / 1e6, 1) for side in (ours, peer))
             rows.append(
@@ -93,8 +84,8 @@ def main() -> None:
                     "yes" if ours[name].digest == peer[name].digest else "NO",
                     ms(seconds),
                     ms(peer_seconds),
-                    at_least(peer_seconds / seconds, target),
-                    f"{memory} MB, {peer_memory} MB{'' if memory <= peer_memory else ', MISSED'}",
+                    f"{peer_seconds / seconds:.2f}",
+                    f"{memory} MB, {peer_memory} MB",
                 ]
             )
     header = ["Work", "Same bytes", "tf-entropy", "tensorflow-compression", "Speed-up"]

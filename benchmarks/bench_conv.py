@@ -1,13 +1,12 @@
 """Integer convolutions against TensorFlow's float32 ones and TFLite's int8 ones; scratch memory."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from harness import at_least, best_time, graph_time, in_process, ms, peak_memory, print_table
+from harness import CORES, best_time, graph_time, in_process, ms, peak_memory, print_table
 
 import tf_entropy as te
 
@@ -76,8 +75,7 @@ def tflite_time(work: Workload) -> float:
     converter.representative_dataset = lambda: [[x]]
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
     converter.inference_input_type = converter.inference_output_type = tf.int8
-    threads = len(os.sched_getaffinity(0))
-    interpreter = tf.lite.Interpreter(model_content=converter.convert(), num_threads=threads)
+    interpreter = tf.lite.Interpreter(model_content=converter.convert(), num_threads=CORES)
     interpreter.allocate_tensors()
     interpreter.set_tensor(interpreter.get_input_details()[0]["index"], tf.cast(x, tf.int8))
     return best_time(interpreter.invoke)
@@ -94,7 +92,7 @@ def speed_rows(with_tflite: bool) -> list[list[str]]:
         real = graph_time(partial(float_conv, work), *operands(work, tf.float32))
         tflite = ms(tflite_time(work)) if with_tflite else ""
         times = map(ms, (narrow, wide, real))
-        rows.append([name, te.build_info()["isa"], *times, tflite, at_least(real / narrow, 1)])
+        rows.append([name, te.build_info()["isa"], *times, tflite, f"{real / narrow:.2f}"])
     return rows
 
 

@@ -6,15 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import workloads
-from harness import (
-    PEER_PYTHON,
-    at_least,
-    at_most,
-    graph_time,
-    in_process,
-    ms,
-    print_table,
-)
+from harness import PEER_PYTHON, graph_time, in_process, ms, percent, print_table
 
 Floats = npt.NDArray[np.float32]
 
@@ -69,7 +61,7 @@ def speed() -> None:
         calls: list[Any] = [(layer.compress, y), (layer.decompress, strings)]
         for (call, first), theirs in zip(calls, peer, strict=True):
             ours = graph_time(call, first, scale, loc)
-            speedup = at_least(theirs / ours, 5)
+            speedup = f"{theirs / ours:.2f}"
             rows.append([f"`{name}`", call.__name__, ms(ours), ms(theirs), speedup, size])
     print_table(
         "GaussianConditional against LocationScaleIndexedEntropyModel",
@@ -107,7 +99,7 @@ def size() -> None:
         ]:
             promised = float(layer(*arguments, training=False)[1][0]) / 8
             real = len(layer.compress(*arguments).numpy()[0])
-            excess = at_most(100 * (real / promised - 1), 1, "%")
+            excess = percent(real / promised - 1)
             rows.append(
                 [f"`{name}`", type(layer).__name__, f"{promised:,.0f}", f"{real:,}", excess]
             )

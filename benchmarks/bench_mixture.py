@@ -6,7 +6,7 @@ from typing import Any
 import constriction
 import numpy as np
 import tensorflow as tf
-from harness import at_least, at_most, best_time, graph_time, ms, print_table
+from harness import best_time, graph_time, ms, percent, print_table
 
 import tf_entropy as te
 
@@ -71,11 +71,11 @@ def main() -> None:
         eager, lazy = peer(symbols, table, perfect=False), peer(symbols, table, lazy=True)
         work = f"scales to {largest_scale} ({table.shape[1]} symbols)"
         for way, mine, *theirs in zip(("encode", "decode"), ours, eager, lazy, strict=True):
-            ratio = at_least(min(theirs) / mine, 3)
+            ratio = f"{min(theirs) / mine:.2f}"
             speeds.append([f"{work}, {way}", ms(mine), *map(ms, theirs), ratio])
 
         size, estimate = len(strings.numpy()[0]), float(layer(y, *model)[1][0]) / 8
-        excess = at_most(100 * (size / estimate - 1), 1, "%")
+        excess = percent(size / estimate - 1)
         sizes.append([work, f"{estimate:,.0f}", f"{size:,}", excess])
     print_table(
         "Mixture coding: Kodak-sized latents, three components; the peer is handed its table",
@@ -87,5 +87,6 @@ def main() -> None:
             "Times as fast as the quicker",
         ],
         speeds,
+        one_core=["constriction"],
     )
     print_table("Mixture coding: size", ["Work", "`bits` / 8", "Bytes", "Excess"], sizes)

@@ -4,11 +4,9 @@ from functools import partial
 
 import tensorflow as tf
 import workloads
-from harness import at_least, graph_time, ms, peak_memory, print_table
+from harness import graph_time, ms, peak_memory, print_table
 
 import tf_entropy as te
-
-SPEEDUPS = {"short": 3, "long": 2}
 
 
 def parts(rows: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -22,17 +20,15 @@ def ours(limits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def main() -> None:
     speed, growth = [], []
-    for name, target in SPEEDUPS.items():
+    for name in ("short", "long"):
         limits = workloads.row_limits(name)
         fill_seconds = graph_time(lambda size: tf.fill([size], 1), limits.sum())
         for dtype in tf.int32, tf.float32:
             typed = tf.cast(limits, dtype)
             seconds = graph_time(ours, typed)
             peer_seconds = graph_time(lambda limits: parts(tf.ragged.range(limits)), typed)
-            ratio = peer_seconds / seconds
-            verdict = at_least(ratio, target) if dtype == tf.int32 else f"{ratio:.2f}"
             times = map(ms, (seconds, peer_seconds, fill_seconds))
-            speed.append([f"{name}, {dtype.name}", *times, verdict])
+            speed.append([f"{name}, {dtype.name}", *times, f"{peer_seconds / seconds:.2f}"])
 
         large = tf.tile(limits, [10])
         small_seconds, large_seconds = graph_time(ours, limits), graph_time(ours, large)

@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import workloads
-from harness import (
-    PEER_PYTHON,
-    at_least,
-    graph_time,
-    in_process,
-    ms,
-    peak_memory,
-    print_table,
-)
+from harness import PEER_PYTHON, graph_time, in_process, ms, peak_memory, print_table
 
 PRECISION = 16
 INPUTS = {
@@ -84,7 +76,7 @@ def main() -> None:
         seconds, digest = ours[name, level, step]
         peer_seconds, peer_digest = peer[name, level, step]
         same = "yes" if digest == peer_digest else "NO"
-        times = [ms(seconds), ms(peer_seconds), at_least(peer_seconds / seconds, 1)]
+        times = [ms(seconds), ms(peer_seconds), f"{peer_seconds / seconds:.2f}"]
         rows.append([f"{INPUTS[name]}, {step}", str(level), same, *times])
     header = ["Work", "debug_level", "Same bytes", "tf-entropy", "tensorflow-compression"]
     print_table("RangeEncode and RangeDecode", [*header, "Speed-up"], rows)

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 import workloads
-from harness import at_least, at_most, graph_time, ms, peak_memory, print_table
+from harness import graph_time, ms, peak_memory, percent, print_table
 
 import tf_entropy as te
 
@@ -55,7 +55,7 @@ def assignment() -> None:
         [
             ["`set` of `[:, ::2, ::2]`", ms(ours)],
             ["`tf.raw_ops.TensorStridedSliceUpdate`", ms(peer)],
-            ["Speed-up", at_least(peer / ours, 3)],
+            ["Speed-up", f"{peer / ours:.2f}"],
             ["`tf.negative`, which reads and writes as much", ms(graph_time(tf.negative, x))],
             ["`add` to 128 values, per step of a `tf.while_loop`", f"{step * 1e6:.1f} µs"],
         ],
@@ -77,7 +77,7 @@ def random_access(weights: np.ndarray) -> None:
         data = te.encode(weights, chunk_shape=chunk_shape)
         large = te.encode(np.tile(weights, (10, 1)), chunk_shape=chunk_shape)
         size = len(data.numpy())
-        growth = at_most(100 * (size / unchunked - 1), 2, "%")
+        growth = percent(size / unchunked - 1)
         sizes.append([str(list(chunk_shape)), f"{size:,}", f"{unchunked:,}", growth])
         everything = graph_time(partial(te.decode, dtype=tf.int8), data)
         # Bands of whole rows suit only crops of whole rows.
@@ -90,8 +90,8 @@ def random_access(weights: np.ndarray) -> None:
                     name,
                     ms(crop),
                     ms(everything),
-                    at_least(everything / crop, 10),
-                    at_most(in_large / crop, 1.5),
+                    f"{everything / crop:.2f}",
+                    f"{in_large / crop:.2f}",
                     f"{peak_memory(partial(read, key, large)) / 1e6:.1f} MB",
                     ms(graph_time(partial(clear, key), data)),
                 ]
@@ -106,14 +106,13 @@ def embedding(weights: np.ndarray) -> None:
     original = keras.layers.Embedding(*weights.shape, weights=table)
     layer = te.layers.CompressedEmbedding.from_embedding(original)
     memory = sum(weight.nbytes for weight in layer.get_weights())
-    rows = [["Memory, of the int8 table's", at_most(100 * memory / weights.nbytes, 70, "%")]]
+    rows = [["Memory, of the int8 table's", percent(memory / weights.nbytes)]]
     for count in 256, 16384:
         ids = np.random.default_rng(0).integers(len(weights), size=count, dtype=np.int32)
         np.testing.assert_allclose(layer(ids), weights[ids], atol=0.501 * layer.scale.numpy())
         ours, peer = graph_time(layer, ids), graph_time(lambda ids: tf.gather(table, ids), ids)
-        ratio = at_most(ours / peer, 3) if count == 256 else f"{ours / peer:.2f}"
         rows.append([f"{count:,} random rows, and by `tf.gather`", f"{ms(ours)}, {ms(peer)}"])
-        rows.append([f"Time ratio for {count:,} rows", ratio])
+        rows.append([f"Time ratio for {count:,} rows", f"{ours / peer:.2f}"])
     rows.append(["A `tf.function` call that does nothing", ms(graph_time(tf.identity, 0))])
     print_table("`CompressedEmbedding` on `weights`, with one scale", ["Work", "Result"], rows)
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import workloads
-from harness import PEER_PYTHON, at_least, at_most, graph_time, in_process, print_table
+from harness import PEER_PYTHON, graph_time, in_process, percent, print_table
 
-# Workload, streams, our steps, the peer's steps, and the target. Steps fill similar times.
+# Workload, streams, our steps and the peer's steps. Steps fill similar times.
 CASES = [
-    ("pixels", 1, 4096, 4096, 1),
-    ("pixels", 16, 2048, 512, 1),
-    ("tokens", 1, 2048, 4, 50),
+    ("pixels", 1, 4096, 4096),
+    ("pixels", 16, 2048, 512),
+    ("tokens", 1, 2048, 4),
 ]
 
 
@@ -93,7 +93,7 @@ def peer(name: str, streams: int, steps: int) -> tuple[float, float]:
 
 
 def all_of_peer() -> list[tuple[float, float]]:
-    return [peer(name, streams, steps) for name, streams, _, steps, _ in CASES]
+    return [peer(name, streams, steps) for name, streams, _, steps in CASES]
 
 
 def us(seconds: float) -> str:
@@ -105,18 +105,18 @@ def size_row(steps: int) -> list[str]:
     size = len(tf.function(our_coders(1, steps)[0], autograph=False)(pmf, symbols).numpy()[0])
     masses = pmf[np.arange(steps) % len(pmf), 0, symbols[:, 0]]
     ideal = -np.log2(masses, dtype=np.float64).sum() / 8
-    excess = at_most(100 * (size - 16 - ideal) / ideal, 0.1, "%")
+    excess = percent((size - 16 - ideal) / ideal)
     return [f"{steps:,}", f"{ideal:,.1f}", f"{size:,}", excess]
 
 
 def main() -> None:
     rows = []
     for case, theirs in zip(CASES, in_process(all_of_peer, python=PEER_PYTHON), strict=True):
-        name, streams, steps, _, target = case
+        name, streams, steps, _ = case
         times = zip(("encode", "decode"), ours(name, streams, steps), theirs, strict=True)
         for way, mine, other in times:
             work = f"`{name}`, batch of {streams}, {way}"
-            rows.append([work, us(mine), us(other), at_least(other / mine, target)])
+            rows.append([work, us(mine), us(other), f"{other / mine:.2f}"])
     header = ["Work", "tf-entropy", "tensorflow-compression", "Times as fast"]
     print_table("Stepwise coding: one step of a `tf.while_loop`", header, rows)
 

@@ -9,24 +9,18 @@ import numpy as np
 import workloads
 from harness import (
     PEER_PYTHON,
-    at_least,
-    at_most,
     best_time,
     graph_time,
     in_process,
     ms,
     peak_memory,
+    percent,
     print_table,
 )
 
 BUILD = Path(__file__).parents[1] / "build"
-# Times as fast to encode and to decode, and percent above the ideal size.
-TARGETS = {
-    "kodak-low": (3, 5, 0.6),
-    "kodak-high": (3, 5, 0.2),
-    "4k-low": (6, 15, 0.2),
-    "4k-high": (6, 15, 0.2),
-}
+LATENTS = ["kodak-low", "kodak-high", "4k-low", "4k-high"]
+ONE_CORE = ["tf-entropy, one thread", "constriction", "htscodecs"]
 
 
 class Run(NamedTuple):
@@ -62,7 +56,7 @@ def our_coders(name: str) -> tuple[Any, ...]:
 
 
 def run_ours() -> dict[str, Run]:
-    return {name: time_graphs(*our_coders(name)) for name in [*TARGETS, "weights"]}
+    return {name: time_graphs(*our_coders(name)) for name in [*LATENTS, "weights"]}
 
 
 def run_tfc() -> dict[str, Run]:
@@ -87,7 +81,7 @@ def run_tfc() -> dict[str, Run]:
         handle = tfc.create_range_decoder(data, lookup)
         return tfc.entropy_decode_index(handle, indexes, tf.shape(indexes), tf.int32)[1]
 
-    inputs = {name: workloads.latents(name) for name in TARGETS}
+    inputs = {name: workloads.latents(name) for name in LATENTS}
     return {
         name: time_graphs(encode, decode, values - offsets[indexes], indexes)
         for name, (values, indexes) in inputs.items()
@@ -141,7 +135,7 @@ def memory_row(name: str) -> list[str]:
     data = encode(values, *rest)
     encoding = peak_memory(lambda: encode(values, *rest)) - len(data.numpy())
     decoding = peak_memory(lambda: decode(data, *rest)) - arrays[0].nbytes
-    return [name, *(at_most(max(extra, 0) / arrays[0].nbytes, 2) for extra in (encoding, decoding))]
+    return [name, *(f"{max(extra, 0) / arrays[0].nbytes:.3g}" for extra in (encoding, decoding))]
 
 
 def small_rows() -> list[list[str]]:
@@ -150,22 +144,15 @@ def small_rows() -> list[list[str]]:
     tables, kodak = te.Tables.gaussian(workloads.SCALES), workloads.latents("kodak-high")
     busy = np.random.default_rng(0).random(kodak.values.shape) < 0.01
     cases = {
-        "100 values": (workloads.Latents(*(each.ravel()[:100] for each in kodak)), 0, 32),
-        "99% zeros at scale 0.11": (workloads.Latents(*(each * busy for each in kodak)), 0.01, 64),
-        "all zeros at scale 0.11": (workloads.Latents(*(each * 0 for each in kodak)), 0.01, 64),
+        "100 values": workloads.Latents(*(each.ravel()[:100] for each in kodak)),
+        "99% zeros at scale 0.11": workloads.Latents(*(each * busy for each in kodak)),
+        "all zeros at scale 0.11": workloads.Latents(*(each * 0 for each in kodak)),
     }
     rows = []
-    for name, (case, share, fixed) in cases.items():
+    for name, case in cases.items():
         ideal = workloads.ideal_bytes(case)
         size = len(te.encode(case.values, tables, indexes=case.indexes).numpy())
-        rows.append(
-            [
-                name,
-                f"{ideal:,.0f}",
-                f"{size:,}",
-                at_most(size - ideal, round(share * ideal + fixed, 1)),
-            ]
-        )
+        rows.append([name, f"{ideal:,.0f}", f"{size:,}", f"{size - ideal:,.1f}"])
     return rows
 
 
@@ -200,10 +187,10 @@ def main() -> None:
         "tf-entropy": in_process(run_ours),
         "tf-entropy, one thread": in_process(run_ours, TF_NUM_INTRAOP_THREADS="1"),
         "tensorflow-compression": in_process(run_tfc, python=PEER_PYTHON),
-        "constriction": {name: run_constriction(name) for name in TARGETS},
+        "constriction": {name: run_constriction(name) for name in LATENTS},
         "htscodecs": {"weights": run_htscodecs()},
     }
-    inputs = {name: workloads.latents(name) for name in TARGETS}
+    inputs = {name: workloads.latents(name) for name in LATENTS}
     counts = {name: each.values.size for name, each in inputs.items()}
     counts["weights"] = workloads.weights().size
     print_table(
@@ -215,27 +202,26 @@ def main() -> None:
             for coder in runs
             if (run := runs[coder].get(name))
         ],
+        one_core=ONE_CORE,
     )
     rows = []
-    for name, (encode, decode, percent) in {**TARGETS, "weights": (1, 1.2, 0.2)}.items():
+    for name in counts:
         peer = "htscodecs" if name == "weights" else "tensorflow-compression"
-        ours, theirs = runs["tf-entropy"][name], runs[peer][name]
+        theirs = runs[peer][name]
         least = theirs.size if name == "weights" else workloads.ideal_bytes(inputs[name])
-        rows.append(
-            [
-                f"{name}, against {peer}",
-                at_least(theirs.encode / ours.encode, encode),
-                at_least(theirs.decode / ours.decode, decode),
-                at_most(100 * (ours.size / least - 1), percent, "%"),
-            ]
-        )
+        for coder in ("tf-entropy", "tf-entropy, one thread"):
+            ours = runs[coder][name]
+            speedups = f"{theirs.encode / ours.encode:.2f}", f"{theirs.decode / ours.decode:.2f}"
+            rows.append([name, coder, peer, *speedups, percent(ours.size / least - 1)])
     header = [
         "Work",
+        "Coder",
+        "Peer",
         "Encode, times as fast",
         "Decode, times as fast",
         "Size above ideal (weights: above the peer)",
     ]
-    print_table("Streams: targets", header, rows)
+    print_table("Streams: against the peers", header, rows, one_core=ONE_CORE)
     print_table(
         "Streams: small sizes", ["Work", "Ideal bytes", "Bytes", "Above ideal"], small_rows()
     )

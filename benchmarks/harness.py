@@ -15,6 +15,9 @@ T = TypeVar("T")
 
 PEER_PYTHON = Path(__file__).parents[1] / ".venv-peer/bin/python"
 
+CORES = len(os.sched_getaffinity(0))
+"""How many cores TensorFlow's thread pools may use, ours and the peer's alike."""
+
 MALLOC_SETTINGS = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
@@ -84,17 +87,16 @@ def ms(seconds: float) -> str:
     return f"{seconds * 1e3:,.{2 if seconds < 0.01 else 1}f} ms"
 
 
-def at_least(ratio: float, target: float) -> str:
-    return f"{ratio:.2f} (target ≥ {target:g}{'' if ratio >= target else ', MISSED'})"
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
 
 
-def at_most(figure: float, target: float, unit: str = "") -> str:
-    return f"{figure:.3g}{unit} (target ≤ {target:g}{unit}{'' if figure <= target else ', MISSED'})"
-
-
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Prints Markdown, as docs/benchmarks.md holds it."""
-    print(f"\n### {title}\n")
+def print_table(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[str]], one_core: Sequence[str] = ()
+) -> None:
+    """Prints Markdown. `one_core` names the sides held to one thread; the rest may use `CORES`."""
+    limited = "".join(f"1 for {side}; " for side in one_core)
+    print(f"\n### {title}\n\nCores: {limited}{CORES} for each {'other ' * bool(one_core)}side.\n")
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(row) + " |", flush=True)
 

@@ -1,4 +1,4 @@
-"""The inputs on which every speed and size target is stated. Needs NumPy only."""
+"""The inputs on which speed and size are measured. Needs NumPy only."""
 
 import math
 from typing import NamedTuple
@@ -61,6 +61,12 @@ def weights(seed: int = 0) -> np.ndarray:
     """An int8 embedding table, 32768 x 512, to be coded with one fitted table."""
     real = np.random.default_rng(seed).laplace(0, 6, (32768, 512))
     return np.clip(np.rint(real), -127, 127).astype(np.int8)
+
+
+def exponents(seed: int = 0) -> np.ndarray:
+    """The exponents of 16 million Gaussian weights, less the bias: few symbols, about 2.5 bits."""
+    real = np.random.default_rng(seed).standard_normal((32768, 512), dtype=np.float32)
+    return np.frexp(real)[1].astype(np.int8)
 
 
 def ideal_bytes(data: Latents) -> float:

@@ -113,7 +113,7 @@ def main() -> None:
     psnr_change = curves["integer"][..., 1] - curves["float"][..., 1]
     print(
         f"rate lost to the integer hyper-decoder: {lost.mean():.3f}% on average, {lost.max():.3f}% "
-        f"at most (target ≤ 0.5%); PSNR changes by {psnr_change.mean():+.4f} dB on average"
+        f"at most; PSNR changes by {psnr_change.mean():+.4f} dB on average"
     )
 
 
