@@ -8,11 +8,10 @@
 #include <string>
 #include <string_view>
 
+#include "kernels/base/platform.h"
 #include "kernels/base/span.h"
 
 namespace tf_entropy {
-
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
 inline Bytes AsBytes(std::string_view text) {
   return {reinterpret_cast<const uint8_t*>(text.data()), static_cast<int64_t>(text.size())};
@@ -23,14 +22,16 @@ inline std::string_view AsText(Bytes bytes) {
 }
 
 // 0, -1, 1, -2, ... to 0, 1, 2, 3, ... and back.
-inline uint64_t ZigZag(int64_t value) { return static_cast<uint64_t>(value) << 1 ^ (value >> 63); }
-inline int64_t UnZigZag(uint64_t code) { return code >> 1 ^ -(code & 1); }
+inline uint64_t ZigZag(int64_t value) {
+  return (static_cast<uint64_t>(value) << 1) ^ (value >> 63);
+}
+inline int64_t UnZigZag(uint64_t code) { return (code >> 1) ^ -(code & 1); }
 
 inline void AppendFixed(std::string& out, uint64_t value, int size) {
   out.append(reinterpret_cast<const char*>(&value), size);
 }
 
-inline int VarintSize(uint64_t value) { return (70 - __builtin_clzll(value | 1)) / 7; }
+inline int VarintSize(uint64_t value) { return FloorLog2(value | 1) / 7 + 1; }
 
 inline void AppendVarint(std::string& out, uint64_t value) {
   for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
@@ -55,7 +56,7 @@ class ByteReader {
   uint64_t Fixed(int size) {
     const Bytes taken = Take(size);
     uint64_t value = 0;
-    for (int64_t i = 0; i < taken.size(); ++i) value |= uint64_t{taken[i]} << 8 * i;
+    for (int64_t i = 0; i < taken.size(); ++i) value |= uint64_t{taken[i]} << (8 * i);
     return value;
   }
 

@@ -1,10 +1,11 @@
 #include "kernels/base/cpu.h"
 
 #include <atomic>
+#include <cfenv>
 #include <cstdlib>
 #include <cstring>
 
-#if defined(__x86_64__)
+#if TE_X86
 #include <cpuid.h>
 #include <xmmintrin.h>
 #endif
@@ -12,28 +13,42 @@
 namespace tf_entropy {
 namespace {
 
-#if defined(__x86_64__)
+#if TE_X86
 constexpr uint64_t kIeeeMode = 0x1F80;
 uint64_t FloatMode() { return _mm_getcsr(); }
 void SetFloatMode(uint64_t mode) { _mm_setcsr(mode); }
 
+// What the CPU reports, and which registers the operating system saves. Asked directly, as the
+// compiler's own test needs a run-time library that not every toolchain links.
+struct Features {
+  Features() {
+    unsigned unused;
+    __get_cpuid(1, &unused, &unused, &leaf1_ecx, &unused);
+    __get_cpuid_count(7, 0, &unused, &leaf7_ebx, &leaf7_ecx, &unused);
+    if (leaf1_ecx & bit_OSXSAVE) asm volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+  }
+
+  unsigned leaf1_ecx = 0, leaf7_ebx = 0, leaf7_ecx = 0, saved = 0;
+};
+
+bool HasAll(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
 // Everything that AVX2_FLAGS in flags.bzl lets the compiler use.
-bool HasAvx2() {
-  unsigned a, b, c = 0, d;
-  __get_cpuid(1, &a, &b, &c, &d);
-  return (c & bit_F16C) && (c & bit_PCLMUL) && (c & bit_POPCNT) && __builtin_cpu_supports("avx2") &&
-         __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
-         __builtin_cpu_supports("bmi2");
+bool HasAvx2(const Features& cpu) {
+  constexpr unsigned kYmmRegisters = 0x06;
+  return HasAll(cpu.saved, kYmmRegisters) &&
+         HasAll(cpu.leaf1_ecx, bit_AVX | bit_FMA | bit_F16C | bit_PCLMUL | bit_POPCNT) &&
+         HasAll(cpu.leaf7_ebx, bit_AVX2 | bit_BMI | bit_BMI2);
 }
 
 // Likewise for AVX512_FLAGS.
-bool HasAvx512() {
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-         __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
-         __builtin_cpu_supports("avx512vnni");
+bool HasAvx512(const Features& cpu) {
+  constexpr unsigned kZmmAndMaskRegisters = 0xE0;
+  return HasAll(cpu.saved, kZmmAndMaskRegisters) &&
+         HasAll(cpu.leaf7_ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) &&
+         HasAll(cpu.leaf7_ecx, bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI);
 }
-#elif defined(__aarch64__)
+#elif TE_ARM
 constexpr uint64_t kIeeeMode = 0;
 uint64_t FloatMode() {
   uint64_t mode;
@@ -42,7 +57,10 @@ uint64_t FloatMode() {
 }
 void SetFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #else
-#error "tf-entropy supports x86-64 and 64-bit Arm"
+// Standard C++ can set the rounding alone. WebAssembly has no other mode to set.
+constexpr uint64_t kIeeeMode = FE_TONEAREST;
+uint64_t FloatMode() { return std::fegetround(); }
+void SetFloatMode(uint64_t mode) { std::fesetround(static_cast<int>(mode)); }
 #endif
 
 Isa ChooseIsa() {
@@ -67,12 +85,15 @@ const char* IsaName(Isa isa) {
 }
 
 std::vector<Isa> SupportedIsas() {
-#if defined(__x86_64__)
-  if (!HasAvx2()) return {Isa::kPortable};
-  if (!HasAvx512()) return {Isa::kPortable, Isa::kAvx2};
+#if TE_X86
+  static const Features cpu;
+  if (!HasAvx2(cpu)) return {Isa::kPortable};
+  if (!HasAvx512(cpu)) return {Isa::kPortable, Isa::kAvx2};
   return {Isa::kPortable, Isa::kAvx2, Isa::kAvx512};
-#else
+#elif TE_ARM
   return {Isa::kPortable, Isa::kNeon};
+#else
+  return {Isa::kPortable};
 #endif
 }
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy {
 
 enum class Isa { kPortable, kAvx2, kAvx512, kNeon };

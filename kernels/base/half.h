@@ -7,15 +7,9 @@
 #include <cstdint>
 #include <cstring>
 
-namespace tf_entropy {
+#include "kernels/base/platform.h"
 
-template <typename To, typename From>
-To BitCast(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  std::memcpy(&to, &from, sizeof(to));
-  return to;
-}
+namespace tf_entropy {
 
 // Conversions need ScopedIeeeArithmetic.
 template <int kFractionBits>
@@ -26,13 +20,14 @@ struct NarrowFloat {
   // Rounds once, to nearest with ties to even. `value` must not be NaN.
   static NarrowFloat Round(double value) {
     const auto wide = BitCast<uint64_t>(value);
-    const int exponent = std::clamp<int>((wide >> 52 & 0x7FF) - 1023, 1 - kBias, kBias + 1);
+    const int exponent = std::clamp<int>(((wide >> 52) & 0x7FF) - 1023, 1 - kBias, kBias + 1);
     // The last bit of `pivot` is worth as much as that of the result, so adding it rounds.
     const auto pivot = static_cast<uint64_t>(exponent + 1023 + 52 - kFractionBits) << 52;
     const uint64_t steps =
-        BitCast<uint64_t>(BitCast<double>(wide << 1 >> 1) + BitCast<double>(pivot)) - pivot;
+        BitCast<uint64_t>(BitCast<double>((wide << 1) >> 1) + BitCast<double>(pivot)) - pivot;
     const uint64_t magnitude = steps + ((exponent + kBias - 1) << kFractionBits);
-    return {static_cast<uint16_t>(wide >> 63 << 15 | std::min<uint64_t>(magnitude, kInfinity))};
+    const uint64_t sign = (wide >> 63) << 15;
+    return {static_cast<uint16_t>(sign | std::min<uint64_t>(magnitude, kInfinity))};
   }
 
   // Exact.
@@ -43,7 +38,7 @@ struct NarrowFloat {
       value *= BitCast<float>(uint32_t{254 - kBias} << 23);
       if (magnitude >= kInfinity) value = BitCast<float>(BitCast<uint32_t>(value) | 0x7F800000u);
     }
-    return BitCast<float>(BitCast<uint32_t>(value) | (bits & 0x8000u) << 16);
+    return BitCast<float>(BitCast<uint32_t>(value) | ((bits & 0x8000u) << 16));
   }
 
   uint16_t bits;

@@ -7,24 +7,15 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy::simd {
 namespace {
 
-#if defined(__AVX512F__)
-constexpr int kVectorBytes = 64;
-#elif defined(__AVX2__)
-constexpr int kVectorBytes = 32;
-#else
-constexpr int kVectorBytes = 16;
-#endif
+constexpr int kVectorBytes = TE_VECTOR_BYTES;
 
 template <typename T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
-
-template <typename T, int kCount>
-struct VectorOf {
-  typedef T Type __attribute__((vector_size(kCount * sizeof(T))));
-};
 
 template <typename T, int kCount = kLanes<T>>
 using Vector = typename VectorOf<T, kCount>::Type;
@@ -50,7 +41,7 @@ Vector<T> Splat(T value) {
 // Converts each lane as static_cast would.
 template <typename To, typename V>
 auto Convert(V vector) {
-  return __builtin_convertvector(vector, Vector<To, sizeof(vector) / sizeof(vector[0])>);
+  return TE_CONVERT_VECTOR(vector, Vector<To, sizeof(vector) / sizeof(vector[0])>);
 }
 
 template <typename V>
@@ -66,7 +57,7 @@ V Max(V a, V b) {
 template <typename Total, typename V>
 Total Sum(V vector) {
   Total total = 0;
-#pragma GCC unroll 8
+  TE_UNROLL(8)
   for (unsigned lane = 0; lane < sizeof(vector) / sizeof(vector[0]); ++lane) total += vector[lane];
   return total;
 }
@@ -76,7 +67,7 @@ template <typename V>
 bool Any(V mask) {
   const auto words = reinterpret_cast<Vector<uint64_t>>(mask);
   uint64_t any = 0;
-#pragma GCC unroll 4
+  TE_UNROLL(4)
   for (int lane = 0; lane < kLanes<uint64_t>; ++lane) any |= words[lane];
   return any != 0;
 }

@@ -3,11 +3,13 @@
 
 #include <cstdint>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy {
 
 // Calls each(i) for every i below `count`. At -O2, GCC vectorises only loops of a fixed length.
 template <typename Each>
-[[gnu::always_inline]] inline void VectorLoop(int64_t count, Each each) {
+TE_INLINE void VectorLoop(int64_t count, Each each) {
   int64_t done = 0;
   for (; done + 256 <= count; done += 256) {
     for (int i = 0; i < 256; ++i) each(done + i);
