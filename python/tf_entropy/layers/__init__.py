@@ -9,8 +9,8 @@ from tf_entropy.layers._conditional import (
 from tf_entropy.layers._embedding import CompressedEmbedding
 from tf_entropy.layers._foundation import QuantizedCdf, RaggedRange
 from tf_entropy.layers._gdn import GDN
-from tf_entropy.layers._integer_conv import IntegerConv2D, IntegerConv2DTranspose
 from tf_entropy.layers._mixture import GaussianMixtureConditional
+from tf_entropy.quant._layers import IntegerConv2D, IntegerConv2DTranspose
 
 __all__ = [
     "GDN",

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_floats
-from tf_entropy.layers import _integer_conv
+from tf_entropy.quant._layers import FUSED_ACTIVATIONS, IntegerConv2D, IntegerConv2DTranspose
 
 _INACTIVE_AT_INFERENCE = (
     keras.layers.InputLayer,
@@ -61,12 +61,12 @@ def _stages(model: Any) -> list[_Stage]:
             problems.append(f"{label} has no integer form")
             continue
         activation = _activation_of(layer)
-        if activation not in _integer_conv.FUSED_ACTIVATIONS:
+        if activation not in FUSED_ACTIVATIONS:
             problems.append(f"{label} applies {getattr(activation, '__name__', activation)}")
         elif not stages:
             problems.append(f"{label} follows no convolution")
         else:
-            both = stages[-1].activation, _integer_conv.FUSED_ACTIVATIONS[activation]
+            both = stages[-1].activation, FUSED_ACTIVATIONS[activation]
             stages[-1].activation = max(both, key=_CLAMPS.index)
     if problems or not stages:
         raise ValueError(
@@ -167,7 +167,7 @@ def convert(
     layers: list[Any] = []
     for stage in stages:
         transposed = isinstance(stage.conv, keras.layers.Conv2DTranspose)
-        kind = _integer_conv.IntegerConv2DTranspose if transposed else _integer_conv.IntegerConv2D
+        kind = IntegerConv2DTranspose if transposed else IntegerConv2D
         config = {
             **stage.conv.get_config(),
             "activation": stage.activation,
