@@ -6,18 +6,18 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import type_spec_registry
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from tf_entropy._convert import TensorLike, as_floats, as_integers, as_streams
 from tf_entropy._loader import ops
+from tf_entropy._private import StringHolder, register_string_holder
 from tf_entropy._rows import Rows, indexes_inputs, integer_rows
 
 __all__ = ["Tables"]
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class Tables(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable):
+@register_string_holder("tf_entropy.Tables")
+class Tables(StringHolder):
     """A numbered list of coding tables, the same on every machine.
 
     Any int32 can be coded with any table; one that the table does not cover costs more. Tables
@@ -95,56 +95,6 @@ class Tables(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable
 
     def __repr__(self) -> str:
         return "<tf_entropy.Tables>"
-
-    @property
-    def _type_spec(self) -> "_TablesSpec":
-        return _TablesSpec()
-
-    def _maybe_initialize_trackable(self) -> None:
-        # TensorFlow calls this when another object starts to track this one. Only then does the
-        # data become a variable: a constant cannot be restored, and an untracked variable cannot be
-        # exported. The class is used directly so that no distribution strategy mirrors it.
-        super()._maybe_initialize_trackable()
-        if isinstance(self._data, tf.__internal__.EagerTensor):
-            with tf.init_scope(), tf.device("CPU:0"):
-                self._hold("data", ResourceVariable(self._data, trainable=False, name="tables"))
-
-    def _hold(self, name: str, variable: tf.Variable) -> None:
-        self._data = variable
-        self._track_trackable(variable, name, overwrite=True)
-
-
-@type_spec_registry.register("tf_entropy.Tables.Spec")
-class _TablesSpec(tf.TypeSpec):
-    value_type = Tables
-    _component_specs = tf.TensorSpec([], tf.string)
-
-    def _serialize(self) -> tuple[()]:
-        return ()
-
-    def _to_components(self, value: Tables) -> tf.Tensor:
-        return value.data
-
-    def _from_components(self, components: tf.Tensor) -> Tables:
-        # TensorFlow also passes things that merely stand for a tensor.
-        tables = Tables.__new__(Tables)
-        tables._data = components
-        return tables
-
-
-tf.__internal__.saved_model.load.register_revived_type(
-    "tf_entropy.Tables",
-    lambda each: isinstance(each, Tables),
-    versions=[
-        tf.__internal__.saved_model.load.VersionedTypeRegistration(
-            object_factory=lambda _: _TablesSpec()._from_components(None),
-            version=1,
-            min_producer_version=1,
-            min_consumer_version=1,
-            setter=Tables._hold,
-        )
-    ],
-)
 
 
 def tables_input(tables: Tables | None) -> list[tf.Tensor]:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_entropy._cdf import pmf_to_quantized_cdf
 from tf_entropy._convert import TensorLike, as_int, is_plain_python
+from tf_entropy._private import allow_plain_arguments
 from tf_entropy._ragged import ragged_range
 
 __all__ = ["QuantizedCdf", "RaggedRange"]
@@ -60,7 +61,7 @@ class RaggedRange(keras.layers.Layer):
         self._values_dtype = None if dtype is None else tf.as_dtype(dtype).name
         self.row_splits_dtype = tf.as_dtype(row_splits_dtype).name
         self.supports_jit = False
-        self._allow_non_tensor_positional_args = True
+        allow_plain_arguments(self)
 
     def call(
         self, starts: TensorLike, limits: TensorLike | None = None, deltas: TensorLike = 1

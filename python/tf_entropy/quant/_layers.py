@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats, as_int
 from tf_entropy._loader import ops
+from tf_entropy._private import LayerWithSaveHook, allow_more_weights, kernel_without_lora
 from tf_entropy.quant._conv import conv2d, conv2d_transpose
 from tf_entropy.quant._params import Affine, ConvParams, conv_params
 
@@ -51,7 +52,7 @@ def _simulate(x: tf.Tensor, affine: Affine, least: TensorLike, most: TensorLike)
     return _straight_through(x * tf.cast(clamped == rounded, x.dtype), clamped * affine.scale)
 
 
-class _IntegerConv(keras.layers.Layer):
+class _IntegerConv(LayerWithSaveHook):
     """What the two layers share. It comes before the Keras convolution among their bases."""
 
     _transposed: bool
@@ -85,7 +86,7 @@ class _IntegerConv(keras.layers.Layer):
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         super().build(input_shape)
-        self._tracker.unlock()  # With `lora_rank`, Keras has already closed the list of weights.
+        allow_more_weights(self)
 
         def state(name: str, shape: Any, dtype: str) -> keras.Variable:
             return self.add_weight(
@@ -140,11 +141,8 @@ class _IntegerConv(keras.layers.Layer):
         for i, weight in enumerate(self.weights):
             weight.assign(store[str(i)])
 
-    def _trackable_children(self, *args: Any, **kwargs: Any) -> Any:
-        """TensorFlow asks for these before it writes a SavedModel or a checkpoint."""
-        if self.built and tf.executing_eagerly():
-            self._integers()
-        return super()._trackable_children(*args, **kwargs)
+    def _before_saving(self) -> None:
+        self._integers()
 
     def _float_conv(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
@@ -253,7 +251,7 @@ class _IntegerConv(keras.layers.Layer):
             (None, "relu", "relu6").index(FUSED_ACTIVATIONS[self.activation]),
         ]
         adapted = getattr(self, "lora_enabled", False)
-        kernel = self._kernel if adapted else self.kernel
+        kernel = kernel_without_lora(self) if adapted else self.kernel
         rest = [self.input_range, self.output_range, tf.cast(settings, tf.float32)]
         rest += [self.bias] if self.use_bias else []
         rest += [self.lora_kernel_a, self.lora_kernel_b] if adapted else []

@@ -1,0 +1,113 @@
+"""Every use of a private TensorFlow or Keras name, each behind a name of our own.
+
+A new release of either may change these. tests/python/test_private.py then says which, and it fails
+if such a name is used in any other module.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import keras
+import tensorflow as tf
+from tensorflow.python.framework import type_spec_registry
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+
+_HolderClass = TypeVar("_HolderClass", bound="type[StringHolder]")
+
+
+class StringHolder(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable):
+    """One string, `_data`, that passes through `tf.function` and that checkpoints restore.
+
+    `tf.experimental.ExtensionType` does only the first. Subclasses need `register_string_holder`.
+    """
+
+    _data: Any
+    _spec_class: ClassVar[type]
+
+    @property
+    def _type_spec(self) -> tf.TypeSpec:
+        return self._spec_class()
+
+    def _maybe_initialize_trackable(self) -> None:
+        # TensorFlow calls this when another object starts to track this one. Only then does the
+        # data become a variable: a constant cannot be restored, and an untracked variable cannot be
+        # exported. The class is used directly so that no distribution strategy mirrors it.
+        super()._maybe_initialize_trackable()
+        if isinstance(self._data, tf.__internal__.EagerTensor):
+            name = type(self).__name__.lower()
+            with tf.init_scope(), tf.device("CPU:0"):
+                self._hold("data", ResourceVariable(self._data, trainable=False, name=name))
+
+    def _hold(self, name: str, variable: tf.Variable) -> None:
+        self._data = variable
+        self._track_trackable(variable, name, overwrite=True)
+
+
+def register_string_holder(name: str) -> Callable[[_HolderClass], _HolderClass]:
+    """A class decorator. SavedModels store `name`, and revive the class from it."""
+
+    def register(cls: _HolderClass) -> _HolderClass:
+        def holding(data: Any) -> StringHolder:
+            # Unchecked, since TensorFlow also passes things that merely stand for a tensor.
+            holder: StringHolder = cls.__new__(cls)
+            holder._data = data
+            return holder
+
+        @type_spec_registry.register(f"{name}.Spec")
+        class Spec(tf.TypeSpec):
+            value_type = cls
+            _component_specs = tf.TensorSpec([], tf.string)
+
+            def __reduce__(self) -> tuple[Any, ...]:
+                return tf.type_spec_from_value, (cls(b""),)  # Pickle cannot name a local class.
+
+            def _serialize(self) -> tuple[()]:
+                return ()
+
+            def _to_components(self, value: StringHolder) -> tf.Tensor:
+                return tf.convert_to_tensor(value._data)
+
+            def _from_components(self, components: tf.Tensor) -> StringHolder:
+                return holding(components)
+
+        Spec.__name__ = f"{cls.__name__}Spec"
+        cls._spec_class = Spec
+        loading = tf.__internal__.saved_model.load
+        version = loading.VersionedTypeRegistration(
+            object_factory=lambda _: holding(None),
+            version=1,
+            min_producer_version=1,
+            min_consumer_version=1,
+            setter=cls._hold,
+        )
+        loading.register_revived_type(name, lambda each: isinstance(each, cls), versions=[version])
+        return cls
+
+    return register
+
+
+class LayerWithSaveHook(keras.layers.Layer):
+    """Calls `_before_saving` when TensorFlow is about to write a SavedModel or a checkpoint."""
+
+    def _before_saving(self) -> None:
+        raise NotImplementedError
+
+    def _trackable_children(self, *args: Any, **kwargs: Any) -> Any:
+        if self.built and tf.executing_eagerly():
+            self._before_saving()
+        return super()._trackable_children(*args, **kwargs)
+
+
+def allow_more_weights(layer: keras.Layer) -> None:
+    """Reopens a layer's list of weights, which Keras closes early when it has a `lora_rank`."""
+    layer._tracker.unlock()
+
+
+def allow_plain_arguments(layer: keras.Layer) -> None:
+    """Lets a layer take positional arguments that are not tensors."""
+    layer._allow_non_tensor_positional_args = True
+
+
+def kernel_without_lora(convolution: keras.Layer) -> keras.Variable:
+    """The stored kernel. The public `kernel` adds the low-rank adaptation to it."""
+    return convolution._kernel
