@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import skimage.data
 import tensorflow as tf
-from PIL import Image, ImageFile, TiffImagePlugin
+from image_codec.depth import has_deep_samples
+from PIL import Image
 
 import tf_entropy as te
 
@@ -75,16 +76,6 @@ def per_pixel(contexts: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
     return tf.gather(rows, tf.range(shape[1]) // BLOCK, axis=1)
 
 
-def has_deep_samples(image: ImageFile.ImageFile) -> bool:
-    """Pillow would cut most of these to 8 bits without a word."""
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        return bool(np.max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, 1)) > 8)
-    return image.mode[0] in "IF" or any(
-        ";16B" in str(args) or ("ppm" in codec and isinstance(args, tuple) and args[-1] > 255)
-        for codec, _, _, args in image.tile
-    )
-
-
 def read_photo(path: str) -> Image.Image:
     """The photo as grey or RGB, with alpha if it has any."""
     Image.MAX_IMAGE_PIXELS = None
@@ -96,7 +87,7 @@ def read_photo(path: str) -> Image.Image:
                 sys.exit(f"{path} has more than 8 bits a sample, which this example does not code")
             mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
             return image.convert(mode + "A" * image.has_transparency_data)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError) as error:
         sys.exit(f"cannot read {path} as an image: {error}")
 
 

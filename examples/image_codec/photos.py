@@ -10,6 +10,8 @@ import numpy as np
 import numpy.typing as npt
 from PIL import Image, ImageOps
 
+from .depth import BOX_FORMATS, has_deep_samples
+
 Pixels = npt.NDArray[np.uint8]
 
 CROP = 128
@@ -40,15 +42,18 @@ def opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as photo:
             if photo.mode in ("I", "F"):
                 raise ValueError("its pixels have 32 bits; convert it to 8 bits first")
+            deep = has_deep_samples(photo)
+            if deep and photo.format in BOX_FORMATS:
+                raise ValueError("it has more than 8 bits a sample; convert it to 8 bits first")
             for lost, what in [
                 (photo.has_transparency_data, "transparency is dropped"),
-                (photo.mode.startswith("I;16"), "16-bit pixels are cut to 8 bits"),
+                (deep, "its samples are cut to 8 bits"),
                 (getattr(photo, "is_animated", False), "only the first frame is coded"),
             ]:
                 if lost:
                     print(f"{path}: {what}", file=sys.stderr)
             yield photo
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
         raise ValueError(f"cannot read the photo {path}: {error}") from error
 
 

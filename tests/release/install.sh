@@ -6,7 +6,7 @@ checkout=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-cp "$checkout/examples/lossless_photo.py" .
+cp -r "$checkout"/examples/{lossless_photo.py,image_codec} .
 unset PYTHONPATH
 
 new_environment() {
