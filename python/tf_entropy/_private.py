@@ -111,3 +111,8 @@ def allow_plain_arguments(layer: keras.Layer) -> None:
 def kernel_without_lora(convolution: keras.Layer) -> keras.Variable:
     """The stored kernel. The public `kernel` adds the low-rank adaptation to it."""
     return convolution._kernel
+
+
+def tracing_for_xla() -> bool:
+    """Whether ops made now will be compiled, as those in `tf.function(jit_compile=True)` are."""
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None

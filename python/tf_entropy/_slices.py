@@ -2,45 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tf_entropy._compressed import CompressedTensor, stream_arguments, with_data
-from tf_entropy._convert import TensorLike, as_integers, as_tensor
+from tf_entropy._convert import TensorLike, as_tensor
 from tf_entropy._keys import MASKS, Key, key_arguments
 from tf_entropy._loader import ops
+from tf_entropy._values import as_value
 
 __all__ = ["at"]
-
-
-def _as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
-    """`value` as `dtype`. Floats from Python and NumPy are rounded; nothing else is narrowed."""
-    if not any(map(tf.is_tensor, tf.nest.flatten(value))):
-        array = np.asarray(value)
-        if dtype.is_bool and array.dtype.kind in "iu" and np.isin(array, (0, 1)).all():
-            array = array.astype(bool)
-        kinds = "biufc" if dtype.is_complex else "biuf" if dtype.is_floating else ""
-        if array.size == 0 or array.dtype.kind in kinds:
-            return tf.convert_to_tensor(_rounded(array, dtype))
-        value = array
-    tensor = as_tensor(value, "value")
-    source = tensor.dtype
-    if source == dtype:
-        return tensor
-    if source.is_integer and dtype.is_integer:
-        return as_integers(tensor, "value", dtype)
-    inexact = dtype.is_floating or dtype.is_complex
-    if source.is_bool or (inexact and np.can_cast(source.as_numpy_dtype, dtype.as_numpy_dtype)):
-        return tf.cast(tensor, dtype)
-    raise TypeError(f"value is {source.name}, which {dtype.name} cannot hold; cast it first")
-
-
-def _rounded(array: np.ndarray, dtype: tf.DType) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        rounded = array.astype(dtype.as_numpy_dtype)
-    if (np.isinf(rounded) & np.isfinite(array)).any():
-        raise ValueError(f"value has a number that does not fit {dtype.name}")
-    return rounded
 
 
 class _Slice:
@@ -56,11 +26,11 @@ class _Slice:
 
     def set(self, value: TensorLike) -> tf.Tensor:
         """`x` as it would be after `x[key] = value`."""
-        return ops.tf_entropy_slice_set(self._x, value=_as_value(value, self._x.dtype), **self._key)
+        return ops.tf_entropy_slice_set(self._x, value=as_value(value, self._x.dtype), **self._key)
 
     def add(self, value: TensorLike) -> tf.Tensor:
         """`x` as it would be after `x[key] += value`."""
-        return ops.tf_entropy_slice_add(self._x, value=_as_value(value, self._x.dtype), **self._key)
+        return ops.tf_entropy_slice_add(self._x, value=as_value(value, self._x.dtype), **self._key)
 
 
 class _CompressedSlice:
@@ -83,7 +53,7 @@ class _CompressedSlice:
         return self._updated(ops.tf_entropy_compressed_add, value)
 
     def _updated(self, op: Any, value: TensorLike) -> CompressedTensor:
-        data = op(value=_as_value(value, self._packed.dtype), **self._arguments)
+        data = op(value=as_value(value, self._packed.dtype), **self._arguments)
         return with_data(self._packed, data)
 
 

@@ -51,6 +51,7 @@ RELIED_ON = {
     "TypeSpec._serialize": [],
     "TypeSpec._to_components": ["value"],
     "tf.__internal__.EagerTensor": None,
+    "tf.__internal__.get_enclosing_xla_context": [],
     "tf.__internal__.saved_model.load.VersionedTypeRegistration": ["object_factory", "setter"],
     "tf.__internal__.saved_model.load.register_revived_type": ["identifier", "versions"],
 }

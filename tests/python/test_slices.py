@@ -169,6 +169,11 @@ def test_the_slice_never_grows(key, shape):
         (np.uint8, tf.constant(255)),
         (np.int32, True),
         (np.bool_, 1),
+        (np.float32, [2**24, -(2**63)]),
+        (np.float32, [0.1, np.int32(2**30)]),
+        (np.float64, tf.constant([2**53, -(2**63)])),
+        (np.float64, [tf.constant(1.0), 0.1]),
+        (np.complex64, np.uint64(2**63)),
     ],
 )
 def test_values_are_converted(dtype, value):
@@ -189,11 +194,38 @@ def test_values_are_converted(dtype, value):
         (np.float32, "1"),
         (np.float32, None),
         (np.bool_, 2),
+        (np.float32, np.int32(2**24 + 1)),
+        (np.float32, 2**24 + 1),
+        (np.float32, [0.5, 2**24 + 1]),
+        (np.float32, [np.zeros(1), np.array([2**24 + 1])]),
+        (np.float32, [tf.constant(0.5), 2**24 + 1]),
+        (np.float16, [tf.constant(0.5, tf.float16), 1e6]),
+        (np.float16, np.int16(2049)),
+        (tf.bfloat16.as_numpy_dtype, 257),
+        (np.complex64, -(2**24) - 1),
+        (np.float64, 2**63 - 1),
+        (np.float64, [2**64 - 1, -1]),
+        (np.float64, tf.constant(2**53 + 1)),
+        (np.complex128, tf.constant(2**64 - 1, tf.uint64)),
     ],
 )
 def test_values_are_not_narrowed(dtype, value):
     with pytest.raises(BAD_ARGUMENT, match="value"):
         te.at(np.zeros(2, dtype))[:].set(value)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_wide_integers_are_checked_at_run_time(dtype):
+    def assign(value):
+        return te.at(tf.zeros([], tf.float64))[...].set(value)
+
+    function = traced(assign, dtype(0))
+    assert function(dtype(2**62)) == 2.0**62
+    for value in 2**53 + 1, np.iinfo(dtype).max:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="cannot hold exactly"):
+            function(dtype(value))
+    with pytest.raises(TypeError, match="XLA drops the check"):
+        tf.function(assign, jit_compile=True)(tf.zeros([], dtype))
 
 
 def test_tensors_as_indexes_with_unknown_shapes():

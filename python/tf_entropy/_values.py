@@ -1,0 +1,70 @@
+"""Gives a value that is assigned the type of the tensor that receives it."""
+
+import numpy as np
+import tensorflow as tf
+
+from tf_entropy._convert import TensorLike, as_integers, as_tensor
+from tf_entropy._private import tracing_for_xla
+
+
+def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
+    """`value` as `dtype`. Floats from Python and NumPy are rounded; nothing else is narrowed."""
+    leaves = tf.nest.flatten(value)
+    if any(map(tf.is_tensor, leaves)):
+        if isinstance(value, list | tuple):  # TensorFlow would round all to the first one's type.
+            value = [as_value(item, dtype) for item in value]
+        return _cast(as_tensor(value, "value"), dtype)
+    array = np.asarray(value)
+    if dtype.is_bool and array.dtype.kind in "iu" and np.isin(array, (0, 1)).all():
+        array = array.astype(bool)
+    kinds = "biufc" if dtype.is_complex else "biuf" if dtype.is_floating else ""
+    if array.size and array.dtype.kind not in kinds:
+        return _cast(as_tensor(array, "value"), dtype)
+    if array.dtype.kind in "fc":  # NumPy makes floats of the integers in a mixed list.
+        for leaf in leaves:
+            if not isinstance(leaf, float) and np.asarray(leaf).dtype.kind in "iu":
+                _from_numpy(np.asarray(leaf), dtype)
+    return tf.convert_to_tensor(_from_numpy(array, dtype))
+
+
+def _from_numpy(array: np.ndarray, dtype: tf.DType) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        result = array.astype(dtype.as_numpy_dtype)
+    if (np.isfinite(array) & ~np.isfinite(result)).any():
+        raise ValueError(f"value has a number that does not fit {dtype.name}")
+    if array.dtype.kind in "iu":
+        rounded = result.real.astype(np.float64)
+        # The largest integers round to one that their own type cannot hold.
+        castable = np.where(rounded < float(np.iinfo(array.dtype).max + 1), rounded, 0)
+        changed = array[castable.astype(array.dtype) != array]
+        if changed.size:
+            raise ValueError(f"{_inexact(dtype)}: {changed[0]}")
+    return result
+
+
+def _inexact(dtype: tf.DType) -> str:
+    return f"value has an integer that {dtype.name} cannot hold exactly"
+
+
+def _cast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    source = tensor.dtype
+    if source == dtype:
+        return tensor
+    problem = f"value is {source.name}, which {dtype.name} cannot hold; cast it first"
+    widens = source.is_bool or np.can_cast(source.as_numpy_dtype, dtype.as_numpy_dtype)
+    if not (widens or (source.is_integer and dtype.is_integer)):
+        raise TypeError(problem)
+    # NumPy counts float64 as wider than the 64-bit integers, though it holds only some of them.
+    if widens and source not in (tf.int64, tf.uint64):
+        return tf.cast(tensor, dtype)
+    known = tf.get_static_value(tensor)
+    if known is None and tracing_for_xla():
+        raise TypeError(f"{problem}, since XLA drops the check of each number")
+    if dtype.is_integer:
+        return as_integers(tensor, "value", dtype)
+    if known is not None:
+        return tf.convert_to_tensor(_from_numpy(np.asarray(known), dtype))
+    rounded = tf.cast(tensor, tf.float64)
+    exact = (rounded < 2.0 ** source.max.bit_length()) & tf.equal(tf.cast(rounded, source), tensor)
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(exact), [_inexact(dtype)])]):
+        return tf.cast(tf.identity(rounded), dtype)
