@@ -2,6 +2,7 @@
 
 from typing import Any, Optional
 
+import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_int, as_integers, as_streams
@@ -22,7 +23,7 @@ class CompressedTensor(tf.experimental.ExtensionType):
     `packed[key]` takes the keys of `te.at`, and `te.at(packed)[key].set(value)` returns an updated
     copy. It passes through `tf.function`, `tf.while_loop` and SavedModels. Each argument becomes
     a read-only attribute. Like a tensor it is a value, which checkpoints do not hold: keep `data`
-    in a `tf.Variable` for that.
+    in a `tf.Variable` for that. `np.asarray` decodes it whole.
 
     Args:
         data: One string from `encode`, whose `chunk_shape` decides how much an access decodes.
@@ -84,6 +85,16 @@ class CompressedTensor(tf.experimental.ExtensionType):
             rows=rows, dtype=self.dtype, **stream_arguments(self)
         )
 
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """Lets `np.asarray` decode the whole tensor.
+
+        With `__array__` in its place, Keras would also decode one that is passed to a layer.
+        """
+        values = np.array(self[...])
+        buffer = values.reshape(-1).view(np.uint8)
+        return {"version": 3, "shape": values.shape, "typestr": self.dtype.name, "data": buffer}
+
     def __repr__(self) -> str:
         return f"<tf_entropy.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
 
@@ -104,7 +115,7 @@ def _static_shape(data: tf.Tensor, shape: Any) -> tf.TensorShape:
 def stream_arguments(packed: CompressedTensor) -> dict[str, Any]:
     """What every op on a compressed tensor takes."""
     return {
-        "data": packed.data,
+        "data": as_streams(packed.data, "data"),
         "tables": tables_input(packed.tables),
         "indexes": [] if packed.indexes is None else [packed.indexes],
         # Eager mode would build and keep a kernel for each value of this attr.

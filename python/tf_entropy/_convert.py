@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from tf_entropy._private import captured_by_reference
+
 TensorLike: TypeAlias = Any
 """A tensor, a variable, a NumPy array, a number or nested lists of them."""
 
@@ -19,6 +21,8 @@ def is_plain_python(value: TensorLike) -> bool:
 
 def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
     """Keeps the dtype. Python integers become int32 if they fit, and Python floats float32."""
+    if isinstance(value, tf.Tensor):
+        return value
     try:
         if isinstance(value, list | tuple):
             value = _of_one_type(value, name)
@@ -52,7 +56,7 @@ def _of_one_type(items: TensorLike, name: str) -> TensorLike:
 def as_integers(value: TensorLike, name: str, dtype: tf.DType | None = None) -> tf.Tensor:
     """An integer tensor, of `dtype` if given. Floats and values that do not fit are errors."""
     tensor = as_tensor(value, name)
-    if tensor.shape.num_elements() == 0 and is_plain_python(value):
+    if tensor is not value and tensor.shape.num_elements() == 0 and is_plain_python(value):
         return tf.zeros(tensor.shape, dtype or tf.int32)
     if not tensor.dtype.is_integer:
         raise TypeError(f"{name} must hold integers, not {tensor.dtype.name}")
@@ -76,7 +80,7 @@ def as_streams(value: TensorLike, name: str) -> tf.Tensor:
         return tf.zeros(tensor.shape, tf.string)
     if tensor.dtype != tf.string:
         raise TypeError(f"{name} must hold bytes, not {tensor.dtype.name}")
-    return tensor
+    return captured_by_reference(tensor)
 
 
 def _with_bytes(value: TensorLike) -> TensorLike:
@@ -100,6 +104,8 @@ def as_shape(value: TensorLike, name: str) -> tf.Tensor:
 
 def checked_cast(tensor: tf.Tensor, dtype: tf.DType, name: str) -> tf.Tensor:
     """Casts between integer types. A value that does not fit is an error."""
+    if tensor.dtype == dtype:
+        return tensor
     if dtype.min <= tensor.dtype.min and tensor.dtype.max <= dtype.max:
         return tf.cast(tensor, dtype)
     problem = f"{name} has a value that does not fit {dtype.name}"

@@ -5,6 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_entropy._private import eagerly
+
 
 def find_library(directory: Path, tensorflow_version: str) -> Path:
     """The library for this TensorFlow minor. Any other would fail with an undefined symbol."""
@@ -35,6 +37,6 @@ ops: Any = tf.load_op_library(str(find_library(Path(__file__).parent, tf.__versi
 
 def build_info() -> dict[str, str]:
     """The TensorFlow version built against ("tensorflow") and the instruction set ("isa")."""
-    with tf.init_scope():
+    with eagerly():
         version, isa = ops.tf_entropy_build_info()
     return {"tensorflow": version.numpy().decode(), "isa": isa.numpy().decode()}

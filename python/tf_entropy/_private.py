@@ -4,15 +4,23 @@ A new release of either may change these. tests/python/test_private.py then says
 if such a name is used in any other module.
 """
 
+import sys
+import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common import AutocastScope
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.framework import type_spec_registry
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 _HolderClass = TypeVar("_HolderClass", bound="type[StringHolder]")
+
+_BUILDING = threading.RLock()
 
 
 class StringHolder(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable):
@@ -84,6 +92,79 @@ def register_string_holder(name: str) -> Callable[[_HolderClass], _HolderClass]:
         return cls
 
     return register
+
+
+def captured_by_reference(tensor: tf.Tensor) -> tf.Tensor:
+    """`tensor`, kept out of the graphs being traced.
+
+    A trace copies an eager tensor of few elements into a constant, however long its strings are.
+    """
+    if isinstance(tensor, tf.__internal__.EagerTensor) and not tf.executing_eagerly():
+        graph = tf.compat.v1.get_default_graph()
+        while isinstance(graph, tf.__internal__.FuncGraph):
+            with graph.as_default():
+                graph.function_captures._create_placeholder_helper(graph, tensor, "string")
+            graph = graph.outer_graph
+    return tensor
+
+
+def eagerly() -> AbstractContextManager[None]:
+    """Runs ops at once. `tf.init_scope` does not where the outermost context is a `tf.Graph`."""
+    scope: AbstractContextManager[None] = eager_mode()
+    return scope
+
+
+def without_autocast() -> AbstractContextManager[None]:
+    """Keras variables are read in their own dtype, also in a layer of mixed precision."""
+    scope: AbstractContextManager[None] = AutocastScope(None)
+    return scope
+
+
+def tracing_for_shapes() -> bool:
+    """Whether Keras only wants shapes. To rebuild a loaded model, it makes every input float32."""
+    return bool(in_symbolic_scope())
+
+
+def in_legacy_keras(inputs: Any) -> bool:
+    """Whether a Keras 2 layer is running, or any of the nested `inputs` comes from Keras 2."""
+    utilities = sys.modules.get("tf_keras.src.engine.base_layer_utils")
+    return utilities is not None and (
+        utilities.call_context().in_call
+        or any(type(each).__module__.startswith("tf_keras.") for each in tf.nest.flatten(inputs))
+    )
+
+
+class ResizableVector(keras.Variable):
+    """A weight that takes the length of what is loaded into it, also in functions traced before."""
+
+    _value: tf.Variable | None
+
+    def _initialize(self, value: Any) -> None:
+        with tf.device("CPU"):
+            self._value = tf.Variable(
+                value, shape=[None], dtype=self.dtype, trainable=False, name=self.name
+            )
+
+    @property
+    def shape(self) -> tf.TensorShape:
+        # A checkpoint writes to the TensorFlow variable behind Keras's back.
+        if self._value is not None and tf.executing_eagerly():
+            self._shape = tuple(tf.convert_to_tensor(self._value).shape)
+        return tf.TensorShape(self._shape)
+
+
+class LayerBuiltOnce(keras.layers.Layer):
+    """Makes its weights once, even if several threads are the first to use it."""
+
+    def _maybe_build(self, call_spec: Any) -> None:
+        with _BUILDING:
+            super()._maybe_build(call_spec)
+
+    def _build_once(self, shape: tf.TensorShape) -> None:
+        """For methods other than `call`."""
+        with _BUILDING:
+            if not self.built:
+                self.build(None if shape.rank is None else tuple(shape))
 
 
 class LayerWithSaveHook(keras.layers.Layer):

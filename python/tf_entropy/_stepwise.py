@@ -94,14 +94,22 @@ class StepDecoder(tf.experimental.ExtensionType):
         counts.set_shape(self._batch_shape)
         return counts
 
-    def finish(self) -> None:
+    def finish(self) -> tf.Tensor | None:
         """Fails unless the symbols read were the ones written, and all of them.
+
+        Returns:
+            In a graph, a tensor that is True once the check has passed. A `tf.function` runs the
+            check anyway; a `tf.compat.v1.Session` only if this is fetched or depended on.
 
         Raises:
             tf.errors.DataLossError: The probabilities were not the encoder's.
             tf.errors.InvalidArgumentError: Symbols are left.
         """
-        ops.tf_entropy_step_decoder_finish(self._handle)
+        check = ops.tf_entropy_step_decoder_finish(self._handle)
+        if check is None:
+            return None
+        with tf.control_dependencies([check]):  # A `tf.function` could not return the op itself.
+            return tf.identity(True)
 
 
 def _advanced(coder: Coder, handle: tf.Tensor) -> Coder:

@@ -37,7 +37,7 @@ class Tables(StringHolder):
     @property
     def data(self) -> tf.Tensor:
         """The tables in their stored form: a scalar string."""
-        return tf.convert_to_tensor(self._data)
+        return as_streams(self._data, "data")
 
     @classmethod
     def gaussian(cls, scales: TensorLike) -> "Tables":

@@ -303,3 +303,28 @@ def test_raw_ops_refuse_wrong_arguments(op, wrong):
     raw(**arguments)
     with pytest.raises(BAD_ARGUMENT + BAD_STREAM):
         raw(**{name: wrong.get(name, value) for name, value in arguments.items()})
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (4, 5)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+def test_numpy_takes_the_values(shape, dtype):
+    values = np.arange(np.prod(shape), dtype=dtype).reshape(shape)
+    packed = te.CompressedTensor(te.encode(values), dtype=dtype)
+    np.testing.assert_array_equal(np.asarray(packed), values, strict=True)
+    np.testing.assert_array_equal(np.array(packed, float), np.float64(values), strict=True)
+
+
+def test_numpy_reports_a_damaged_stream():
+    data = bytearray(te.encode(np.arange(1000) % 7).numpy())
+    data[-20] ^= 1
+    with pytest.raises(BAD_STREAM):
+        np.asarray(te.CompressedTensor(data))
+
+
+def test_a_keras_layer_gets_it_undecoded():
+    class Rows(keras.Layer):
+        def call(self, rows, table):
+            return table.gather(rows)
+
+    table = te.CompressedTensor(te.encode([5, 6, 7]))
+    assert Rows()(np.array([2]), table=table).numpy().tolist() == [7]

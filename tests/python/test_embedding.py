@@ -152,3 +152,45 @@ def test_the_example_reports_each_scale(capsys):
     errors = [float(line.split()[-2]) for line in lines]
     assert len(lines) == 4 and bits[0] == 32 and errors[0] == 0
     assert bits == sorted(bits, reverse=True) and errors == sorted(errors)
+
+
+@pytest.mark.parametrize(
+    ("policy", "change"),
+    [("mixed_float16", None), ("mixed_float16", "lora"), ("mixed_bfloat16", "int8")],
+)
+def test_mixed_precision_does_not_round_the_table(policy, change):
+    weights = []
+    for original in embedding(), embedding(dtype=policy):
+        if change == "lora":
+            original.enable_lora(2, a_initializer="ones", b_initializer="ones")
+        elif change:
+            original.quantize(change)
+        stream, scale = from_embedding(original).get_weights()
+        weights.append((stream.tobytes(), scale))
+    assert weights[0] == weights[1] and original.dtype_policy.name.endswith(policy)
+
+
+@pytest.mark.parametrize("way", ["weights", "checkpoint"])
+def test_a_stream_of_another_length_loads(way, tmp_path):
+    saved, model = (
+        keras.Sequential([keras.Input((3,)), from_embedding(embedding(), scale=scale)])
+        for scale in ("table", 1.0)
+    )
+    model.predict(IDS, verbose=0)
+    assert model.layers[0].stream_size < saved.layers[0].stream_size
+    if way == "weights":
+        saved.save_weights(tmp_path / "old.weights.h5")
+        model.load_weights(tmp_path / "old.weights.h5")
+    else:
+        tf.train.Checkpoint(model).read(tf.train.Checkpoint(saved).write(f"{tmp_path}/old"))
+    assert_array_equal(model.predict(IDS, verbose=0), saved(IDS))
+    assert model.layers[0].get_config()["stream_size"] == saved.layers[0].stream_size
+    model.set_weights(saved.get_weights())
+
+
+def test_weights_of_the_first_release_load():
+    model = two_layer_model()
+    for layer in model.layers[1:]:
+        layer.scale.assign(0 * layer.scale)
+    model.load_weights(DATA / "slices" / "embedding.keras")
+    assert_array_equal(model(IDS), [rounded(TABLE, scale)[IDS] for scale in ("table", "row")])

@@ -334,3 +334,19 @@ def test_float_weights_are_not_taken_for_integer_ones():
     layer.build(X.shape)
     with pytest.raises(ValueError, match="has 12 weights, but the file holds 2"):
         layer.load_own_variables({"0": layer.kernel, "1": layer.bias})
+
+
+def test_inference_writes_nothing_and_can_be_stateless():
+    model = te.quant.convert(float_model(), X)
+    before = model(X).numpy()
+    negated = [
+        -w if w.path.startswith(model.layers[-1].path) else w for w in model.trainable_weights
+    ]
+    stateless, _ = model.stateless_call(negated, model.non_trainable_variables, X)
+    np.testing.assert_array_equal(model(X), before)
+    for weight, new in zip(model.trainable_weights, negated, strict=True):
+        weight.assign(new)
+    weights = model.get_weights()
+    np.testing.assert_array_equal(model(X), stateless)
+    np.testing.assert_allclose(stateless, -before, atol=0.01)
+    assert all(map(np.array_equal, model.get_weights(), weights))

@@ -30,9 +30,11 @@ def owners():
         "Conv2D": convolution,
         "CompositeTensor": tf.__internal__.CompositeTensor,
         "ExtensionType": tf.experimental.ExtensionType,
+        "FuncGraph": tf.__internal__.FuncGraph("graph"),
         "Layer": keras.layers.Layer(),
         "Trackable": tf.__internal__.tracking.Trackable,
         "TypeSpec": tf.TypeSpec,
+        "Variable": keras.Variable([0.0]),
         "tf": tf,
     }
 
@@ -41,7 +43,9 @@ def owners():
 RELIED_ON = {
     "CompositeTensor._type_spec": None,
     "Conv2D._kernel": None,
+    "FuncGraph.function_captures._create_placeholder_helper": ["graph", "tensor", "name"],
     "Layer._allow_non_tensor_positional_args": None,
+    "Layer._maybe_build": ["call_spec"],
     "Layer._trackable_children": [],
     "Layer._tracker.unlock": [],
     "Trackable._maybe_initialize_trackable": [],
@@ -50,6 +54,9 @@ RELIED_ON = {
     "TypeSpec._from_components": ["components"],
     "TypeSpec._serialize": [],
     "TypeSpec._to_components": ["value"],
+    "Variable._initialize": ["value"],
+    "Variable._shape": None,
+    "Variable._value": None,
     "tf.__internal__.EagerTensor": None,
     "tf.__internal__.get_enclosing_xla_context": [],
     "tf.__internal__.saved_model.load.VersionedTypeRegistration": ["object_factory", "setter"],

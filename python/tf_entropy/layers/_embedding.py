@@ -8,7 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_int, as_integers
+from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops
+from tf_entropy._private import ResizableVector
 from tf_entropy._stream import encode
 
 __all__ = ["CompressedEmbedding"]
@@ -31,6 +33,20 @@ def _steps(table: np.ndarray, scale: str | float) -> np.ndarray:
     return np.asarray(scale)
 
 
+def _table_of(layer: keras.layers.Embedding) -> np.ndarray:
+    """As float32. Unlike the weights, the output includes LoRA and Keras's own quantization."""
+    if layer.compute_dtype != layer.variable_dtype:  # Its output would be rounded to 16 bits.
+        policy = layer.dtype_policy.name.replace(f"mixed_{layer.compute_dtype}", "float32")
+        weights, layer = (
+            layer.get_weights(),
+            layer.from_config(layer.get_config() | {"dtype": policy}),
+        )
+        if not layer.built:
+            layer.build()
+        layer.set_weights(weights)
+    return np.asarray(layer(tf.range(layer.input_dim)), np.float32)
+
+
 def _as_rows(ids: tf.Tensor) -> tf.Tensor:
     """Keras inputs are float32 unless declared otherwise, so whole floats are taken too."""
     if ids.dtype in (tf.int32, tf.int64):
@@ -38,20 +54,21 @@ def _as_rows(ids: tf.Tensor) -> tf.Tensor:
     if not ids.dtype.is_floating:
         return as_integers(ids, "ids", tf.int64)
     rows = tf.cast(ids, tf.int64)
-    whole = tf.reduce_all(tf.cast(rows, ids.dtype) == ids)
+    whole = tf.reduce_all(tf.equal(tf.cast(rows, ids.dtype), ids))
     with tf.control_dependencies([tf.debugging.Assert(whole, ["ids must be whole numbers"])]):
         return tf.identity(rows)
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class CompressedEmbedding(keras.layers.Layer):
+class CompressedEmbedding(BaseLayer):
     """Looks up rows of an int8 table that stays entropy-coded, and scales them back to floats.
 
     Make one with `from_embedding`; the constructor only makes room for weights to be loaded into.
     Ids may have any shape, or be ragged. One outside `[0, input_dim)` is an error.
 
     The weights, which are not trainable, are `stream` (the bytes of a stream of `te.encode`, as
-    uint8) and `scale` (float32: a scalar, or a column with `per_row`).
+    uint8) and `scale` (float32: a scalar, or a column with `per_row`). `load_weights` and
+    checkpoints may bring a stream of another length.
     """
 
     def __init__(
@@ -67,19 +84,28 @@ class CompressedEmbedding(keras.layers.Layer):
         super().__init__(**{**kwargs, "autocast": False})
         self.input_dim = as_int(input_dim, "input_dim")
         self.output_dim = as_int(output_dim, "output_dim")
-        self.stream_size = as_int(stream_size, "stream_size")
         self.per_row = bool(per_row)
         self.mask_zero = self.supports_masking = bool(mask_zero)
         self.supports_jit = False
-        fixed = {"initializer": "zeros", "trainable": False, "autocast": False}
-        # The op runs on the CPU: from another device, each look-up would copy the whole stream.
-        with tf.device("CPU"):
-            self.stream = self.add_weight(
-                name="stream", shape=(self.stream_size,), dtype="uint8", **fixed
-            )
-        scale_shape = (self.input_dim, 1) if self.per_row else ()
-        self.scale = self.add_weight(name="scale", shape=scale_shape, dtype="float32", **fixed)
+        # It stays on the CPU, as the op does: from another device, each look-up would copy it.
+        size = as_int(stream_size, "stream_size")
+        self.stream = ResizableVector(
+            keras.initializers.Zeros(), (size,), "uint8", trainable=False, name="stream"
+        )
+        self.scale = self.add_weight(
+            name="scale",
+            shape=(self.input_dim, 1) if self.per_row else (),
+            dtype="float32",
+            initializer="zeros",
+            trainable=False,
+            autocast=False,
+        )
         self.built = True
+
+    @property
+    def stream_size(self) -> int:
+        """The length of `stream`, in bytes."""
+        return int(self.stream.shape[0])
 
     @classmethod
     def from_embedding(
@@ -101,8 +127,7 @@ class CompressedEmbedding(keras.layers.Layer):
             raise TypeError(f"layer must be a keras.layers.Embedding, not {type(layer).__name__}")
         if not layer.built:
             raise ValueError(f"layer {layer.name!r} is not built, so it has no table yet")
-        # Unlike the weights, the output includes LoRA and Keras's own quantization.
-        table = tf.cast(layer(tf.range(layer.input_dim)), tf.float32).numpy()
+        table = _table_of(layer)
         if not np.isfinite(table).all():
             row, column = np.argwhere(~np.isfinite(table))[0]
             raise ValueError(
@@ -145,6 +170,11 @@ class CompressedEmbedding(keras.layers.Layer):
     def compute_output_spec(self, ids: keras.KerasTensor) -> keras.KerasTensor:
         shape = self.compute_output_shape(ids.shape)
         return keras.KerasTensor(shape, self.compute_dtype, ragged=ids.ragged)
+
+    def load_own_variables(self, store: Any) -> None:
+        if len(store.keys()) == len(self.weights) and store["0"].dtype == np.uint8:
+            self.stream.value.assign(np.asarray(store["0"]))  # Keras would refuse a new length.
+        super().load_own_variables(store)
 
     def get_config(self) -> dict[str, Any]:
         return {

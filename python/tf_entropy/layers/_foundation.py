@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_entropy._cdf import pmf_to_quantized_cdf
 from tf_entropy._convert import TensorLike, as_int, is_plain_python
+from tf_entropy._layer import BaseLayer
 from tf_entropy._private import allow_plain_arguments
 from tf_entropy._ragged import ragged_range
 
@@ -14,7 +15,7 @@ __all__ = ["QuantizedCdf", "RaggedRange"]
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class QuantizedCdf(keras.layers.Layer):
+class QuantizedCdf(BaseLayer):
     """Applies `te.pmf_to_quantized_cdf`, whose options it takes.
 
     The input keeps its dtype under any dtype policy, so the layer and the function give the same
@@ -45,7 +46,7 @@ class QuantizedCdf(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class RaggedRange(keras.layers.Layer):
+class RaggedRange(BaseLayer):
     """Applies `te.ragged_range`, making one row for each batch item.
 
     Call it as `layer(limits)`, `layer(starts, limits, deltas)` or `layer([starts, limits])`. Model

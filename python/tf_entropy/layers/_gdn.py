@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras import ops
 
 from tf_entropy._bounds import lower_bound
+from tf_entropy._layer import BaseLayer
 
 __all__ = ["GDN"]
 
@@ -18,7 +19,7 @@ _LEAST_BETA = 1e-6
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class GDN(keras.layers.Layer):
+class GDN(BaseLayer):
     """Generalized divisive normalization (Ballé et al. 2016) over the last axis.
 
     Computes `y[i] = x[i] / sqrt(beta[i] + sum(gamma[j, i] * x[j]**2 for j))`. Training keeps `beta`

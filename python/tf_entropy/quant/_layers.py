@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats, as_int
+from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops
 from tf_entropy._private import LayerWithSaveHook, allow_more_weights, kernel_without_lora
 from tf_entropy.quant._conv import conv2d, conv2d_transpose
@@ -49,10 +50,11 @@ def _simulate(x: tf.Tensor, affine: Affine, least: TensorLike, most: TensorLike)
     steps = x / affine.scale
     rounded = tf.sign(steps) * tf.floor(tf.abs(steps) + 0.5)
     clamped = tf.clip_by_value(rounded, low, high)
-    return _straight_through(x * tf.cast(clamped == rounded, x.dtype), clamped * affine.scale)
+    inside = tf.cast(tf.equal(clamped, rounded), x.dtype)
+    return _straight_through(x * inside, clamped * affine.scale)
 
 
-class _IntegerConv(LayerWithSaveHook):
+class _IntegerConv(BaseLayer, LayerWithSaveHook):
     """What the two layers share. It comes before the Keras convolution among their bases."""
 
     _transposed: bool
@@ -127,7 +129,7 @@ class _IntegerConv(LayerWithSaveHook):
 
     def save_own_variables(self, store: Any) -> None:
         if self.built:
-            self._integers()
+            self._store_integers()
         # Keras's Conv2D would save the kernel and the bias alone.
         for i, weight in enumerate(self.weights):
             store[str(i)] = weight
@@ -142,7 +144,7 @@ class _IntegerConv(LayerWithSaveHook):
             weight.assign(store[str(i)])
 
     def _before_saving(self) -> None:
-        self._integers()
+        self._store_integers()
 
     def _float_conv(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
@@ -255,28 +257,32 @@ class _IntegerConv(LayerWithSaveHook):
         rest = [self.input_range, self.output_range, tf.cast(settings, tf.float32)]
         rest += [self.bias] if self.use_bias else []
         rest += [self.lora_kernel_a, self.lora_kernel_b] if adapted else []
-        sources = kernel, tf.concat([tf.reshape(part, [-1]) for part in rest], 0)
-        return tf.concat([tf.fingerprint(tf.reshape(source, [1, -1])) for source in sources], 0)
+        first, *others = (tf.reshape(tf.convert_to_tensor(x), [1, -1]) for x in (kernel, *rest))
+        return tf.concat([tf.fingerprint(first), tf.fingerprint(tf.concat(others, 1))], 0)
+
+    def _stored_are_current(self) -> tf.Tensor:
+        return tf.reduce_all(tf.equal(self._current_fingerprint(), self.fingerprint.value))
 
     def _integers(self) -> _Integers:
-        """The stored integers, renewed first if what they were made from has changed."""
+        """The stored integers, or fresh ones if what they were made from has changed.
+
+        It writes nothing, so that inference can be frozen, and traced before the weights exist.
+        """
         variables = [getattr(self, name).value for name in _Integers._fields]
-        fingerprint = self._current_fingerprint()
-
-        def renew() -> _Integers:
-            fresh = self._derive()
-            writes = [variable.assign(new) for variable, new in zip(variables, fresh, strict=True)]
-            # Last, so that a call on another thread never trusts half-written integers.
-            with tf.control_dependencies(writes):
-                self.fingerprint.value.assign(fingerprint)
-            return fresh
-
         integers: _Integers = tf.cond(
-            tf.reduce_all(fingerprint == self.fingerprint.value),
+            self._stored_are_current(),
             lambda: _Integers(*map(tf.identity, variables)),
-            renew,
+            self._derive,
         )
         return integers
+
+    def _store_integers(self) -> None:
+        """Brings the stored integers up to date. Eager mode only."""
+        if not self._stored_are_current():
+            for name, fresh in self._derive()._asdict().items():
+                getattr(self, name).assign(fresh)
+            # Last, so that a call on another thread never trusts half-written integers.
+            self.fingerprint.assign(self._current_fingerprint())
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
@@ -289,8 +295,8 @@ class IntegerConv2D(_IntegerConv, keras.layers.Conv2D):
     result back. Values outside the ranges are clamped; int16 leaves room for four times as much.
     Until the layer is trained or made by `te.quant.convert`, both ranges count as [-8, 8].
 
-    The integer weights are stored with the layer. They are renewed when, and only when, the float
-    weights or the ranges have changed.
+    The integer weights are stored with the layer. Once the float weights or the ranges have
+    changed, each call derives them afresh, until saving the layer stores the new ones.
 
     Args:
         *args: Those of `keras.layers.Conv2D`. `activation` is `None`, `"relu"` or `"relu6"`.

@@ -9,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_floats
+from tf_entropy._layer import NEEDS_KERAS_3
+from tf_entropy._private import in_legacy_keras
 from tf_entropy.quant._layers import FUSED_ACTIVATIONS, IntegerConv2D, IntegerConv2DTranspose
 
 _INACTIVE_AT_INFERENCE = (
@@ -100,11 +102,11 @@ def _batches(data: TensorLike | Iterable[TensorLike]) -> Iterator[tf.Tensor]:
             yield from (batch[start : start + 32] for start in range(0, len(batch), 32))
 
 
-def _check_is_chain(model: Any, batch: tf.Tensor, chained: tf.Tensor) -> None:
+def _check_is_chain(model: Any, batch: tf.Tensor, chained: np.ndarray) -> None:
     """A model's list of layers shows neither a reused layer nor what a custom `call` does."""
     actual = tf.nest.flatten(model(batch, training=False))
     if len(actual) == 1 and actual[0].shape == chained.shape:
-        error = np.max(np.abs(tf.cast(actual[0], tf.float32) - chained))
+        error = np.max(np.abs(np.asarray(actual[0], np.float32) - chained))
         if error <= 1e-4 * np.max(np.abs(chained)):
             return
     raise ValueError(
@@ -122,14 +124,14 @@ def _calibrate(model: Any, stages: list[_Stage], data: Any) -> tuple[Any, list[t
         for stage in stages:
             y = keras.activations.get(stage.activation)(stage.conv(values[-1]))
             values.append(tf.cast(y, tf.float32))
-        for i, value in enumerate(values):
+        for i, value in enumerate(map(np.asarray, values)):
             low, high = np.min(value, initial=ranges[i, 0]), np.max(value, initial=ranges[i, 1])
             if not np.isfinite([low, high]).all():
                 place = f"the output of '{stages[i - 1].conv.name}'" if i else "calibration_data"
                 raise ValueError(f"{place} holds a NaN or an infinity")
             ranges[i] = low, high
         if not shapes:
-            _check_is_chain(model, batch, values[-1])
+            _check_is_chain(model, batch, np.asarray(values[-1]))
             shapes = [value.shape for value in values]
     if not shapes:
         raise ValueError("calibration_data is empty")
@@ -162,7 +164,8 @@ def convert(
         height and width. It can be trained further.
     """
     if not isinstance(model, keras.Layer):
-        raise TypeError(f"model must be a Keras model or layer, not {type(model).__name__}")
+        advice = f"; {NEEDS_KERAS_3}" if in_legacy_keras(model) else ""
+        raise TypeError(f"model must be a Keras model or layer, not {type(model).__name__}{advice}")
     stages = _stages(model)
     layers: list[Any] = []
     for stage in stages:
@@ -191,5 +194,5 @@ def convert(
             layer.bias.assign(tf.cast(stage.conv.bias, tf.float32))
         layer.input_range.assign(ranges[i])
         layer.output_range.assign(ranges[i + 1])
-        layer._integers()
+        layer._store_integers()
     return converted
