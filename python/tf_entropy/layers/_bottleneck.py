@@ -12,7 +12,8 @@ from keras import ops
 from tf_entropy._convert import TensorLike, as_int
 from tf_entropy._loader import ops as custom_ops
 from tf_entropy._tables import Tables
-from tf_entropy.layers._entropy_layer import EntropyLayer, bits_per_item
+from tf_entropy.layers._bins import Bins, broadcast_mask
+from tf_entropy.layers._entropy_layer import EntropyLayer, Latents
 from tf_entropy.layers._likelihood import sigmoid_log_mass, within_reach
 
 __all__ = ["EntropyBottleneck"]
@@ -34,6 +35,7 @@ class EntropyBottleneck(EntropyLayer):
     Args:
         filters: The widths of the network's hidden layers.
         init_scale: The rough width of the distributions before training.
+        rounding: What training does, as in `GaussianConditional`.
         seed: Makes the initial weights and the training noise repeatable.
     """
 
@@ -42,10 +44,11 @@ class EntropyBottleneck(EntropyLayer):
         *,
         filters: Sequence[int] = (3, 3, 3),
         init_scale: float = 10.0,
+        rounding: str = "noise",
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(seed=seed, **kwargs)
+        super().__init__(rounding=rounding, seed=seed, **kwargs)
         if not isinstance(filters, Iterable):
             raise TypeError(f"filters must list a width for each hidden layer, not {filters!r}")
         self.filters = tuple(as_int(width, "each of filters") for width in filters)
@@ -60,8 +63,8 @@ class EntropyBottleneck(EntropyLayer):
         if not 1e-2 <= self.init_scale <= 1e6:
             raise ValueError(f"init_scale is {init_scale!r}; it must be from 0.01 to 1e6")
 
-    def build(self, y_shape: tuple[int | None, ...]) -> None:
-        channels = y_shape[-1] if len(y_shape) >= 2 else None
+    def build(self, y_shape: tuple[int | None, ...] | None) -> None:
+        channels = y_shape[-1] if y_shape and len(y_shape) >= 2 else None
         if not channels:
             raise ValueError(
                 f"y has shape {y_shape}; it needs a batch axis, and a last axis with a known, "
@@ -90,30 +93,26 @@ class EntropyBottleneck(EntropyLayer):
                 self.biases.append(weight(f"bias_{i}", (fan_out, 1), spread))
                 self.factors.append(weight(f"factor_{i}", (fan_out, 1), "zeros"))
 
-    def call(self, y: TensorLike, training: bool | None = False) -> tuple[tf.Tensor, tf.Tensor]:
+    def call(
+        self, y: TensorLike, training: bool | None = False, *, where: TensorLike | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns `y_hat`, and the bits that each batch item costs.
 
-        In training `y_hat` is `y` plus uniform noise. Otherwise it is `round(y - median) + median`,
-        with a straight-through gradient.
+        In training `y_hat` follows `rounding`. Otherwise it is `round(y - median) + median`, with a
+        straight-through gradient. A value outside the bool `where` is 0 and costs nothing.
         """
-        median = self._floats(self.median, "median")
-        residual = self._noisy_or_rounded(self._floats(y, "y") - median, training)
-        return self._y_hat(residual, median), bits_per_item(self._log_mass(residual))
+        return self._quantize(self._latents(y, where), training)
+
+    def bits_per_value(self, y_hat: TensorLike, *, where: TensorLike | None = None) -> tf.Tensor:
+        """What each value of `y_hat` costs. Over a batch item this sums to `bits`."""
+        return self._bits_per_value(self._latents(y_hat, where))
 
     def compress(self, y: TensorLike) -> tf.Tensor:
         """One string per batch item, coded with the current weights.
 
         A NaN or an infinity, or a value that does not fit int32, is an error.
         """
-        y = self._floats(y, "y")
-        if not self.built:
-            self.build(tuple(y.shape))
-        channels = self.median.shape[0]
-        if y.shape.rank is not None and (y.shape.rank < 2 or y.shape[-1] not in (None, channels)):
-            raise ValueError(
-                f"y has shape {y.shape}; it needs a batch axis, and {channels} channels on its last"
-            )
-        return self._encode(y, *self._coding_model())
+        return self._encode(self._checked(y), *self._coding_model())
 
     def decompress(
         self,
@@ -130,24 +129,49 @@ class EntropyBottleneck(EntropyLayer):
             shape: Each item's shape, in part or whole. It is checked, and becomes the static shape.
             max_elements: Strings that hold more values than this are refused.
         """
-        if not self.built:
-            raise ValueError(f"{self.name} has no weights yet; build it and load the trained ones")
         origins = "the indexes are the channels, and the tables come from the layer's weights"
         return self._decode(strings, *self._coding_model(), shape, max_elements, origins)
+
+    def tables(self) -> Tables:
+        """The coding tables of the current weights, for a decoder that does not have the layer.
+
+        With each value's channel as its index, a string decodes to `y_hat - median`. One more
+        table, which no value uses, ties the strings to the medians.
+        """
+        if not self.built:
+            raise ValueError(f"{self.name} has no weights yet; build it and load the trained ones")
+        hidden = zip(self.matrices, self.biases, self.factors, strict=False)
+        rows = [
+            tf.reshape(self._floats(weight, "weights"), (self.median.shape[0], -1))
+            for weight in (self.median, *itertools.chain(*hidden), self.matrices[-1])
+        ]
+        return Tables(
+            custom_ops.tf_entropy_factorized_prior_tables(tf.concat(rows, 1), self.filters)
+        )
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "filters": self.filters, "init_scale": self.init_scale}
 
+    def _checked(self, y: TensorLike) -> tf.Tensor:
+        """`y` as a tensor that fits the weights, which are made first if there are none."""
+        y = self._floats(y, "y")
+        self._build_once(y.shape)
+        channels = self.median.shape[0]
+        if y.shape.rank is not None and (y.shape.rank < 2 or y.shape[-1] not in (None, channels)):
+            raise ValueError(
+                f"y has shape {y.shape}; it needs a batch axis, and {channels} channels on its last"
+            )
+        return y
+
+    def _latents(self, y: TensorLike, where: TensorLike | None) -> Latents:
+        y = self._checked(y)
+        bins = Bins(self._floats(self.median, "median"), None, broadcast_mask(where, y))
+        return Latents(y, bins, self._log_mass)
+
     def _coding_model(self) -> tuple[tf.Tensor, Tables, tf.Tensor]:
         """The medians, the tables of the current weights, and the index of each channel's table."""
-        channels = self.median.shape[0]
-        hidden = zip(self.matrices, self.biases, self.factors, strict=False)
-        rows = [
-            tf.reshape(self._floats(weight, "weights"), (channels, -1))
-            for weight in (self.median, *itertools.chain(*hidden), self.matrices[-1])
-        ]
-        tables = custom_ops.tf_entropy_factorized_prior_tables(tf.concat(rows, 1), self.filters)
-        return self._floats(self.median, "median"), Tables(tables), tf.range(channels)
+        tables = self.tables()
+        return self._floats(self.median, "median"), tables, tf.range(self.median.shape[0])
 
     def _log_mass(self, residual: tf.Tensor) -> tf.Tensor:
         channels = self.median.shape[0]
@@ -168,4 +192,4 @@ class EntropyBottleneck(EntropyLayer):
         log_mass = sigmoid_log_mass(
             start[:, 0, 1:] - start[:, 0, :1], ops.maximum(width[:, 0, 1:], 1e-12)
         )
-        return ops.reshape(ops.transpose(log_mass), ops.shape(residual))
+        return tf.reshape(tf.transpose(log_mass), tf.shape(residual))

@@ -1,8 +1,8 @@
 """Entropy layers whose distribution has a scale and a location for each value."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import keras
 import numpy as np
@@ -11,14 +11,11 @@ import tensorflow as tf
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats
 from tf_entropy._loader import ops
+from tf_entropy._private import eagerly
 from tf_entropy._tables import Tables
 from tf_entropy.layers import _likelihood
-from tf_entropy.layers._entropy_layer import (
-    EntropyLayer,
-    bits_per_item,
-    broadcast_latents,
-    checked_scale_range,
-)
+from tf_entropy.layers._bins import Bins, broadcast_mask
+from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents
 
 __all__ = ["GaussianConditional", "LaplaceConditional", "LogisticConditional"]
 
@@ -30,20 +27,13 @@ _RUNG = 1 << 20
 def _ladder_tables(distribution: str, low: float, high: float) -> bytes:
     first, last = np.array([low, high], np.float32).view(np.int32)
     rungs = np.arange(first, last + _RUNG // 2 + 1, _RUNG, dtype=np.int32)
-    with tf.init_scope():
+    with eagerly():
         tables = getattr(Tables, distribution)(np.minimum(rungs, last).view(np.float32))
         return bytes(tables.data.numpy())
 
 
-class _Conditional(EntropyLayer):
+class _Conditional(ScaledEntropyLayer):
     _distribution: ClassVar[str]
-    _log_mass: ClassVar[Callable[[tf.Tensor, tf.Tensor], tf.Tensor]]
-
-    def __init__(
-        self, scale_range: Sequence[float] = (0.11, 256), *, seed: int | None = None, **kwargs: Any
-    ) -> None:
-        super().__init__(seed=seed, **kwargs)
-        self.scale_range = checked_scale_range(scale_range)
 
     def call(
         self,
@@ -51,18 +41,36 @@ class _Conditional(EntropyLayer):
         scale: TensorLike,
         loc: TensorLike | None = None,
         training: bool | None = False,
+        *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns `y_hat`, and the bits that each batch item costs.
 
-        In training `y_hat` is `y` plus uniform noise. Otherwise it is `round(y - loc) + loc`, ties
-        to even, with a straight-through gradient. `y`, `scale` and `loc` broadcast together.
+        Args:
+            y: The values. `y`, `scale`, `loc` and `step` broadcast together.
+            scale: In the units of `y`.
+            loc: The centre of each distribution; by default 0.
+            training: If true, `y_hat` follows `rounding`. Otherwise it is
+                `round((y - loc) / step) * step + loc`, ties to even, with a straight-through
+                gradient.
+            step: The width of a bin. In a tensor, one that is not positive makes the bits NaN.
+            where: Bools that broadcast to the values. One outside them is 0 in `y_hat` and costs
+                nothing, whatever it or its parameters hold.
         """
-        y, scale = self._floats(y, "y"), self._floats(scale, "scale")
-        loc = None if loc is None else self._floats(loc, "loc")
-        y = broadcast_latents(y, scale=scale, loc=loc)
-        residual = self._noisy_or_rounded(y if loc is None else y - loc, training)
-        log_mass = type(self)._log_mass(residual, clamp(scale, *self.scale_range))
-        return self._y_hat(residual, loc), bits_per_item(log_mass)
+        return self._quantize(self._latents(y, scale, loc, step, where), training)
+
+    def bits_per_value(
+        self,
+        y_hat: TensorLike,
+        scale: TensorLike,
+        loc: TensorLike | None = None,
+        *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
+    ) -> tf.Tensor:
+        """What each value of `y_hat` costs. Over a batch item this sums to `bits`."""
+        return self._bits_per_value(self._latents(y_hat, scale, loc, step, where))
 
     def compress(
         self, y: TensorLike, scale: TensorLike, loc: TensorLike | None = None
@@ -101,8 +109,23 @@ class _Conditional(EntropyLayer):
         )
         return self._decode(strings, *model, shape, max_elements, origins)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "scale_range": self.scale_range}
+    def _log_mass(self, residual: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+        return _likelihood.LOG_MASSES[self._distribution](residual, scale)
+
+    def _latents(
+        self,
+        y: TensorLike,
+        scale: TensorLike,
+        loc: TensorLike | None,
+        step: TensorLike,
+        where: TensorLike | None,
+    ) -> Latents:
+        scale, step = self._floats(scale, "scale"), self._step(step)
+        loc = None if loc is None else self._floats(loc, "loc")
+        y = broadcast_latents(self._floats(y, "y"), scale=scale, loc=loc, step=step)
+        bins = Bins(loc, step, broadcast_mask(where, y))
+        scale = clamp(bins.in_steps(scale), *self.scale_range)
+        return Latents(y, bins, lambda residual: self._log_mass(residual, scale))
 
     def _tables(self) -> Tables:
         return Tables(tf.constant(_ladder_tables(self._distribution, *self.scale_range)))
@@ -119,13 +142,14 @@ class GaussianConditional(_Conditional):
     """Codes each value with a Gaussian of its own scale and location, as a hyperprior predicts.
 
     Args:
-        scale_range: Scales are clamped to this range, which must lie within 1e-3 to 1e6. The
-            gradient leads a scale outside it back in.
+        scale_range: `scale / step` is clamped to this range, which must lie within 1e-3 to 1e6.
+            The gradient leads a scale outside it back in.
+        rounding: What training does. `"noise"` adds uniform noise. `"ste"` rounds, with a
+            straight-through gradient. `"mixed"` counts `bits` with noise, and rounds `y_hat`.
         seed: Makes the training noise repeatable.
     """
 
     _distribution = "gaussian"
-    _log_mass = _likelihood.gaussian_log_mass
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
@@ -133,7 +157,6 @@ class LaplaceConditional(_Conditional):
     """`GaussianConditional` with a density proportional to `exp(-abs(y - loc) / scale)`."""
 
     _distribution = "laplace"
-    _log_mass = _likelihood.laplace_log_mass
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
@@ -141,4 +164,3 @@ class LogisticConditional(_Conditional):
     """`GaussianConditional` with the distribution function `sigmoid((y - loc) / scale)`."""
 
     _distribution = "logistic"
-    _log_mass = _likelihood.logistic_log_mass

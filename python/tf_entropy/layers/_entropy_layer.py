@@ -1,74 +1,105 @@
 """What the entropy layers share: argument checks, noise and rounding, and counting bits."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras import ops
 
 from tf_entropy._convert import TensorLike, as_floats, as_int, as_streams, is_plain_python
+from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops as custom_ops
+from tf_entropy._private import without_autocast
 from tf_entropy._stream import decode, encode
 from tf_entropy._tables import Tables
+from tf_entropy.layers._bins import Bins, as_mask, is_unit_step
 
 SCALE_LIMITS = (1e-3, 1e6)
+_ROUNDINGS = ("noise", "ste", "mixed")
 
 for _op in ("ScaleIndexes", "RoundLatents", "RestoreLatents", "FactorizedPriorTables"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 
-class EntropyLayer(keras.layers.Layer):
-    """A layer whose call returns `(y_hat, bits)`.
+class Latents(NamedTuple):
+    """The arguments of a call, in the form that all layers share."""
+
+    y: tf.Tensor
+    """In the shape of the result."""
+    bins: Bins
+    log_mass: Callable[[tf.Tensor], tf.Tensor]
+    """The natural log of the prior's mass on the unit bin around each residual."""
+
+
+class EntropyLayer(BaseLayer):
+    """A layer whose call returns `(y_hat, bits)`. A subclass turns its arguments into `Latents`.
 
     Under mixed precision it still works in float32, and casts only `y_hat` to the compute dtype.
     """
 
-    def __init__(self, *, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, rounding: str = "noise", seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
+        if not isinstance(rounding, str) or rounding not in _ROUNDINGS:
+            raise ValueError(f'rounding must be "noise", "ste" or "mixed", not {rounding!r}')
+        self.rounding = rounding
         self.seed = None if seed is None else as_int(seed, "seed")
         self._seed_generator = keras.random.SeedGenerator(self.seed)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Keras would refuse a number, and take a list for a structure of many inputs.
-        def convert(value: Any) -> Any:
+        def convert(value: Any, name: str = f"an input of {self.name}") -> Any:
             plain = isinstance(value, list | tuple | int | float | np.ndarray | np.generic)
-            if not plain or isinstance(value, bool | np.bool_):
+            if not plain or isinstance(value, bool | np.bool_) or name == "training":
                 return value
-            return self._floats(value, f"an input of {self.name}")
+            if name == "step" and is_unit_step(value):
+                return 1.0
+            return as_mask(value) if name == "where" else self._floats(value, name)
 
-        kwargs = {k: v if k == "training" else convert(v) for k, v in kwargs.items()}
+        kwargs = {name: convert(value, name) for name, value in kwargs.items()}
         return super().__call__(*map(convert, args), **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "seed": self.seed}
+        return {**super().get_config(), "rounding": self.rounding, "seed": self.seed}
 
     @property
-    def _working_dtype(self) -> str:
-        return "float64" if self.compute_dtype == "float64" else "float32"
+    def _working_dtype(self) -> tf.DType:
+        return tf.float64 if self.compute_dtype == "float64" else tf.float32
 
     def _floats(self, value: TensorLike, name: str) -> tf.Tensor:
         """An argument in the working dtype. `call` and `compress` must both read theirs so."""
-        tensor = as_floats(value, name)
-        if self._working_dtype == "float64" and is_plain_python(value):
-            return tf.constant(value, tf.float64)
-        return ops.cast(tensor, self._working_dtype)
+        dtype = self._working_dtype
+        if isinstance(value, tf.Tensor) and value.dtype is dtype:
+            return value
+        with without_autocast():
+            tensor = as_floats(value, name)
+        if dtype == tf.float64 and is_plain_python(value):
+            tensor = as_floats(np.array(value, np.float64), name)
+        return tf.cast(tensor, dtype)
 
-    def _noisy_or_rounded(self, x: tf.Tensor, training: bool | None) -> tf.Tensor:
-        """Adds uniform noise in training. Otherwise rounds, with a straight-through gradient."""
-        if training:
-            return x + keras.random.uniform(
-                ops.shape(x), -0.5, 0.5, self._working_dtype, self._seed_generator
+    def _step(self, step: TensorLike) -> tf.Tensor | None:
+        return None if is_unit_step(step) else self._floats(step, "step")
+
+    def _quantize(self, latents: Latents, training: bool | None) -> tuple[tf.Tensor, tf.Tensor]:
+        """`y_hat`, and the bits of each batch item."""
+        residual = latents.bins.residual(latents.y)
+        if not training or self.rounding == "ste":
+            counted = returned = _round_straight_through(residual)
+        else:
+            counted = residual + keras.random.uniform(
+                keras.ops.shape(residual), -0.5, 0.5, residual.dtype.name, self._seed_generator
             )
-        fixed = ops.stop_gradient(x)
-        return ops.round(fixed) + (x - fixed)
+            returned = counted if self.rounding == "noise" else _round_straight_through(residual)
+        log_mass = latents.bins.counted(latents.log_mass(counted))
+        rank = log_mass.shape.rank
+        item_axes = tf.range(1, tf.rank(log_mass)) if rank is None else list(range(1, rank))
+        y_hat = tf.cast(latents.bins.value(returned), self.compute_dtype)
+        return y_hat, _in_bits(tf.reduce_sum(log_mass, item_axes))
 
-    def _y_hat(self, residual: tf.Tensor, loc: tf.Tensor | None) -> tf.Tensor:
-        """The layer's output. `call` and `decompress` must both make theirs so."""
-        residual = ops.cast(residual, self._working_dtype)
-        return ops.cast(residual if loc is None else residual + loc, self.compute_dtype)
+    def _bits_per_value(self, latents: Latents) -> tf.Tensor:
+        """The cost of `latents.y` as it is, with no rounding or noise."""
+        return _in_bits(latents.bins.counted(latents.log_mass(latents.bins.residual(latents.y))))
 
     def _encode(
         self, y: tf.Tensor, loc: tf.Tensor, tables: Tables, indexes: tf.Tensor
@@ -106,9 +137,31 @@ def _indexes_of_empty_batch(indexes: tf.Tensor, loc: tf.Tensor) -> tf.Tensor:
     return tf.broadcast_to(indexes, tf.pad(shape, [[lacks_batch, 0]], constant_values=1))
 
 
-def bits_per_item(log_mass: tf.Tensor) -> tf.Tensor:
-    """Sums natural logs of masses into one figure of bits per batch item."""
-    return ops.sum(log_mass, axis=tuple(range(1, len(log_mass.shape)))) / -math.log(2)
+class ScaledEntropyLayer(EntropyLayer):
+    """An entropy layer whose calls give the scales."""
+
+    def __init__(
+        self,
+        scale_range: Sequence[float] = (0.11, 256),
+        *,
+        rounding: str = "noise",
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(rounding=rounding, seed=seed, **kwargs)
+        self.scale_range = _checked_scale_range(scale_range)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "scale_range": self.scale_range}
+
+
+def _round_straight_through(x: tf.Tensor) -> tf.Tensor:
+    fixed = tf.stop_gradient(x)
+    return tf.round(fixed) + (x - fixed)
+
+
+def _in_bits(log_mass: tf.Tensor) -> tf.Tensor:
+    return log_mass / -math.log(2)
 
 
 def broadcast_latents(y: tf.Tensor, **parameters: tf.Tensor | None) -> tf.Tensor:
@@ -129,7 +182,7 @@ def broadcast_latents(y: tf.Tensor, **parameters: tf.Tensor | None) -> tf.Tensor
     return y
 
 
-def checked_scale_range(scale_range: Sequence[float]) -> tuple[float, float]:
+def _checked_scale_range(scale_range: Sequence[float]) -> tuple[float, float]:
     """The least and the greatest scale, as Python floats."""
     try:
         low, high = map(float, scale_range)

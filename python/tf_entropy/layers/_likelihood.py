@@ -62,6 +62,13 @@ def logistic_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
     return sigmoid_log_mass((within_reach(x) - 0.5) * width, width)
 
 
+LOG_MASSES = {
+    "gaussian": gaussian_log_mass,
+    "laplace": laplace_log_mass,
+    "logistic": logistic_log_mass,
+}
+
+
 def sigmoid_log_mass(start: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
     """`log(sigmoid(start + width) - sigmoid(start))`, for a positive width."""
     return _log_one_minus_exp(width) - ops.softplus(start) - ops.softplus(-start - width)

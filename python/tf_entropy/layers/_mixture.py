@@ -1,8 +1,6 @@
-"""An entropy layer with a mixture of Gaussians for each value."""
+"""Entropy layers with a mixture of distributions for each value."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
@@ -12,14 +10,14 @@ from tf_entropy import _loader
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats, as_integers, as_streams
 from tf_entropy._stream import shape_input
+from tf_entropy.layers._bins import Bins, broadcast_mask, nan_where
 from tf_entropy.layers._entropy_layer import (
     SCALE_LIMITS,
-    EntropyLayer,
-    bits_per_item,
+    Latents,
+    ScaledEntropyLayer,
     broadcast_latents,
-    checked_scale_range,
 )
-from tf_entropy.layers._likelihood import gaussian_log_mass
+from tf_entropy.layers._likelihood import LOG_MASSES
 
 __all__ = ["GaussianMixtureConditional"]
 
@@ -30,25 +28,8 @@ tf.no_gradient("TfEntropy>MixtureEncode")
 tf.no_gradient("TfEntropy>MixtureDecode")
 
 
-@keras.saving.register_keras_serializable(package="tf_entropy")
-class GaussianMixtureConditional(EntropyLayer):
-    """Codes each value with a mixture of Gaussians of its own.
-
-    `scale`, `loc` and `weights` have a last axis of components, and otherwise broadcast with `y`,
-    whose first axis is the batch. Weights are probabilities, not logits, and are divided by their
-    sum. The coder uses no tables: it evaluates each mixture, with the same result on every machine.
-
-    Args:
-        scale_range: Scales are clamped to this range, which must lie within 1e-3 to 1e6. The
-            gradient leads a scale outside it back in.
-        seed: Makes the training noise repeatable.
-    """
-
-    def __init__(
-        self, scale_range: Sequence[float] = (0.11, 256), *, seed: int | None = None, **kwargs: Any
-    ) -> None:
-        super().__init__(seed=seed, **kwargs)
-        self.scale_range = checked_scale_range(scale_range)
+class _Mixture(ScaledEntropyLayer):
+    _distribution: ClassVar[str]
 
     def call(
         self,
@@ -57,30 +38,31 @@ class GaussianMixtureConditional(EntropyLayer):
         loc: TensorLike,
         weights: TensorLike,
         training: bool | None = False,
+        *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns `y_hat`, and the bits that each batch item costs.
 
-        In training `y_hat` is `y` plus uniform noise. Otherwise it is `round(y)`, ties to even,
-        with a straight-through gradient: a mixture has no one location to round about. A
-        negative weight makes the bits NaN.
+        In training `y_hat` follows `rounding`. Otherwise it is `round(y / step) * step`, ties to
+        even, with a straight-through gradient: a mixture has no one location to round about. A
+        negative weight makes the bits NaN. `step` and `where` are those of `GaussianConditional`,
+        and have no axis of components.
         """
-        scale, loc = self._floats(scale, "scale"), self._floats(loc, "loc")
-        weights = self._floats(weights, "weights")
-        per_component = broadcast_latents(
-            self._floats(y, "y")[..., None], scale=scale, loc=loc, weights=weights
-        )
-        if per_component.shape.rank == 1:
-            raise ValueError("y is a scalar; its first axis must be the batch")
-        y_hat = self._noisy_or_rounded(per_component[..., 0], training)
+        return self._quantize(self._latents(y, scale, loc, weights, step, where), training)
 
-        # One weight may stand for all components, and then counts once for each.
-        weights = weights * ops.ones(ops.shape(per_component)[-1:], self._working_dtype)
-        # Logits must not pass for weights, and XLA has no assertions.
-        weights = ops.where(weights < 0, math.nan, weights)
-        shares = ops.maximum(weights / ops.sum(weights, axis=-1, keepdims=True), _LEAST_SHARE)
-        log_masses = gaussian_log_mass(y_hat[..., None] - loc, clamp(scale, *self.scale_range))
-        log_mass = ops.logsumexp(log_masses + ops.log(shares), axis=-1)
-        return self._y_hat(y_hat, None), bits_per_item(log_mass)
+    def bits_per_value(
+        self,
+        y_hat: TensorLike,
+        scale: TensorLike,
+        loc: TensorLike,
+        weights: TensorLike,
+        *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
+    ) -> tf.Tensor:
+        """What each value of `y_hat` costs. Over a batch item this sums to `bits`."""
+        return self._bits_per_value(self._latents(y_hat, scale, loc, weights, step, where))
 
     def compress(
         self, y: TensorLike, scale: TensorLike, loc: TensorLike, weights: TensorLike
@@ -117,10 +99,40 @@ class GaussianMixtureConditional(EntropyLayer):
             shape=shape_input(shape),
             max_elements=as_integers(max_elements, "max_elements", tf.int64),
         )
-        return self._y_hat(values, None)
+        return tf.cast(tf.cast(values, self._working_dtype), self.compute_dtype)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "scale_range": self.scale_range}
+    def _latents(
+        self,
+        y: TensorLike,
+        scale: TensorLike,
+        loc: TensorLike,
+        weights: TensorLike,
+        step: TensorLike,
+        where: TensorLike | None,
+    ) -> Latents:
+        scale, loc = self._floats(scale, "scale"), self._floats(loc, "loc")
+        weights, step = self._floats(weights, "weights"), self._step(step)
+        y = self._floats(y, "y")
+        y = y if step is None else broadcast_latents(y, step=step)
+        per_component = broadcast_latents(y[..., None], scale=scale, loc=loc, weights=weights)
+        if per_component.shape.rank == 1:
+            raise ValueError("y is a scalar; its first axis must be the batch")
+        y = per_component[..., 0]
+        bins = Bins(None, step, broadcast_mask(where, y))
+
+        components = bins.per_component()
+        scale, loc = clamp(components.in_steps(scale), *self.scale_range), components.in_steps(loc)
+        # One weight may stand for all components, and then counts once for each.
+        weights = components.kept(weights, 1.0) * tf.ones(tf.shape(per_component)[-1:], y.dtype)
+        shares = tf.maximum(weights / tf.reduce_sum(weights, -1, keepdims=True), _LEAST_SHARE)
+        # Logits must not pass for weights.
+        log_shares = tf.math.log(shares) + nan_where(tf.less(weights, 0), y.dtype)
+
+        def log_mass(residual: tf.Tensor) -> tf.Tensor:
+            log_masses = LOG_MASSES[self._distribution](residual[..., None] - loc, scale)
+            return tf.reduce_logsumexp(log_masses + log_shares, -1)
+
+        return Latents(y, bins, log_mass)
 
     def _model(self, scale: TensorLike, loc: TensorLike, weights: TensorLike) -> dict[str, Any]:
         """The arguments that both ops take."""
@@ -133,3 +145,17 @@ class GaussianMixtureConditional(EntropyLayer):
             "min_scale": self.scale_range[0],
             "max_scale": self.scale_range[1],
         }
+
+
+@keras.saving.register_keras_serializable(package="tf_entropy")
+class GaussianMixtureConditional(_Mixture):
+    """Codes each value with a mixture of Gaussians of its own.
+
+    `scale`, `loc` and `weights` have a last axis of components, and otherwise broadcast with `y`,
+    whose first axis is the batch. Weights are probabilities, not logits, and are divided by their
+    sum. The coder uses no tables: it evaluates each mixture, with the same result on every machine.
+
+    The constructor's arguments are those of `GaussianConditional`.
+    """
+
+    _distribution = "gaussian"
