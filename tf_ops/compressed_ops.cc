@@ -125,7 +125,7 @@ class Opener {
     TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalIndexes(context));
     TE_ASSIGN_OR_RETURN(
         CompressedTensor tensor,
-        CompressedTensor::Open(stream, tables, indexes, IntTypeOf(type_), max_elements_));
+        CompressedTensor::Open(stream, tables, indexes, DTypeOf(type_), max_elements_));
     TE_RETURN_IF_ERROR(CheckStreamShape(tensor.shape(), FromTfShape(shape_)));
     return tensor;
   }

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <new>
 #include <stdexcept>
 
@@ -25,6 +28,18 @@ PartialShape DimsOf(InferenceContext* context, ShapeHandle shape) {
     dims[axis] = context->Value(context->Dim(shape, axis));
   }
   return dims;
+}
+
+Status CheckAtMostOne(int64_t count, const char* name) {
+  if (count <= 1) return {};
+  return InvalidArgument(name, " takes one tensor or none, but has ", count);
+}
+
+// None if the op has no such input.
+std::vector<ShapeHandle> ShapesOf(InferenceContext* context, const char* name) {
+  std::vector<ShapeHandle> shapes;
+  context->input(name, &shapes).IgnoreError();
+  return shapes;
 }
 
 }  // namespace
@@ -60,6 +75,56 @@ Executor PoolOf(OpKernelContext* context) {
   });
 }
 
+const Tensor& Input(OpKernelContext* context, const char* name) {
+  int first = 0, end = 0;
+  TF_CHECK_OK(context->op_kernel().InputRange(name, &first, &end));  // Only a misspelling fails.
+  return context->input(first);
+}
+
+Result<const Tensor*> OptionalInput(OpKernelContext* context, const char* name) {
+  int first = 0, end = 0;
+  TE_RETURN_IF_ERROR(FromTf(context->op_kernel().InputRange(name, &first, &end)));
+  TE_RETURN_IF_ERROR(CheckAtMostOne(end - first, name));
+  return first == end ? nullptr : &context->input(first);
+}
+
+DType DTypeOf(tensorflow::DataType type) {
+  using namespace tensorflow;
+  // In the order of DType.
+  static constexpr DataType kTypes[] = {
+      DT_INT8,     DT_UINT8,  DT_INT16,  DT_UINT16,        DT_INT32,       DT_UINT32,
+      DT_INT64,    DT_UINT64, DT_BOOL,   DT_FLOAT8_E4M3FN, DT_FLOAT8_E5M2, DT_HALF,
+      DT_BFLOAT16, DT_FLOAT,  DT_DOUBLE, DT_COMPLEX64,     DT_COMPLEX128};
+  return static_cast<DType>(std::find(std::begin(kTypes), std::end(kTypes), type) - kTypes);
+}
+
+View ViewOf(const Tensor& tensor) {
+  return View::Dense(DTypeOf(tensor.dtype()), tensor.data(), DimsOf(tensor));
+}
+
+// A tstring is a TF_TString, whose layout is part of TensorFlow's C API.
+void ReserveString(tstring& text, int64_t capacity) {
+  const size_t size = text.size(), room = std::max<size_t>(capacity, size) | 15;
+  if (static_cast<size_t>(capacity) <= text.capacity()) return;
+  auto& raw = reinterpret_cast<TF_TString&>(text);
+  char* const owned = text.type() == tstring::LARGE ? raw.u.large.ptr : nullptr;
+  char* const bytes = static_cast<char*>(std::realloc(owned, room + 1));
+  if (bytes == nullptr) throw std::bad_alloc();
+  if (owned == nullptr) std::memcpy(bytes, text.data(), size);
+  bytes[size] = 0;
+  raw.u.large = {TF_TString_ToInternalSizeT(size, TF_TSTR_LARGE), room, bytes};
+}
+
+char* ResizeString(tstring& text, int64_t size) {
+  ReserveString(text, size);
+  text.resize_uninitialized(size);
+  return text.mdata();
+}
+
+void SetString(tstring& text, std::string_view contents) {
+  contents.copy(ResizeString(text, contents.size()), contents.size());
+}
+
 Dims DimsOf(const Tensor& tensor) {
   const auto sizes = tensor.shape().dim_sizes();
   return Dims(sizes.begin(), sizes.end());
@@ -90,6 +155,39 @@ Result<Tensor*> AllocateOutput(OpKernelContext* context, int index, const Dims& 
   Tensor* tensor = nullptr;
   TE_RETURN_IF_ERROR(FromTf(context->allocate_output(index, shape, &tensor)));
   return tensor;
+}
+
+// TensorFlow finds only shapes by name, and inputs may share one, so each is marked in turn.
+int InputNumber(InferenceContext* context, const char* name) {
+  const ShapeHandle mark = context->UnknownShape();
+  for (int number = 0;; ++number) {
+    const ShapeHandle shape = context->input(number);
+    context->SetInput(number, mark);
+    const bool found = ShapesOf(context, name).at(0).SameHandle(mark);
+    context->SetInput(number, shape);
+    if (found) return number;
+  }
+}
+
+PartialShape InputShape(InferenceContext* context, const char* name) {
+  const std::vector<ShapeHandle> shapes = ShapesOf(context, name);
+  return shapes.empty() ? std::nullopt : DimsOf(context, shapes[0]);
+}
+
+const Tensor* InputValue(InferenceContext* context, const char* name) {
+  return context->input_tensor(InputNumber(context, name));
+}
+
+Status CheckInputRank(InferenceContext* context, const char* name, int rank) {
+  TE_RETURN_IF_ERROR(HasInput(context, name).status());
+  const PartialShape shape = InputShape(context, name);
+  return shape ? CheckRankIs(*shape, rank, name) : Status();
+}
+
+Result<bool> HasInput(InferenceContext* context, const char* name) {
+  const int64_t count = ShapesOf(context, name).size();
+  TE_RETURN_IF_ERROR(CheckAtMostOne(count, name));
+  return count == 1;
 }
 
 PartialShape InputShape(InferenceContext* context, int index) {

@@ -6,7 +6,7 @@
 #include "kernels/base/executor.h"
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
-#include "kernels/tensor/dims.h"
+#include "kernels/tensor/view.h"
 #include "tf_ops/tensorflow.h"
 
 namespace tf_entropy {
@@ -43,7 +43,16 @@ T Attr(OpKernelConstruction* context, const char* name) {
 
 Executor PoolOf(OpKernelContext* context);
 
+// Inputs go by the names of their REGISTER_OP. An optional one is a list of one tensor or none, and
+// is null if absent.
+const Tensor& Input(OpKernelContext* context, const char* name);
+Result<const Tensor*> OptionalInput(OpKernelContext* context, const char* name);
+
 Dims DimsOf(const Tensor& tensor);
+
+// For the types that DType has.
+DType DTypeOf(tensorflow::DataType type);
+View ViewOf(const Tensor& tensor);
 
 // T must have the layout of the tensor's type. Unlike Tensor::flat, these accept the unaligned
 // tensors that slicing makes.
@@ -61,6 +70,12 @@ inline Bytes BytesOf(const tstring& text) {
   return {reinterpret_cast<const uint8_t*>(text.data()), static_cast<int64_t>(text.size())};
 }
 
+// The only safe ways to lengthen a tstring, whose own methods write through a failed malloc. These
+// throw std::bad_alloc.
+void ReserveString(tstring& text, int64_t capacity);
+char* ResizeString(tstring& text, int64_t size);
+void SetString(tstring& text, std::string_view contents);
+
 Status CheckRank(const Tensor& tensor, int rank, std::string_view name);
 
 // Reads an int32 or int64 vector.
@@ -75,7 +90,16 @@ Result<Span<T>> Output(OpKernelContext* context, int index, const Dims& dims) {
   return MutableValues<T>(*tensor);
 }
 
-// For shape functions.
+// For shape functions. InputNumber serves where the functions below, or TensorFlow's, want one.
+int InputNumber(InferenceContext* context, const char* name);
+PartialShape InputShape(InferenceContext* context, const char* name);
+// Null unless the value is known when tracing.
+const Tensor* InputValue(InferenceContext* context, const char* name);
+// Passes an input of unknown rank, and an optional one that is absent.
+Status CheckInputRank(InferenceContext* context, const char* name, int rank);
+// Whether an optional input is present. InputShape of an absent one is unknown.
+Result<bool> HasInput(InferenceContext* context, const char* name);
+
 PartialShape InputShape(InferenceContext* context, int index);
 // As much as is known of the shape that a vector input holds.
 Result<PartialShape> ShapeFromInputValue(InferenceContext* context, int index);

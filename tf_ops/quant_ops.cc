@@ -48,8 +48,12 @@ Status ReadOptions(Context* context, ConvOptions& options) {
   std::string padding;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("padding", &padding)));
   options.same_padding = padding == "SAME";
-  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("strides", &options.strides)));
-  return FromTf(context->GetAttr("dilations", &options.dilations));
+  std::vector<int64_t> strides, dilations;
+  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("strides", &strides)));
+  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("dilations", &dilations)));
+  options.strides.assign(strides.begin(), strides.end());
+  options.dilations.assign(dilations.begin(), dilations.end());
+  return {};
 }
 
 constexpr int kOutputShapeInput = 10;
@@ -105,7 +109,7 @@ class ConvOp : public Op {
     }
     TE_ASSIGN_OR_RETURN(conv.geometry,
                         ResolveConv(options_, DimsOf(x), DimsOf(filters), requested));
-    TE_ASSIGN_OR_RETURN(const std::vector<int64_t> wide_bias, IntegerVector(bias, "bias"));
+    TE_ASSIGN_OR_RETURN(const Dims wide_bias, IntegerVector(bias, "bias"));
     conv.input = x.data();
     conv.filters = filters.data();
     conv.bias = wide_bias;

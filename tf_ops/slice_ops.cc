@@ -73,8 +73,9 @@ class SliceGetOp : public SliceOp {
       if (rows.IsAligned()) return ShareAsOutput(context, rows, slice.output_shape);
     }
     TE_ASSIGN_OR_RETURN(Tensor * y, AllocateOutput(context, 0, slice.output_shape));
-    WriteView(slice.dense_shape, y->data(), DenseView(slice.dense_shape), x.data(),
-              SliceView(slice), Overwriting(tensorflow::DataTypeSize(x.dtype())), PoolOf(context));
+    WriteView(View::Dense(DTypeOf(x.dtype()), y->data(), slice.dense_shape),
+              SliceView(ViewOf(x), slice), Overwriting(tensorflow::DataTypeSize(x.dtype())),
+              PoolOf(context));
     return {};
   }
 };
@@ -109,7 +110,8 @@ class SliceUpdateOp : public SliceOp {
     }
     Tensor* y = nullptr;
     TE_RETURN_IF_ERROR(FromTf(context->forward_input_or_allocate_output({0}, 0, x.shape(), &y)));
-    UpdateSlice(slice, x.data(), value.data(), value_shape, writer, y->data(), PoolOf(context));
+    UpdateSlice(slice, x.data(), View::Dense(DTypeOf(x.dtype()), value.data(), value_shape), writer,
+                y->data(), PoolOf(context));
     return {};
   }
 };

@@ -154,7 +154,7 @@ Status CheckIndexesRows(OpKernelContext* context, const OptionalView& indexes, c
 }
 
 Result<Batch> ReadBatch(OpKernelContext* context, int64_t batch_dims) {
-  const IntView values = ViewOf(context->input(0));
+  const View values = ViewOf(context->input(0));
   TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalIndexes(context));
   TE_ASSIGN_OR_RETURN(const Tensor* ragged, OptionalInput(context, "row_splits"));
   TE_ASSIGN_OR_RETURN(const Dims splits, ragged ? IntegerVector(*ragged, "row_splits") : Dims());
@@ -219,7 +219,7 @@ class DecodeOp : public Op {
                         Output<int64_t>(context, 1, {static_cast<int64_t>(splits.size())}));
     std::copy(splits.begin(), splits.end(), splits_output.begin());
     TE_ASSIGN_OR_RETURN(const Tensor* output, AllocateOutput(context, 0, layout.shape));
-    const IntView values = ViewOf(*output);
+    const View values = ViewOf(*output);
     TE_ASSIGN_OR_RETURN(const Batch batch,
                         ragged_ ? Batch::Ragged(values, indexes, splits)
                                 : Batch::Dense(values, indexes, streams.shape.size()));

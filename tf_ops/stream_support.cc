@@ -19,22 +19,6 @@ Result<PartialShape> ItemShapeOf(const Tensor& tensor) {
 
 }  // namespace
 
-IntType IntTypeOf(tensorflow::DataType type) {
-  const int log_size = __builtin_ctz(tensorflow::DataTypeSize(type));
-  return static_cast<IntType>(2 * log_size + tensorflow::DataTypeIsUnsigned(type));
-}
-
-IntView ViewOf(const Tensor& integers) {
-  return IntView::Dense(IntTypeOf(integers.dtype()), integers.data(), DimsOf(integers));
-}
-
-Result<const Tensor*> OptionalInput(OpKernelContext* context, const char* name) {
-  tensorflow::OpInputList list;
-  TE_RETURN_IF_ERROR(FromTf(context->input_list(name, &list)));
-  TE_RETURN_IF_ERROR(CheckAtMostOne(list.size(), name));
-  return list.size() == 0 ? nullptr : &list[0];
-}
-
 Result<std::shared_ptr<const TableSet>> OptionalTables(OpKernelContext* context) {
   TE_ASSIGN_OR_RETURN(const Tensor* tables, OptionalInput(context, "tables"));
   if (tables == nullptr) return std::shared_ptr<const TableSet>();

@@ -19,12 +19,7 @@
 
 namespace tf_entropy {
 
-// `type` is one of TE_INTEGER_TYPES.
-IntType IntTypeOf(tensorflow::DataType type);
-IntView ViewOf(const Tensor& integers);
-
 // Null if the input is absent.
-Result<const Tensor*> OptionalInput(OpKernelContext* context, const char* name);
 Result<std::shared_ptr<const TableSet>> OptionalTables(OpKernelContext* context);
 Result<OptionalView> OptionalIndexes(OpKernelContext* context);
 Result<PartialShape> OptionalItemShape(OpKernelContext* context);

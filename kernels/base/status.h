@@ -8,22 +8,41 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy {
 
+// A message names the argument and the cause, in no language's syntax.
 class [[nodiscard]] Status {
  public:
   // The values are TensorFlow's.
   enum Code { kOk = 0, kInvalidArgument = 3, kResourceExhausted = 8, kDataLoss = 15 };
+
+  // Errors whose remedy depends on how the coder was called, so each adapter adds its own advice.
+  enum Cause {
+    kOther,
+    kItemShapesDiffer,  // The streams of a batch cannot be stacked.
+    kTablesDiffer,      // From those that the stream was encoded with.
+    kChunkMismatch,     // Damage, or other indexes than the encoder's.
+  };
 
   Status() = default;
   Status(Code code, std::string message) : code_(code), message_(std::move(message)) {}
 
   bool ok() const { return code_ == kOk; }
   Code code() const { return code_; }
+  Cause cause() const { return cause_; }
   const std::string& message() const { return message_; }
+
+  Status Because(Cause cause) && { return cause_ = cause, std::move(*this); }
+  // The same error in other words.
+  Status Reworded(std::string message) const {
+    return Status(code_, std::move(message)).Because(cause_);
+  }
 
  private:
   Code code_ = kOk;
+  Cause cause_ = kOther;
   std::string message_;
 };
 
@@ -69,12 +88,12 @@ std::string Concat(const Pieces&... pieces) {
 
 // Cold and out of line, so that a check costs an inner loop one branch.
 template <typename... Pieces>
-[[gnu::cold, gnu::noinline]] Status InvalidArgument(const Pieces&... pieces) {
+TE_COLD Status InvalidArgument(const Pieces&... pieces) {
   return {Status::kInvalidArgument, Concat(pieces...)};
 }
 
 template <typename... Pieces>
-[[gnu::cold, gnu::noinline]] Status DataLoss(const Pieces&... pieces) {
+TE_COLD Status DataLoss(const Pieces&... pieces) {
   return {Status::kDataLoss, Concat(pieces...)};
 }
 
@@ -90,7 +109,7 @@ template <typename... Pieces>
 
 // TE_ASSIGN_OR_RETURN(Span<float> values, FunctionThatReturnsAResult());
 #define TE_ASSIGN_OR_RETURN(declaration, ...) \
-  TE_ASSIGN_OR_RETURN_VIA(TE_JOIN(te_result_, __COUNTER__), declaration, __VA_ARGS__)
+  TE_ASSIGN_OR_RETURN_VIA(TE_JOIN(te_result_, TE_UNIQUE_NUMBER), declaration, __VA_ARGS__)
 #define TE_ASSIGN_OR_RETURN_VIA(result, declaration, ...) \
   auto result = (__VA_ARGS__);                            \
   if (!result.ok()) return result.status();               \

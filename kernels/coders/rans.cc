@@ -9,12 +9,15 @@
 namespace tf_entropy {
 namespace {
 
-#if defined(__x86_64__)
+#if TE_X86
 constexpr EncodeLanes* kEncodeVectors = EncodeLanesAvx2;
 constexpr DecodeLanes* kDecodeVectors = DecodeLanesAvx2;
-#else
+#elif TE_ARM
 constexpr EncodeLanes* kEncodeVectors = EncodeLanesNeon;
 constexpr DecodeLanes* kDecodeVectors = DecodeLanesNeon;
+#else
+EncodeLanes* kEncodeVectors = nullptr;
+DecodeLanes* kDecodeVectors = nullptr;
 #endif
 
 // A block as the inner loops see it, with room for their escape bits.

@@ -4,8 +4,7 @@
 
 namespace tf_entropy {
 
-ChunkCover::ChunkCover(const ChunkGrid& grid, const ResolvedSlice& slice, const Dims& operand_shape)
-    : grid_(grid), operand_(DenseView(operand_shape)) {
+ChunkCover::ChunkCover(const ChunkGrid& grid, const ResolvedSlice& slice) : grid_(grid) {
   if (NumElements(slice.dense_shape) == 0) return;
   size_ = values_ = 1;
   for (size_t axis = 0; axis < slice.dense_shape.size(); ++axis) {
@@ -37,16 +36,19 @@ Overlap ChunkCover::operator[](int64_t i) const {
   for (int axis = 0; axis < rank; ++axis) {
     chunk = chunk * grid_.counts()[axis] + picked[axis]->coordinate;
   }
-  Overlap overlap{chunk, grid_.Chunk(chunk), Dims(rank), {}, operand_};
-  overlap.in_chunk = DenseView(overlap.box.shape);
+  Overlap overlap{chunk, grid_.Chunk(chunk), {Dims(rank), Dims(rank)}, Dims(rank), strides_};
   for (int axis = 0; axis < rank; ++axis) {
-    const Piece& piece = *picked[axis];
-    overlap.shape[axis] = piece.count;
-    overlap.in_chunk.offset += piece.first_in_chunk * overlap.in_chunk.steps[axis];
-    overlap.in_chunk.steps[axis] *= strides_[axis];
-    overlap.in_operand.offset += piece.first_in_slice * operand_.steps[axis];
+    overlap.in_slice.origin[axis] = picked[axis]->first_in_slice;
+    overlap.in_slice.shape[axis] = picked[axis]->count;
+    overlap.first_in_chunk[axis] = picked[axis]->first_in_chunk;
   }
   return overlap;
+}
+
+View Overlap::Within(const View& chunk) const {
+  View view = chunk.Crop({first_in_chunk, in_slice.shape});
+  for (size_t axis = 0; axis < steps.size(); ++axis) view.strides[axis] *= steps[axis];
+  return view;
 }
 
 }  // namespace tf_entropy

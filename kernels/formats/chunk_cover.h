@@ -14,17 +14,18 @@ namespace tf_entropy {
 // The elements that a slice and one chunk share.
 struct Overlap {
   int64_t chunk;
-  Box box;  // The chunk's.
-  Dims shape;
-  View in_chunk;    // Within the chunk's values, stored densely.
-  View in_operand;  // Within the slice's result, or the value assigned to it.
+  Box box;       // The chunk's.
+  Box in_slice;  // Within the slice's dense shape.
+  Dims first_in_chunk, steps;
+
+  // The shared elements, of a view of the whole chunk.
+  View Within(const View& chunk) const;
 };
 
 class ChunkCover {
  public:
-  // The slice is fully known. `operand_shape` is its dense shape, or 1 where the operand repeats.
-  // Keeps a reference to `grid`.
-  ChunkCover(const ChunkGrid& grid, const ResolvedSlice& slice, const Dims& operand_shape);
+  // The slice is fully known. Keeps a reference to `grid`.
+  ChunkCover(const ChunkGrid& grid, const ResolvedSlice& slice);
 
   // How many chunks are touched, and how many values they hold.
   int64_t size() const { return size_; }
@@ -40,7 +41,6 @@ class ChunkCover {
   };
 
   const ChunkGrid& grid_;
-  View operand_;
   Dims strides_;
   std::vector<std::vector<Piece>> pieces_;
   int64_t size_ = 0, values_ = 0;

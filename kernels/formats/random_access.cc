@@ -16,9 +16,9 @@ namespace {
 constexpr int64_t kTaskValues = 1 << 13;
 
 // The header, which an update keeps, names a type that every value fits.
-Status CheckFits(const IntView& values, IntType type) {
+Status CheckFits(const View& values, DType type) {
   if (values.type == type) return {};
-  const auto [low, high] = VisitType(type, [](auto zero) {
+  const auto [low, high] = VisitInteger(type, [](auto zero) {
     using Limits = std::numeric_limits<decltype(zero)>;
     return std::pair<int64_t, int64_t>(Limits::min(), std::min<uint64_t>(Limits::max(), INT32_MAX));
   });
@@ -91,13 +91,13 @@ Result<Dims> GatheredShape(const Dims& shape, const Dims& rows_shape) {
 
 Result<CompressedTensor> CompressedTensor::Open(Bytes stream,
                                                 std::shared_ptr<const TableSet> tables,
-                                                const OptionalView& indexes, IntType type,
+                                                const OptionalView& indexes, DType type,
                                                 int64_t max_elements) {
   TE_ASSIGN_OR_RETURN(StreamReader reader, StreamReader::Open(stream));
   CompressedTensor tensor(std::move(reader));
   TE_ASSIGN_OR_RETURN(tensor.tables_, tensor.stream_.Tables(std::move(tables)));
   if (indexes) {
-    TE_ASSIGN_OR_RETURN(tensor.indexes_, indexes->BroadcastTo(tensor.shape()));
+    TE_ASSIGN_OR_RETURN(tensor.indexes_, indexes->BroadcastTo(tensor.shape(), "indexes", "values"));
   }
   tensor.type_ = type;
   tensor.max_elements_ = max_elements;
@@ -130,13 +130,13 @@ Status CompressedTensor::ForChunks(int64_t count, const Executor& executor,
   });
 }
 
-Status CompressedTensor::Decode(int64_t chunk, const Box& box, const IntView& values) const {
+Status CompressedTensor::Decode(int64_t chunk, const Box& box, const View& values) const {
   TE_ASSIGN_OR_RETURN(const Bytes bytes, stream_.Chunk(chunk));
   return DecodeChunk({HeaderChecksum(stream_.header()), chunk}, *tables_, bytes,
                      Crop(indexes_, box), values);
 }
 
-Status CompressedTensor::Encode(int64_t chunk, const Box& box, const IntView& values,
+Status CompressedTensor::Encode(int64_t chunk, const Box& box, const View& values,
                                 std::string& out) const {
   TE_RETURN_IF_ERROR(CheckFits(values, stream_.type()));
   return EncodeChunk({HeaderChecksum(stream_.header()), chunk}, *tables_, values,
@@ -145,30 +145,30 @@ Status CompressedTensor::Encode(int64_t chunk, const Box& box, const IntView& va
 
 Status CompressedTensor::Read(const ResolvedSlice& slice, const Allocator& allocate,
                               const Executor& executor) const {
-  const ChunkCover cover(stream_.grid(), slice, slice.dense_shape);
+  const ChunkCover cover(stream_.grid(), slice);
   TE_RETURN_IF_ERROR(CheckCount(cover.values()));
   TE_ASSIGN_OR_RETURN(void* const output, allocate(slice.output_shape));
   const Writer copy = Overwriting(SizeOf(type_));
   return ForChunks(cover.size(), executor, [&](int64_t i, char* scratch) -> Status {
     const Overlap part = cover[i];
-    if (slice.has_unit_strides && part.shape == part.box.shape) {
-      char* const first = static_cast<char*>(output) + part.in_operand.offset * SizeOf(type_);
-      return Decode(part.chunk, part.box, {type_, first, part.shape, part.in_operand.steps});
+    const View target = View::Dense(type_, output, slice.dense_shape).Crop(part.in_slice);
+    if (slice.has_unit_strides && target.shape == part.box.shape) {
+      return Decode(part.chunk, part.box, target);
     }
-    TE_RETURN_IF_ERROR(
-        Decode(part.chunk, part.box, IntView::Dense(type_, scratch, part.box.shape)));
-    WriteView(part.shape, output, part.in_operand, scratch, part.in_chunk, copy);
+    const View chunk = View::Dense(type_, scratch, part.box.shape);
+    TE_RETURN_IF_ERROR(Decode(part.chunk, part.box, chunk));
+    WriteView(target, part.Within(chunk), copy);
     return {};
   });
 }
 
-Status CompressedTensor::Gather(const IntView& rows, const Allocator& allocate,
+Status CompressedTensor::Gather(const View& rows, const Allocator& allocate,
                                 const Executor& executor) const {
   const ChunkGrid& grid = stream_.grid();
   TE_ASSIGN_OR_RETURN(const Dims gathered_shape, GatheredShape(shape(), rows.shape));
   TE_ASSIGN_OR_RETURN(const int64_t count,
                       CheckedNumElements(gathered_shape, "the result's shape"));
-  TE_ASSIGN_OR_RETURN(const RowGroups groups, VisitType(rows.type, [&](auto zero) {
+  TE_ASSIGN_OR_RETURN(const RowGroups groups, VisitInteger(rows.type, [&](auto zero) {
                         return RowGroups::Make(reinterpret_cast<const decltype(zero)*>(rows.data),
                                                rows.shape, grid);
                       }));
@@ -179,31 +179,26 @@ Status CompressedTensor::Gather(const IntView& rows, const Allocator& allocate,
 
   Dims flat_shape = shape();
   flat_shape[0] = picked;
-  const IntView all = IntView::Dense(type_, output, flat_shape);
+  const View all = View::Dense(type_, output, flat_shape);
   const Writer copy = Overwriting(SizeOf(type_));
   const int64_t per_band = grid.size() / grid.counts()[0];
   return ForChunks(groups.size() * per_band, executor, [&](int64_t i, char* scratch) -> Status {
     const Span<const RowGroups::Pick> picks = groups[i / per_band];
     const int64_t chunk = picks[0].row / grid.chunk_shape()[0] * per_band + i % per_band;
     Box box = grid.Chunk(chunk);
-    int64_t column = 0;
-    for (size_t axis = 1; axis < box.origin.size(); ++axis) {
-      column += box.origin[axis] * all.strides[axis];
-    }
-    const auto offset_of = [&](RowGroups::Pick pick) {
-      return pick.position * all.strides[0] + column;
-    };
+    Box target = box;
+    target.shape[0] = 1;
     if (box.shape[0] == 1 && picks.size() == 1) {
-      char* const first = all.data + offset_of(picks[0]) * SizeOf(type_);
-      return Decode(chunk, box, {type_, first, box.shape, all.strides});
+      target.origin[0] = picks[0].position;
+      return Decode(chunk, box, all.Crop(target));
     }
-    TE_RETURN_IF_ERROR(Decode(chunk, box, IntView::Dense(type_, scratch, box.shape)));
-    View from = DenseView(box.shape), to{0, all.strides};
-    box.shape[0] = 1;
+    const View values = View::Dense(type_, scratch, box.shape);
+    TE_RETURN_IF_ERROR(Decode(chunk, box, values));
+    Box source{Dims(box.shape.size()), target.shape};
     for (const RowGroups::Pick pick : picks) {
-      from.offset = (pick.row - box.origin[0]) * from.steps[0];
-      to.offset = offset_of(pick);
-      WriteView(box.shape, output, to, scratch, from, copy);
+      source.origin[0] = pick.row - box.origin[0];
+      target.origin[0] = pick.position;
+      WriteView(all.Crop(target), values.Crop(source), copy);
     }
     return {};
   });
@@ -213,7 +208,7 @@ Status CompressedTensor::Update(const ResolvedSlice& slice, const void* value,
                                 const Dims& value_shape, const Writer& writer,
                                 const std::function<char*(int64_t)>& allocate,
                                 const Executor& executor) const {
-  const ChunkCover cover(stream_.grid(), slice, value_shape);
+  const ChunkCover cover(stream_.grid(), slice);
   TE_RETURN_IF_ERROR(CheckCount(cover.values()));
   struct Recoded {
     int64_t chunk;
@@ -222,11 +217,14 @@ Status CompressedTensor::Update(const ResolvedSlice& slice, const void* value,
   std::vector<Recoded> recoded(cover.size());
   TE_RETURN_IF_ERROR(ForChunks(cover.size(), executor, [&](int64_t i, char* scratch) -> Status {
     const Overlap part = cover[i];
-    const IntView values = IntView::Dense(type_, scratch, part.box.shape);
-    if (!writer.overwrites || part.shape != part.box.shape) {
+    const View values = View::Dense(type_, scratch, part.box.shape);
+    if (!writer.overwrites || part.in_slice.shape != part.box.shape) {
       TE_RETURN_IF_ERROR(Decode(part.chunk, part.box, values));
     }
-    WriteView(part.shape, scratch, part.in_chunk, value, part.in_operand, writer);
+    WriteView(
+        part.Within(values),
+        View::Dense(type_, value, value_shape).BroadcastTo(slice.dense_shape).Crop(part.in_slice),
+        writer);
     recoded[i].chunk = part.chunk;
     return Encode(part.chunk, part.box, values, recoded[i].bytes);
   }));

@@ -22,7 +22,7 @@ class CompressedTensor {
   // `tables` is null if the stream carries its own. No call decodes or returns more than
   // `max_elements` values.
   static Result<CompressedTensor> Open(Bytes stream, std::shared_ptr<const TableSet> tables,
-                                       const OptionalView& indexes, IntType type,
+                                       const OptionalView& indexes, DType type,
                                        int64_t max_elements);
 
   const Dims& shape() const { return stream_.grid().shape(); }
@@ -33,7 +33,7 @@ class CompressedTensor {
 
   // Picks along the first axis, as tf.gather does. A chunk is decoded once however often it is hit.
   // `rows` is dense.
-  Status Gather(const IntView& rows, const Allocator& allocate, const Executor& executor) const;
+  Status Gather(const View& rows, const Allocator& allocate, const Executor& executor) const;
 
   // Writes the bytes that encoding the updated tensor with the same type, tables and chunks would
   // give. `value` and `writer` have this tensor's type; `value_shape` comes from AlignValue.
@@ -48,13 +48,13 @@ class CompressedTensor {
   // Calls task(i, scratch) for each `i` below `count`; `scratch` has room for one chunk.
   Status ForChunks(int64_t count, const Executor& executor,
                    const std::function<Status(int64_t, char*)>& task) const;
-  Status Decode(int64_t chunk, const Box& box, const IntView& values) const;
-  Status Encode(int64_t chunk, const Box& box, const IntView& values, std::string& out) const;
+  Status Decode(int64_t chunk, const Box& box, const View& values) const;
+  Status Encode(int64_t chunk, const Box& box, const View& values, std::string& out) const;
 
   StreamReader stream_;
   std::shared_ptr<const TableSet> tables_;
   OptionalView indexes_;
-  IntType type_ = IntType::kInt32;
+  DType type_ = DType::kInt32;
   int64_t max_elements_ = 0;
 };
 

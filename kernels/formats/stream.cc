@@ -26,7 +26,7 @@ Status ForItems(const Batch& batch, const char* name, const Executor& executor,
   });
 }
 
-Status EncodeStream(const IntView& values, const OptionalView& indexes,
+Status EncodeStream(const View& values, const OptionalView& indexes,
                     std::shared_ptr<const TableSet> tables, const Dims& requested_chunk_shape,
                     const std::function<char*(int64_t)>& allocate, const Executor& executor) {
   TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(values.shape, requested_chunk_shape));
@@ -60,7 +60,7 @@ Status EncodeStream(const IntView& values, const OptionalView& indexes,
 }
 
 Status DecodeStream(const StreamReader& stream, std::shared_ptr<const TableSet> tables,
-                    const OptionalView& indexes, const IntView& values, const Executor& executor) {
+                    const OptionalView& indexes, const View& values, const Executor& executor) {
   TE_ASSIGN_OR_RETURN(tables, stream.Tables(std::move(tables)));
   const ChunkGrid& grid = stream.grid();
   return executor.TryRanges(
@@ -111,22 +111,22 @@ Dims ItemShapeOfEmptyBatch(const Dims& batch_shape, const DecodeRequest& request
 
 }  // namespace
 
-Result<Batch> Batch::Make(IntView values, const OptionalView& indexes, Dims shape) {
+Result<Batch> Batch::Make(View values, const OptionalView& indexes, Dims shape) {
   Batch batch;
   if (indexes) {
-    TE_ASSIGN_OR_RETURN(batch.indexes_, indexes->BroadcastTo(values.shape));
+    TE_ASSIGN_OR_RETURN(batch.indexes_, indexes->BroadcastTo(values.shape, "indexes", "values"));
   }
   batch.values_ = std::move(values);
   batch.shape_ = std::move(shape);
   return batch;
 }
 
-Result<Batch> Batch::Dense(IntView values, const OptionalView& indexes, int64_t batch_dims) {
+Result<Batch> Batch::Dense(View values, const OptionalView& indexes, int64_t batch_dims) {
   TE_ASSIGN_OR_RETURN(Dims shape, BatchShape(values.shape, batch_dims));
   return Make(std::move(values), indexes, std::move(shape));
 }
 
-Result<Batch> Batch::Ragged(IntView values, const OptionalView& indexes,
+Result<Batch> Batch::Ragged(View values, const OptionalView& indexes,
                             Span<const int64_t> row_splits) {
   if (values.shape.empty()) return InvalidArgument("ragged values cannot be a scalar");
   TE_RETURN_IF_ERROR(CheckRowSplits(row_splits, values.shape[0]));
@@ -139,7 +139,7 @@ OptionalView Batch::Indexes(int64_t item) const {
   return indexes_ ? OptionalView(ItemOf(*indexes_, item)) : std::nullopt;
 }
 
-IntView Batch::ItemOf(const IntView& view, int64_t item) const {
+View Batch::ItemOf(const View& view, int64_t item) const {
   if (row_splits_.empty()) return view.Item(shape_.size(), item);
   Box rows{Dims(view.shape.size()), view.shape};
   rows.origin[0] = row_splits_[item];

@@ -18,21 +18,21 @@ namespace tf_entropy {
 class Batch {
  public:
   // Both broadcast `indexes` to `values`.
-  static Result<Batch> Dense(IntView values, const OptionalView& indexes, int64_t batch_dims);
-  static Result<Batch> Ragged(IntView values, const OptionalView& indexes,
+  static Result<Batch> Dense(View values, const OptionalView& indexes, int64_t batch_dims);
+  static Result<Batch> Ragged(View values, const OptionalView& indexes,
                               Span<const int64_t> row_splits);
 
   const Dims& shape() const { return shape_; }
-  const IntView& all_values() const { return values_; }
+  const View& all_values() const { return values_; }
   const OptionalView& all_indexes() const { return indexes_; }
-  IntView Values(int64_t item) const { return ItemOf(values_, item); }
+  View Values(int64_t item) const { return ItemOf(values_, item); }
   OptionalView Indexes(int64_t item) const;
 
  private:
-  static Result<Batch> Make(IntView values, const OptionalView& indexes, Dims shape);
-  IntView ItemOf(const IntView& view, int64_t item) const;
+  static Result<Batch> Make(View values, const OptionalView& indexes, Dims shape);
+  View ItemOf(const View& view, int64_t item) const;
 
-  IntView values_;
+  View values_;
   OptionalView indexes_;
   Dims shape_;
   Span<const int64_t> row_splits_;
@@ -67,7 +67,7 @@ struct DecodeRequest {
 
 struct DecodedLayout {
   Dims shape;
-  std::vector<int64_t> row_splits;  // Empty unless ragged.
+  Dims row_splits;  // Empty unless ragged.
 };
 
 // Checks a stream's shape against the user's argument `shape`.

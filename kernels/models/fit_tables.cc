@@ -16,7 +16,7 @@ constexpr int kSampleRun = 64;
 constexpr int kCountedRun = 1024;
 
 struct Data {
-  const IntView& values;
+  const View& values;
   const OptionalView& indexes;
   int64_t size;
 };
@@ -73,7 +73,7 @@ void Widen(const Stored* values, int count, T& lowest, T& highest) {
 
 Result<Extent> FindExtent(const Data& data, const Executor& executor) {
   if (SizeOf(data.values.type) == 1 && !data.indexes) {
-    return data.values.type == IntType::kInt8 ? Extent{-128, 127} : Extent{0, 255};
+    return data.values.type == DType::kInt8 ? Extent{-128, 127} : Extent{0, 255};
   }
   Extent all;
   std::mutex mutex;
@@ -189,7 +189,7 @@ bool SuitsHistogram(const Data& data, const Extent& extent) {
 
 }  // namespace
 
-Result<std::string> FitTables(const IntView& values, const OptionalView& indexes,
+Result<std::string> FitTables(const View& values, const OptionalView& indexes,
                               const Executor& executor) {
   const Data data{values, indexes, NumElements(values.shape)};
   std::vector<TableModel> models(1);

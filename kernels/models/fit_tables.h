@@ -10,7 +10,7 @@ namespace tf_entropy {
 
 // Serialized tables that suit `values`: one for each index from 0 to the largest in `indexes`,
 // which has the shape of `values`. The result is part of the stored format.
-Result<std::string> FitTables(const IntView& values, const OptionalView& indexes,
+Result<std::string> FitTables(const View& values, const OptionalView& indexes,
                               const Executor& executor);
 
 }  // namespace tf_entropy

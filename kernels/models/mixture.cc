@@ -70,7 +70,7 @@ Result<Dims> MixtureShape(const MixtureModel& model, const Dims& y_shape) {
   Dims shape = y_shape;
   shape.push_back(1);
   for (const Dims* other : {&model.scale.shape, &model.loc.shape, &model.weights.shape}) {
-    if (other->size() > shape.size()) shape.insert(shape.begin(), other->size() - shape.size(), 1);
+    while (other->size() > shape.size()) shape.insert(shape.begin(), 1);
     auto size = shape.end() - other->size();
     for (int64_t other_size : *other) {
       if (*size == 1) *size = other_size;

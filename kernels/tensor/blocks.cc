@@ -17,8 +17,8 @@ const Conversions& ActiveConversions() {
 }
 
 // For an error: the first of these values that is outside [low, high], as text.
-std::string FirstOutside(IntType type, const void* values, int count, int64_t low, int64_t high) {
-  return VisitType(type, [&](auto zero) {
+std::string FirstOutside(DType type, const void* values, int count, int64_t low, int64_t high) {
+  return VisitInteger(type, [&](auto zero) {
     const auto* first = static_cast<const decltype(zero)*>(values);
     return Concat(*std::find_if(first, first + count - 1,
                                 [&](auto value) { return !InRange(value, low, high); }));
@@ -26,44 +26,13 @@ std::string FirstOutside(IntType type, const void* values, int count, int64_t lo
 }
 
 template <typename To>
-To PeekAs(IntType type, const void* element) {
-  return VisitType(type, [&](auto zero) {
+To PeekAs(DType type, const void* element) {
+  return VisitInteger(type, [&](auto zero) {
     return static_cast<To>(*static_cast<const decltype(zero)*>(element));
   });
 }
 
 }  // namespace
-
-IntView IntView::Dense(IntType type, const void* data, Dims shape) {
-  Dims strides(shape.size());
-  uint64_t stride = NumElements(shape) > 0;  // Zero if empty, so that no offset is ever added.
-  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
-  return {type, static_cast<char*>(const_cast<void*>(data)), std::move(shape), std::move(strides)};
-}
-
-IntView IntView::Crop(const Box& box) const {
-  int64_t offset = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) offset += box.origin[axis] * strides[axis];
-  return {type, data + offset * SizeOf(type), box.shape, strides};
-}
-
-IntView IntView::Item(int batch_dims, int64_t flat_index) const {
-  int64_t offset = 0;
-  for (int axis = batch_dims; axis-- > 0; flat_index /= shape[axis]) {
-    offset += flat_index % shape[axis] * strides[axis];
-  }
-  return {type, data + offset * SizeOf(type), Dims(shape.begin() + batch_dims, shape.end()),
-          Dims(strides.begin() + batch_dims, strides.end())};
-}
-
-Result<IntView> IntView::BroadcastTo(const Dims& target) const {
-  TE_RETURN_IF_ERROR(CheckIndexesShape(shape, target));
-  IntView view{type, data, target, Dims(target.size())};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) view.strides[target.size() - shape.size() + axis] = strides[axis];
-  }
-  return view;
-}
 
 Status CheckIndexesShape(const Dims& indexes, const Dims& values) {
   const auto fits = [](int64_t from, int64_t to) {
@@ -77,7 +46,7 @@ Status CheckIndexesShape(const Dims& indexes, const Dims& values) {
                          " cannot be broadcast to values of shape ", FormatDims(values));
 }
 
-FlatView::FlatView(const IntView& view)
+FlatView::FlatView(const View& view)
     : type_(view.type), data_(view.data), size_(NumElements(view.shape)) {
   for (size_t i = view.shape.size(); size_ > 0 && i-- > 0;) {
     const Axis axis{view.shape[i], view.strides[i]};
@@ -133,7 +102,7 @@ void FlatView::CopyRunsOf(int64_t begin, int count, bool to_view) {
 }
 
 void FlatView::CopyRuns(int64_t begin, int count, bool to_view) {
-  VisitType(type_, [&](auto zero) {
+  VisitInteger(type_, [&](auto zero) {
     CopyRunsOf<std::make_unsigned_t<decltype(zero)>>(begin, count, to_view);
   });
 }
@@ -146,7 +115,7 @@ const void* FlatView::Stage(int64_t begin, int count) {
 
 Result<const int32_t*> ValueReader::Read(int64_t begin, int count) {
   const void* staged = Stage(begin, count);
-  if (type_ == IntType::kInt32) return static_cast<const int32_t*>(staged);
+  if (type_ == DType::kInt32) return static_cast<const int32_t*>(staged);
   if (ActiveConversions().to_values(type_, staged, count, block_)) return block_;
   return InvalidArgument("values holds ", FirstOutside(type_, staged, count, INT32_MIN, INT32_MAX),
                          ", which does not fit int32");
@@ -170,9 +139,9 @@ int32_t* ValueWriter::Block(int64_t begin) {
 Status ValueWriter::Commit(int64_t begin, int count) {
   if (direct()) return {};
   if (!ActiveConversions().from_values(block_, count, type_, contiguous_ ? At(begin) : staged_)) {
-    const std::string outside = VisitType(type_, [&](auto zero) {
+    const std::string outside = VisitInteger(type_, [&](auto zero) {
       using To = decltype(zero);
-      return FirstOutside(IntType::kInt32, block_, count, kLowest<To>, kHighestValue<To>);
+      return FirstOutside(DType::kInt32, block_, count, kLowest<To>, kHighestValue<To>);
     });
     return InvalidArgument("dtype ", NameOf(type_), " is too narrow: the stream holds ", outside);
   }

@@ -9,32 +9,9 @@
 #include "kernels/base/status.h"
 #include "kernels/coders/rans.h"
 #include "kernels/tensor/dims.h"
-#include "kernels/tensor/dtype.h"
+#include "kernels/tensor/view.h"
 
 namespace tf_entropy {
-
-struct Box {
-  Dims origin;
-  Dims shape;
-};
-
-// Serves inputs and outputs alike; only a ValueWriter writes through one.
-struct IntView {
-  static IntView Dense(IntType type, const void* data, Dims shape);
-
-  IntView Crop(const Box& box) const;
-  // Item number `flat_index` of the first `batch_dims` axes.
-  IntView Item(int batch_dims, int64_t flat_index) const;
-  // As NumPy does it. The error calls this view `indexes`.
-  Result<IntView> BroadcastTo(const Dims& target) const;
-
-  IntType type;
-  char* data;
-  Dims shape;
-  Dims strides;  // In elements.
-};
-
-using OptionalView = std::optional<IntView>;
 
 // Whether the one shape broadcasts to the other. Dimensions may be unknown.
 Status CheckIndexesShape(const Dims& indexes, const Dims& values);
@@ -42,7 +19,7 @@ Status CheckIndexesShape(const Dims& indexes, const Dims& values);
 // A view's elements in row-major order.
 class FlatView {
  public:
-  explicit FlatView(const IntView& view);
+  explicit FlatView(const View& view);
 
   int64_t size() const { return size_; }
 
@@ -57,7 +34,7 @@ class FlatView {
   // Copies between those elements and `staged_`.
   void CopyRuns(int64_t begin, int count, bool to_view);
 
-  IntType type_;
+  DType type_;
   bool contiguous_;
   alignas(32) char staged_[8 * kBlockSize];
 
@@ -109,7 +86,7 @@ class ValueWriter : public FlatView {
   Status Commit(int64_t begin, int count);
 
  private:
-  bool direct() const { return contiguous_ && type_ == IntType::kInt32; }
+  bool direct() const { return contiguous_ && type_ == DType::kInt32; }
 
   alignas(32) int32_t block_[kBlockSize];
 };

@@ -1,5 +1,7 @@
 #include "kernels/tensor/broadcast.h"
 
+#include "kernels/tensor/view.h"
+
 namespace tf_entropy {
 
 Status CheckBroadcast(const PartialShape& source, std::string_view source_name,
@@ -16,33 +18,29 @@ Status CheckBroadcast(const PartialShape& source, std::string_view source_name,
                          " to ", target_name, " of shape ", FormatDims(*target));
 }
 
+std::optional<Dims> BroadcastShapes(const Dims& a, const Dims& b) {
+  Dims both = a.size() >= b.size() ? a : b;
+  const Dims& shorter = a.size() >= b.size() ? b : a;
+  int64_t* size = both.end() - shorter.size();
+  for (const int64_t other : shorter) {
+    if (*size == 1 || (*size == kUnknownDim && other != 1)) *size = other;
+    if (other != *size++ && other != 1 && other != kUnknownDim) return std::nullopt;
+  }
+  return both;
+}
+
 BroadcastWalk::BroadcastWalk(const Dims& source, const Dims& target, int64_t begin, int64_t end)
     : target_(begin), end_(end) {
   if (begin >= end) return;
-  std::vector<Axis> axes;
-  int64_t source_stride = 1;
-  for (size_t back = 1; back <= target.size(); ++back) {
-    const int64_t size = target[target.size() - back];
-    if (size == 1) continue;
-    const bool repeats = back > source.size() || source[source.size() - back] == 1;
-    if (!axes.empty() && repeats == (axes.back().source_stride == 0)) {
-      axes.back().size *= size;
-    } else {
-      axes.push_back({size, repeats ? 0 : source_stride, 0});
-    }
-    if (!repeats) source_stride *= size;
-  }
-  if (axes.empty()) return;
-
-  row_size_ = axes.front().size;
-  step_ = axes.front().source_stride;
+  const Axes axes = MergedAxes(View::Dense({}, nullptr, source).BroadcastTo(target));
+  row_size_ = axes[0].size;
+  step_ = row_size_ > 1 ? axes[0].stride : 0;
   column_ = begin % row_size_;
-  outer_axes_.assign(axes.begin() + 1, axes.end());
   int64_t rest = begin / row_size_;
-  for (Axis& axis : outer_axes_) {
-    axis.position = rest % axis.size;
+  for (const Axis& axis : Span<const Axis>(axes).subspan(1)) {
+    outer_axes_.push_back({axis.size, axis.stride, rest % axis.size});
+    row_source_ += (rest % axis.size) * axis.stride;
     rest /= axis.size;
-    row_source_ += axis.position * axis.source_stride;
   }
 }
 

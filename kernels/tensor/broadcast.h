@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <string_view>
-#include <vector>
 
 #include "kernels/base/status.h"
 #include "kernels/tensor/dims.h"
@@ -17,6 +16,9 @@ namespace tf_entropy {
 // Passes whatever unknown ranks and dimensions could still make right.
 Status CheckBroadcast(const PartialShape& source, std::string_view source_name,
                       const PartialShape& target, std::string_view target_name);
+
+// The shape that both broadcast to, if there is one. Dimensions may be unknown.
+std::optional<Dims> BroadcastShapes(const Dims& a, const Dims& b);
 
 // Walks the target in row-major order and says which source element goes with each. Neighbouring
 // axes that both broadcast, or both don't, are merged, so runs are as long as they can be.
@@ -51,7 +53,7 @@ class BroadcastWalk {
   int64_t step() const { return step_; }
 
  private:
-  struct Axis {
+  struct Counter {
     int64_t size;
     int64_t source_stride;
     int64_t position;
@@ -59,7 +61,7 @@ class BroadcastWalk {
 
   void StartNextRow() {
     column_ = 0;
-    for (Axis& axis : outer_axes_) {
+    for (Counter& axis : outer_axes_) {
       row_source_ += axis.source_stride;
       if (++axis.position < axis.size) return;
       row_source_ -= axis.size * axis.source_stride;
@@ -67,7 +69,8 @@ class BroadcastWalk {
     }
   }
 
-  std::vector<Axis> outer_axes_;  // Innermost first. A row is the merged axis inside them all.
+  // Innermost first. A row is the merged axis inside them all.
+  SmallVector<Counter, 2> outer_axes_;
   int64_t row_size_ = 1;
   int64_t step_ = 0;
   int64_t row_source_ = 0;

@@ -15,9 +15,9 @@ namespace tf_entropy {
 
 // Each returns whether every value fits.
 struct Conversions {
-  bool (*to_values)(IntType type, const void* from, int count, int32_t* to);
-  bool (*to_indexes)(IntType type, const void* from, int count, int limit, uint16_t* to);
-  bool (*from_values)(const int32_t* from, int count, IntType type, void* to);
+  bool (*to_values)(DType type, const void* from, int count, int32_t* to);
+  bool (*to_indexes)(DType type, const void* from, int count, int limit, uint16_t* to);
+  bool (*from_values)(const int32_t* from, int count, DType type, void* to);
 };
 
 extern const Conversions kAvx2Conversions;
@@ -62,18 +62,18 @@ template <typename From, typename To>
 }
 
 constexpr Conversions kConversions = {
-    [](IntType type, const void* from, int count, int32_t* to) {
-      return VisitType(type, [&](auto zero) {
+    [](DType type, const void* from, int count, int32_t* to) {
+      return VisitInteger(type, [&](auto zero) {
         return Convert(static_cast<const decltype(zero)*>(from), count, to, INT32_MIN, INT32_MAX);
       });
     },
-    [](IntType type, const void* from, int count, int limit, uint16_t* to) {
-      return VisitType(type, [&](auto zero) {
+    [](DType type, const void* from, int count, int limit, uint16_t* to) {
+      return VisitInteger(type, [&](auto zero) {
         return Convert(static_cast<const decltype(zero)*>(from), count, to, 0, limit - 1);
       });
     },
-    [](const int32_t* from, int count, IntType type, void* to) {
-      return VisitType(type, [&](auto zero) {
+    [](const int32_t* from, int count, DType type, void* to) {
+      return VisitInteger(type, [&](auto zero) {
         using To = decltype(zero);
         return Convert(from, count, static_cast<To*>(to), kLowest<To>, kHighestValue<To>);
       });

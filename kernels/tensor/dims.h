@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "kernels/base/small_vector.h"
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
 
 namespace tf_entropy {
 
 // A shape of known rank. In shape inference a dimension may be kUnknownDim.
-using Dims = std::vector<int64_t>;
+using Dims = SmallVector<int64_t, 6>;
 inline constexpr int64_t kUnknownDim = -1;
 
 // A shape whose rank may be unknown too.

@@ -69,11 +69,9 @@ void CopyBlock(void* to, const void* from, LoopAxis rows, LoopAxis columns) {
 class Loops {
  public:
   // The shape must not be empty.
-  Loops(const Dims& shape, const View& to, const View& from)
-      : count_(NumElements(shape)), start_{to.offset, from.offset} {
-    axes_.reserve(shape.size() + 2);
-    for (int i = static_cast<int>(shape.size()) - 1; i >= 0; --i) {
-      LoopAxis axis{shape[i], to.steps[i], from.steps[i]};
+  Loops(const View& to, const View& from) : count_(to.size()) {
+    for (size_t i = to.shape.size(); i-- > 0;) {
+      LoopAxis axis{to.shape[i], to.strides[i], from.strides[i]};
       if (axis.size == 1) continue;
       if (axis.to_step < 0) {
         start_.to += (axis.size - 1) * axis.to_step;
@@ -141,28 +139,19 @@ class Loops {
   }
 
   int64_t count_;
-  Place start_;
-  std::vector<LoopAxis> axes_;  // Innermost first.
+  Place start_ = {0, 0};
+  SmallVector<LoopAxis, 4> axes_;  // Innermost first.
 };
 
 }  // namespace
 
-View DenseView(const Dims& shape) {
-  View view{0, Dims(shape.size())};
-  if (NumElements(shape) == 0) return view;
-  int64_t step = 1;
-  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
-    view.steps[axis] = shape[axis] == 1 ? 0 : step;
-    step *= shape[axis];
-  }
-  return view;
-}
-
-View SliceView(const ResolvedSlice& slice) {
-  View view = DenseView(slice.input_shape);
-  for (size_t axis = 0; axis < view.steps.size(); ++axis) {
-    view.offset += *slice.begin[axis] * view.steps[axis];
-    view.steps[axis] *= *slice.strides[axis];
+View SliceView(const View& input, const ResolvedSlice& slice) {
+  View view = input;
+  view.shape = slice.dense_shape;
+  if (view.size() == 0) return view;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    view.data += *slice.begin[axis] * view.strides[axis] * SizeOf(view.type);
+    view.strides[axis] *= *slice.strides[axis];
   }
   return view;
 }
@@ -183,40 +172,40 @@ Writer AddingIntegers(int64_t element_size) {
                              : Adding<uint64_t>();
 }
 
-void WriteView(const Dims& shape, void* to, const View& to_view, const void* from,
-               const View& from_view, const Writer& writer, const Executor& executor) {
-  if (NumElements(shape) == 0) return;
-  const Loops loops(shape, to_view, from_view);
+void WriteView(const View& to, const View& from, const Writer& writer, const Executor& executor) {
+  if (to.size() == 0) return;
+  const Loops loops(to, from);
   const int64_t grain = kTaskBytes / writer.element_size;
-  if (loops.count() <= grain) return loops.Run(0, loops.count(), to, from, writer);
+  if (loops.count() <= grain) return loops.Run(0, loops.count(), to.data, from.data, writer);
   executor.ForRanges(loops.count(), grain, [&](int64_t begin, int64_t end, int) {
-    loops.Run(begin, end, to, from, writer);
+    loops.Run(begin, end, to.data, from.data, writer);
   });
 }
 
-void UpdateSlice(const ResolvedSlice& slice, const void* input, const void* value,
-                 const Dims& value_shape, const Writer& writer, void* output,
-                 const Executor& executor) {
-  const View target = SliceView(slice), source = DenseView(value_shape);
+void UpdateSlice(const ResolvedSlice& slice, const void* input, const View& value,
+                 const Writer& writer, void* output, const Executor& executor) {
+  const View all = View::Dense(value.type, output, slice.input_shape);
+  const View target = SliceView(all, slice), source = value.BroadcastTo(slice.dense_shape);
   if (input == output || (slice.is_identity && writer.overwrites)) {
-    return WriteView(slice.dense_shape, output, target, value, source, writer, executor);
+    return WriteView(target, source, writer, executor);
   }
-  if (NumElements(slice.dense_shape) == 0) {
-    const View all = DenseView(slice.input_shape);
-    return WriteView(slice.input_shape, output, all, input, all, Overwriting(writer.element_size),
+  if (target.size() == 0) {
+    return WriteView(all, View::Dense(all.type, input, all.shape), Overwriting(writer.element_size),
                      executor);
   }
   // Each piece is updated right after it is copied, so the output goes to memory once.
-  const Loops loops(slice.dense_shape, target, source);
+  const Loops loops(target, source);
+  const int64_t target_offset = (target.data - all.data) / writer.element_size;
   const int64_t size = writer.element_size;
   executor.ForRanges(
       NumElements(slice.input_shape), kTaskBytes / size, [&](int64_t begin, int64_t end, int) {
-        const int64_t first = loops.CountBefore(begin), last = loops.CountBefore(end);
+        const int64_t first = loops.CountBefore(begin - target_offset);
+        const int64_t last = loops.CountBefore(end - target_offset);
         if (!writer.overwrites || last - first < end - begin) {
           std::memcpy(static_cast<char*>(output) + begin * size,
                       static_cast<const char*>(input) + begin * size, (end - begin) * size);
         }
-        loops.Run(first, last, output, value, writer);
+        loops.Run(first, last, target.data, source.data, writer);
       });
 }
 

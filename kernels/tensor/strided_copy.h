@@ -1,4 +1,4 @@
-// Moves elements between strided views of row-major tensors: the loops behind slicing.
+// Moves elements between views: the loops behind slicing.
 
 #ifndef TF_ENTROPY_KERNELS_TENSOR_STRIDED_COPY_H_
 #define TF_ENTROPY_KERNELS_TENSOR_STRIDED_COPY_H_
@@ -9,20 +9,12 @@
 #include "kernels/base/executor.h"
 #include "kernels/tensor/dims.h"
 #include "kernels/tensor/strided_slice.h"
+#include "kernels/tensor/view.h"
 
 namespace tf_entropy {
 
-// Element (i, j, ...) of a view lies at offset + i * steps[0] + j * steps[1] + ...
-struct View {
-  int64_t offset = 0;
-  Dims steps;
-};
-
-// A whole tensor. Axes of size 1 have step 0, and so broadcast.
-View DenseView(const Dims& shape);
-
-// The elements of a fully known slice, within its input.
-View SliceView(const ResolvedSlice& slice);
+// The elements of a fully known slice of `input`, with the slice's dense shape.
+View SliceView(const View& input, const ResolvedSlice& slice);
 
 struct LoopAxis {
   int64_t size, to_step, from_step;
@@ -44,21 +36,20 @@ Writer Adding();
 // For integers of 1, 2, 4 or 8 bytes and either sign. They wrap.
 Writer AddingIntegers(int64_t element_size);
 
-// Writes each element of the view `from` to its place in the view `to`, whose elements must be
-// distinct. The buffers must not overlap.
-void WriteView(const Dims& shape, void* to, const View& to_view, const void* from,
-               const View& from_view, const Writer& writer, const Executor& executor = {});
+// Writes each element of `from` to its place in `to`, which has the same shape, and whose elements
+// must be distinct. The buffers must not overlap.
+void WriteView(const View& to, const View& from, const Writer& writer,
+               const Executor& executor = {});
 
-// Sets `output` to `input` with the value written to the slice. They may be the same buffer, and
-// then nothing outside the slice is touched. `value_shape` is the result of AlignValue.
-void UpdateSlice(const ResolvedSlice& slice, const void* input, const void* value,
-                 const Dims& value_shape, const Writer& writer, void* output,
-                 const Executor& executor);
+// Sets `output` to the dense `input` with the value written to the slice. They may be the same
+// buffer, and then nothing outside the slice is touched. `value` has the shape from AlignValue.
+void UpdateSlice(const ResolvedSlice& slice, const void* input, const View& value,
+                 const Writer& writer, void* output, const Executor& executor);
 
 namespace internal {
 
 template <typename T>
-void AddRow(T* __restrict to, const T* __restrict from, LoopAxis columns) {
+void AddRow(T* TE_RESTRICT to, const T* TE_RESTRICT from, LoopAxis columns) {
   constexpr int kGroup = 8;  // A fixed count is what compilers vectorize at -O2.
   int64_t i = 0;
   if (columns.to_step == 1 && columns.from_step == 1) {

@@ -12,7 +12,7 @@ using Values = std::vector<int16_t>;
 std::string Encode(const Values& values, const Dims& shape, const Dims& chunk_shape,
                    std::shared_ptr<const TableSet> tables = nullptr) {
   std::string stream;
-  const auto batch = Batch::Dense(IntView::Dense(IntType::kInt16, values.data(), shape), {}, 0);
+  const auto batch = Batch::Dense(View::Dense(DType::kInt16, values.data(), shape), {}, 0);
   const auto allocate = [&](int64_t, int64_t size) { return stream.resize(size), stream.data(); };
   EXPECT_OK(EncodeBatch(*batch, std::move(tables), chunk_shape, allocate, {}));
   return stream;
@@ -21,7 +21,7 @@ std::string Encode(const Values& values, const Dims& shape, const Dims& chunk_sh
 CompressedTensor Open(const std::string& stream, std::shared_ptr<const TableSet> tables = nullptr,
                       int64_t max_elements = 1 << 30) {
   auto tensor =
-      CompressedTensor::Open(AsBytes(stream), std::move(tables), {}, IntType::kInt16, max_elements);
+      CompressedTensor::Open(AsBytes(stream), std::move(tables), {}, DType::kInt16, max_elements);
   EXPECT_OK(tensor);
   return *tensor;
 }
@@ -33,8 +33,8 @@ CompressedTensor::Allocator Into(Values& values) {
   };
 }
 
-IntView RowsOf(const Dims& rows) {
-  return IntView::Dense(IntType::kInt64, rows.data(), {static_cast<int64_t>(rows.size())});
+View RowsOf(const Dims& rows) {
+  return View::Dense(DType::kInt64, rows.data(), {static_cast<int64_t>(rows.size())});
 }
 
 Values RandomValues(testing::Random& random, const Dims& shape) {
@@ -64,8 +64,8 @@ void CheckRandomAccess(testing::Random& random, const Executor& executor) {
   const ResolvedSlice slice = *ResolveSlice(shape, key);
 
   Values actual, expected(NumElements(slice.dense_shape));
-  WriteView(slice.dense_shape, expected.data(), DenseView(slice.dense_shape), dense.data(),
-            SliceView(slice), Overwriting(2));
+  WriteView(View::Dense(DType::kInt16, expected.data(), slice.dense_shape),
+            SliceView(View::Dense(DType::kInt16, dense.data(), shape), slice), Overwriting(2));
   EXPECT_OK(tensor.Read(slice, Into(actual), executor));
   EXPECT(actual == expected);
 
@@ -85,7 +85,8 @@ void CheckRandomAccess(testing::Random& random, const Executor& executor) {
   std::string updated;
   const auto allocate = [&](int64_t size) { return updated.resize(size), updated.data(); };
   EXPECT_OK(tensor.Update(slice, value.data(), value_shape, writer, allocate, executor));
-  UpdateSlice(slice, dense.data(), value.data(), value_shape, writer, dense.data(), {});
+  UpdateSlice(slice, dense.data(), View::Dense(DType::kInt16, value.data(), value_shape), writer,
+              dense.data(), {});
   EXPECT(updated == Encode(dense, shape, chunk_shape, tables));
 }
 
@@ -107,7 +108,7 @@ TEST(RandomAccessNeverReadsWrongValues) {
   for (size_t i = 0; i < stream.size(); ++i) {
     std::string damaged = stream;
     damaged[i] ^= 1 << i % 8;
-    const auto tensor = CompressedTensor::Open(AsBytes(damaged), nullptr, {}, IntType::kInt16, 40);
+    const auto tensor = CompressedTensor::Open(AsBytes(damaged), nullptr, {}, DType::kInt16, 40);
     Values row;
     if (!tensor.ok() || !tensor->Gather(RowsOf({2}), Into(row), {}).ok()) continue;
     EXPECT(row == Values(dense.begin() + 20, dense.begin() + 30));

@@ -120,13 +120,17 @@ void CheckRandomUpdate(testing::Random& random, const Executor& executor) {
 
   const ResolvedSlice slice = *ResolveSlice(shape, key);
   std::vector<T> part(expected_part.size()), y(x.size());
-  WriteView(slice.dense_shape, part.data(), DenseView(slice.dense_shape), x.data(),
-            SliceView(slice), Overwriting(sizeof(T)), executor);
+  const DType type = sizeof(T) == 16 ? DType::kComplex128 : IntegerOfSize(sizeof(T), false);
+  WriteView(View::Dense(type, part.data(), slice.dense_shape),
+            SliceView(View::Dense(type, x.data(), slice.input_shape), slice),
+            Overwriting(sizeof(T)), executor);
   EXPECT(part == expected_part);
   const Writer writer = add ? Adding<T>() : Overwriting(sizeof(T));
-  UpdateSlice(slice, x.data(), value.data(), value_shape, writer, y.data(), executor);
+  UpdateSlice(slice, x.data(), View::Dense(type, value.data(), value_shape), writer, y.data(),
+              executor);
   EXPECT(y == expected);
-  UpdateSlice(slice, x.data(), value.data(), value_shape, writer, x.data(), executor);
+  UpdateSlice(slice, x.data(), View::Dense(type, value.data(), value_shape), writer, x.data(),
+              executor);
   EXPECT(x == expected);
 }
 

@@ -32,8 +32,8 @@ struct Work {
 
   Batch With(const Integers& these) const {
     OptionalView picks;
-    if (!indexes.empty()) picks = IntView::Dense(IntType::kInt32, indexes.data(), shape);
-    return *Batch::Dense(IntView::Dense(IntType::kInt32, these.data(), shape), picks, 0);
+    if (!indexes.empty()) picks = View::Dense(DType::kInt32, indexes.data(), shape);
+    return *Batch::Dense(View::Dense(DType::kInt32, these.data(), shape), picks, 0);
   }
 
   std::string Encode(const Executor& executor = {}) const {

@@ -39,29 +39,28 @@ struct Case {
   std::string stream;
   bool intact = false;
 
-  IntView Indexes() const {
-    return IntView::Dense(IntType::kUint8, indexes.data(),
-                          indexes.size() == 1 ? Dims() : Dims{shape.back()});
+  View Indexes() const {
+    return View::Dense(DType::kUint8, indexes.data(),
+                       indexes.size() == 1 ? Dims() : Dims{shape.back()});
   }
 
   std::string Encode(const Values& from) const {
     std::string out;
-    const auto batch =
-        Batch::Dense(IntView::Dense(IntType::kInt16, from.data(), shape), Indexes(), 0);
+    const auto batch = Batch::Dense(View::Dense(DType::kInt16, from.data(), shape), Indexes(), 0);
     const auto allocate = [&](int64_t, int64_t size) { return out.resize(size), out.data(); };
     Require(EncodeBatch(*batch, TwoTables(), chunk_shape, allocate, {}).ok());
     return out;
   }
 
   Result<CompressedTensor> Open(const std::string& bytes) const {
-    return CompressedTensor::Open(AsBytes(bytes), TwoTables(), Indexes(), IntType::kInt16,
+    return CompressedTensor::Open(AsBytes(bytes), TwoTables(), Indexes(), DType::kInt16,
                                   kMostValues);
   }
 };
 
 void FillStream(Case& test, int64_t count, ByteReader reader) {
   if (count > kMostValues) {
-    test.stream = WriteHeader(IntType::kInt16, {test.shape, test.chunk_shape}, *TwoTables(), false);
+    test.stream = WriteHeader(DType::kInt16, {test.shape, test.chunk_shape}, *TwoTables(), false);
     test.stream += AsText(reader.rest());
     return;
   }
@@ -95,8 +94,7 @@ void CheckRead(const Case& test, const CompressedTensor& tensor, const ResolvedS
 
 void CheckGather(const Case& test, const CompressedTensor& tensor, const Dims& rows) {
   Values actual, expected;
-  const IntView view =
-      IntView::Dense(IntType::kInt64, rows.data(), {static_cast<int64_t>(rows.size())});
+  const View view = View::Dense(DType::kInt64, rows.data(), {static_cast<int64_t>(rows.size())});
   if (!tensor.Gather(view, Into(actual), {}).ok() || !test.values) return;
   for (const int64_t row : rows) {
     const int64_t width = test.values->size() / test.shape[0];

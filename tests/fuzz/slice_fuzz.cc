@@ -63,10 +63,11 @@ void CheckLoops(const ResolvedSlice& slice) {
   std::vector<uint32_t> x(NumElements(slice.input_shape)), y(x.size());
   std::vector<uint32_t> part(NumElements(slice.dense_shape));
   std::iota(x.begin(), x.end(), 1);
-  WriteView(slice.dense_shape, part.data(), DenseView(slice.dense_shape), x.data(),
-            SliceView(slice), Overwriting(4));
+  const View part_view = View::Dense(DType::kUint32, part.data(), slice.dense_shape);
+  WriteView(part_view, SliceView(View::Dense(DType::kUint32, x.data(), slice.input_shape), slice),
+            Overwriting(4));
   if (slice.is_identity) Require(part == x);
-  UpdateSlice(slice, x.data(), part.data(), slice.dense_shape, Adding<uint32_t>(), y.data(), {});
+  UpdateSlice(slice, x.data(), part_view, Adding<uint32_t>(), y.data(), {});
   for (const uint32_t element : part) x.at(element - 1) += element;
   Require(x == y);
 }

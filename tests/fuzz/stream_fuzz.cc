@@ -19,16 +19,15 @@ SharedTables Laplace(const std::vector<float>& scales) {
   return *TableSet::Parse(AsBytes(*DistributionTables(Distribution::kLaplace, scales, Executor())));
 }
 
-Batch BatchOf(IntType type, const void* values, const Dims& shape, const uint8_t& index) {
-  return *Batch::Dense(IntView::Dense(type, values, shape),
-                       IntView::Dense(IntType::kUint8, &index, {}), 0);
+Batch BatchOf(DType type, const void* values, const Dims& shape, const uint8_t& index) {
+  return *Batch::Dense(View::Dense(type, values, shape), View::Dense(DType::kUint8, &index, {}), 0);
 }
 
 Result<std::vector<uint8_t>> Decode(std::vector<uint8_t> stream, SharedTables tables,
                                     uint8_t index) {
   TE_ASSIGN_OR_RETURN(const auto streams, StreamBatch::Open(std::vector<Bytes>{stream}, {}));
   TE_ASSIGN_OR_RETURN(const auto layout, PlanDecode(streams, {{}, false, 1 << 15, {}}));
-  const IntType type = streams.items[0].type();
+  const DType type = streams.items[0].type();
   std::vector<uint8_t> values(NumElements(layout.shape) * SizeOf(type));
   TE_RETURN_IF_ERROR(
       DecodeBatch(streams, tables, BatchOf(type, values.data(), layout.shape, index), {}));
@@ -46,7 +45,7 @@ void Seal(std::vector<uint8_t>& stream, size_t size, const SharedTables& tables)
 }
 
 void CheckRoundTrip(std::vector<uint8_t> values, SharedTables tables, uint8_t index, int layout) {
-  const auto type = static_cast<IntType>(layout % 5);
+  const auto type = static_cast<DType>(layout % 5);
   const int64_t columns = 1 + layout % 7, rows = values.size() / SizeOf(type) / columns;
   values.resize(rows * columns * SizeOf(type));
   std::vector<uint8_t> stream;

@@ -20,7 +20,7 @@ void CheckRoundTrip(const TableSet& tables, Bytes seed) {
     values[i] = tables[indexes[i]].offset + (seed[i % seed.size()] - 2u) * (1 + i % 3 / 2 * i);
   }
   const auto view = [&](const auto& each) {
-    return IntView::Dense(IntType::kInt32, each.data(), {count});
+    return View::Dense(DType::kInt32, each.data(), {count});
   };
   std::string first;
   for (Isa isa : SupportedIsas()) {

@@ -69,7 +69,7 @@ int BlockCount(int64_t begin, int64_t size) { return std::min<int64_t>(kBlockSiz
 
 }  // namespace
 
-Status EncodeChunk(ChunkId id, const TableSet& tables, const IntView& values,
+Status EncodeChunk(ChunkId id, const TableSet& tables, const View& values,
                    const OptionalView& indexes, std::string& out) {
   ValueReader reader(values);
   ChunkIndexes chunk_indexes(tables, indexes);
@@ -94,7 +94,7 @@ Status EncodeChunk(ChunkId id, const TableSet& tables, const IntView& values,
 }
 
 Status DecodeChunk(ChunkId id, const TableSet& tables, Bytes chunk, const OptionalView& indexes,
-                   const IntView& values) {
+                   const View& values) {
   const auto damaged = [&] {
     return DataLoss(
         "chunk ", id.number, " of the stream is damaged or cut short",

@@ -20,12 +20,12 @@ struct ChunkId {
 // In both, `indexes` has the shape of `values`, and may be absent if there is one table.
 
 // Appends the chunk to `out`.
-Status EncodeChunk(ChunkId id, const TableSet& tables, const IntView& values,
+Status EncodeChunk(ChunkId id, const TableSet& tables, const View& values,
                    const OptionalView& indexes, std::string& out);
 
 // Verifies the chunk too. On failure `values` holds nonsense.
 Status DecodeChunk(ChunkId id, const TableSet& tables, Bytes chunk, const OptionalView& indexes,
-                   const IntView& values);
+                   const View& values);
 
 inline OptionalView Crop(const OptionalView& view, const Box& box) {
   return view ? OptionalView(view->Crop(box)) : std::nullopt;

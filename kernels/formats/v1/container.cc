@@ -26,7 +26,7 @@ Status WrongLength() { return DataLoss("the stream is cut short, too long or dam
 
 }  // namespace
 
-std::string WriteHeader(IntType type, const ChunkGrid& grid, const TableSet& tables,
+std::string WriteHeader(DType type, const ChunkGrid& grid, const TableSet& tables,
                         bool carry_tables) {
   const bool chunked = grid.chunk_shape() != WholeChunk(grid.shape());
   std::string out = {static_cast<char>(kMagic), kStreamVersion};
@@ -96,7 +96,7 @@ Result<StreamReader> StreamReader::Open(Bytes stream) {
     return DataLoss("the stream's header is malformed, or claims an impossible shape");
   }
   StreamReader result(ChunkGrid(std::move(shape), std::move(chunk_shape)));
-  result.type_ = static_cast<IntType>(flags & kTypeBits);
+  result.type_ = static_cast<DType>(flags & kTypeBits);
   result.header_ = header;
   result.fingerprint_ = fingerprint;
   if (flags & kCarriesTables) result.carried_tables_ = tables;

@@ -16,7 +16,7 @@ namespace tf_entropy {
 
 inline constexpr int kStreamVersion = 1;
 
-std::string WriteHeader(IntType type, const ChunkGrid& grid, const TableSet& tables,
+std::string WriteHeader(DType type, const ChunkGrid& grid, const TableSet& tables,
                         bool carry_tables);
 
 // The checksum that ends a header. Each chunk's own checksum covers it.
@@ -43,7 +43,7 @@ class StreamReader {
  public:
   static Result<StreamReader> Open(Bytes stream);
 
-  IntType type() const { return type_; }
+  DType type() const { return type_; }
   const ChunkGrid& grid() const { return grid_; }
   Bytes header() const { return header_; }
 
@@ -60,7 +60,7 @@ class StreamReader {
   uint64_t ChunkEnd(int64_t number) const;
 
   ChunkGrid grid_;
-  IntType type_ = IntType::kInt32;
+  DType type_ = DType::kInt32;
   Bytes header_, carried_tables_, index_, chunks_;
   uint32_t fingerprint_ = 0;
   int index_width_ = 0;

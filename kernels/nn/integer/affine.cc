@@ -15,7 +15,7 @@ constexpr int64_t kValuesPerTask = 1 << 16;
 constexpr double kFinestScale = 0x1p-60;
 
 template <typename Visitor>
-auto VisitType(Type type, const Visitor& visit) {
+auto VisitInteger(Type type, const Visitor& visit) {
   return type == Type::kInt8    ? visit(int8_t{})
          : type == Type::kUint8 ? visit(uint8_t{})
                                 : visit(int16_t{});
@@ -88,7 +88,7 @@ const char* NameOf(Type type) {
 }
 
 Interval RangeOf(Type type) {
-  return VisitType(type, [](auto zero) {
+  return VisitInteger(type, [](auto zero) {
     using Limits = std::numeric_limits<decltype(zero)>;
     return Interval{Limits::min(), Limits::max()};
   });
@@ -117,7 +117,7 @@ Status Quantize(Span<const float> reals, const Dims& dims, Affine affine, Type t
                 const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckAffine(affine, type));
   return executor.TryRanges(reals.size(), kValuesPerTask, [&](int64_t begin, int64_t end, int) {
-    return VisitType(type, [=, &dims, range = RangeOf(type)](auto zero) {
+    return VisitInteger(type, [=, &dims, range = RangeOf(type)](auto zero) {
       auto* const output = static_cast<decltype(zero)*>(integers);
       const int64_t done =
           QuantizeVectors(reals.subspan(begin, end - begin), affine, range, output + begin);
@@ -134,7 +134,7 @@ Status Dequantize(const void* integers, Type type, Affine affine, Span<float> re
                   const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckAffine(affine, type));
   executor.ForRanges(reals.size(), kValuesPerTask, [&](int64_t begin, int64_t end, int) {
-    VisitType(type, [=](auto zero) {
+    VisitInteger(type, [=](auto zero) {
       const auto* const input = static_cast<const decltype(zero)*>(integers);
       DequantizeValues(input + begin, end - begin, affine, &reals[begin]);
     });

@@ -1,0 +1,58 @@
+#ifndef TF_ENTROPY_KERNELS_TENSOR_VIEW_H_
+#define TF_ENTROPY_KERNELS_TENSOR_VIEW_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "kernels/base/status.h"
+#include "kernels/tensor/dims.h"
+#include "kernels/tensor/dtype.h"
+
+namespace tf_entropy {
+
+struct Box {
+  Dims origin;
+  Dims shape;
+};
+
+// Someone else's tensor, input or output, in any layout. Element (i, j, ...) lies
+// i * strides[0] + j * strides[1] + ... elements from `data`, and is aligned for its type.
+struct View {
+  // Row-major.
+  static View Dense(DType type, const void* data, Dims shape);
+
+  int64_t size() const { return NumElements(shape); }
+
+  View Crop(const Box& box) const;
+  // Item number `flat_index` of the first `batch_dims` axes.
+  View Item(int batch_dims, int64_t flat_index) const;
+  // By NumPy's rule. The shapes must pass CheckBroadcast.
+  View BroadcastTo(const Dims& target) const;
+  // The same, with an error that calls this view `name` and the target `target_name`.
+  Result<View> BroadcastTo(const Dims& target, std::string_view name,
+                           std::string_view target_name) const;
+
+  DType type = DType::kInt32;
+  char* data = nullptr;
+  Dims shape;
+  Dims strides;  // Zero along an axis that is broadcast, and negative along one that is reversed.
+};
+
+using OptionalView = std::optional<View>;
+
+// Those of a row-major tensor. All are zero if it is empty, so that no offset is ever added.
+Dims DenseStrides(const Dims& shape);
+
+struct Axis {
+  int64_t size, stride;
+};
+using Axes = SmallVector<Axis, 3>;
+
+// The fewest axes, innermost first and at least one, that visit the same elements in the same
+// order.
+Axes MergedAxes(const View& view);
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_TENSOR_VIEW_H_
