@@ -64,7 +64,8 @@ def test_layers_follow_their_keras_namesakes(kind, options):
     for target, source in zip(layer.weights, real.weights, strict=False):
         source.assign(source + 0.05)
         target.assign(source)
-    expected = real(X).numpy()
+    # On a CPU without oneDNN, only XLA can dilate a transposed convolution.
+    expected = tf.function(real, jit_compile="dilation_rate" in options)(X).numpy()
     simulated = layer(X, training=True).numpy()
     exact = layer(X).numpy()
     assert relative_error(exact, expected) < 0.01

@@ -328,6 +328,12 @@ class IntegerConv2DTranspose(_IntegerConv, keras.layers.Conv2DTranspose):
     _transposed = True
 
     def _float_conv(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        # Without oneDNN, TensorFlow's CPU kernel cannot dilate, so the zeros are written out.
+        for axis, rate in enumerate(self.dilation_rate):
+            if rate > 1:
+                places = tf.range((kernel.shape[axis] - 1) * rate + 1)
+                is_tap = tf.reshape(tf.equal(places % rate, 0), [-1] + [1] * (3 - axis))
+                kernel = tf.where(is_tap, tf.gather(kernel, places // rate, axis=axis), 0.0)
         return keras.ops.conv_transpose(
             x,
             kernel,
@@ -335,7 +341,6 @@ class IntegerConv2DTranspose(_IntegerConv, keras.layers.Conv2DTranspose):
             padding=self.padding,
             output_padding=self.output_padding,
             data_format="channels_last",
-            dilation_rate=self.dilation_rate,
         )
 
     def _integer_conv(self, x: tf.Tensor, integers: _Integers, params: ConvParams) -> tf.Tensor:
