@@ -6,8 +6,17 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
+#include <utility>
 
 #include "kernels/base/platform.h"
+
+#if TE_VECTOR_BYTES == 64
+TE_ALLOW_UNDEFINED_VECTORS
+#endif
+#if TE_VECTOR_BYTES > 16
+#include <immintrin.h>
+#endif
 
 namespace tf_entropy::simd {
 namespace {
@@ -20,11 +29,43 @@ constexpr int kLanes = kVectorBytes / sizeof(T);
 template <typename T, int kCount = kLanes<T>>
 using Vector = typename VectorOf<T, kCount>::Type;
 
+template <typename V>
+constexpr int kLanesOf = sizeof(V) / sizeof(V{}[0]);
+
+template <typename T, size_t... kLane>
+Vector<T> LaneNumbers(std::index_sequence<kLane...>) {
+  return Vector<T>{kLane...};
+}
+
+// 0, 1, 2 and so on.
 template <typename T>
-Vector<T> Load(const T* from) {
-  Vector<T> vector;
+Vector<T> LaneNumbers() {
+  return LaneNumbers<T>(std::make_index_sequence<kLanes<T>>());
+}
+
+template <typename T, int kCount = kLanes<T>>
+Vector<T, kCount> Load(const T* from) {
+  Vector<T, kCount> vector;
   std::memcpy(&vector, from, sizeof(vector));
   return vector;
+}
+
+// Reads only `count` values, fewer than a vector holds. The other lanes are 0.
+template <typename T>
+Vector<T> LoadFirst(const T* from, int count) {
+#if TE_VECTOR_BYTES == 64
+  const uint64_t bytes = (uint64_t{1} << (count * sizeof(T))) - 1;
+  return reinterpret_cast<Vector<T>>(_mm512_maskz_loadu_epi8(bytes, from));
+#elif TE_VECTOR_BYTES == 32
+  if constexpr (sizeof(T) >= 4) {
+    const auto wanted = LaneNumbers<int32_t>() < count * int{sizeof(T) / 4};
+    return reinterpret_cast<Vector<T>>(_mm256_maskload_ps(reinterpret_cast<const float*>(from),
+                                                          reinterpret_cast<__m256i>(wanted)));
+  }
+#endif
+  T values[kLanes<T>] = {};
+  std::memcpy(values, from, count * sizeof(T));
+  return Load(values);
 }
 
 template <typename V, typename T>
@@ -41,7 +82,18 @@ Vector<T> Splat(T value) {
 // Converts each lane as static_cast would.
 template <typename To, typename V>
 auto Convert(V vector) {
-  return TE_CONVERT_VECTOR(vector, Vector<To, sizeof(vector) / sizeof(vector[0])>);
+  using Converted = Vector<To, kLanesOf<V>>;
+#if TE_VECTOR_BYTES == 32
+  // GCC would widen these in two halves.
+  if constexpr (std::is_same_v<To, double> && std::is_same_v<V, Vector<float, 4>>) {
+    return reinterpret_cast<Converted>(_mm256_cvtps_pd(vector));
+  } else if constexpr (std::is_same_v<To, double> && std::is_same_v<V, Vector<int32_t, 4>>) {
+    return reinterpret_cast<Converted>(_mm256_cvtepi32_pd(reinterpret_cast<__m128i>(vector)));
+  } else if constexpr (std::is_same_v<To, int64_t> && std::is_same_v<V, Vector<int32_t, 4>>) {
+    return reinterpret_cast<Converted>(_mm256_cvtepi32_epi64(reinterpret_cast<__m128i>(vector)));
+  }
+#endif
+  return TE_CONVERT_VECTOR(vector, Converted);
 }
 
 template <typename V>
@@ -54,22 +106,85 @@ V Max(V a, V b) {
   return a > b ? a : b;
 }
 
+// The same results, NaN and -0.0 included. Given a constant, GCC would compare and then blend.
+#if TE_VECTOR_BYTES == 64
+TE_INLINE Vector<float> Min(Vector<float> a, Vector<float> b) { return _mm512_min_ps(a, b); }
+TE_INLINE Vector<float> Max(Vector<float> a, Vector<float> b) { return _mm512_max_ps(a, b); }
+#elif TE_VECTOR_BYTES == 32
+TE_INLINE Vector<float> Min(Vector<float> a, Vector<float> b) { return _mm256_min_ps(a, b); }
+TE_INLINE Vector<float> Max(Vector<float> a, Vector<float> b) { return _mm256_max_ps(a, b); }
+#endif
+
+template <int kWhich, typename V>
+TE_INLINE auto Half(V vector) {
+  Vector<std::decay_t<decltype(vector[0])>, kLanesOf<V> / 2> halves[2];
+  std::memcpy(halves, &vector, sizeof(vector));
+  return halves[kWhich];
+}
+
+// Combines the lanes in pairs. The order depends on the width, and so may a sum of floats.
+template <typename V, typename Combine>
+TE_INLINE auto Reduce(V vector, Combine combine) {
+  if constexpr (kLanesOf<V> == 2) {
+    return combine(vector[0], vector[1]);
+  } else {
+    return Reduce(combine(Half<0>(vector), Half<1>(vector)), combine);
+  }
+}
+
+// Adds in the type Total, which is at most twice as wide as a lane.
 template <typename Total, typename V>
-Total Sum(V vector) {
-  Total total = 0;
-  TE_UNROLL(8)
-  for (unsigned lane = 0; lane < sizeof(vector) / sizeof(vector[0]); ++lane) total += vector[lane];
-  return total;
+TE_INLINE Total Sum(V vector) {
+  const auto add = [](auto a, auto b) { return a + b; };
+  if constexpr (kLanesOf<V> > kLanes<Total>) {
+    return Reduce(Convert<Total>(Half<0>(vector)) + Convert<Total>(Half<1>(vector)), add);
+  } else {
+    return Reduce(Convert<Total>(vector), add);
+  }
+}
+
+template <typename V>
+TE_INLINE auto Largest(V vector) {
+  return Reduce(vector, [](auto a, auto b) { return Max(a, b); });
+}
+
+// Moves every integer up kShift lanes, and fills with zeros.
+template <int kShift, typename V, size_t... kLane>
+TE_INLINE V ShiftUp(V vector, std::index_sequence<kLane...>) {
+  const V rotated = {vector[(kLane - kShift) % sizeof...(kLane)]...};
+  return rotated & V{(kLane < kShift ? 0 : -1)...};
+}
+
+// Each lane plus all those below it.
+template <int kShift = 1, typename V>
+TE_INLINE V RunningSums(V vector) {
+  if constexpr (kShift == kLanesOf<V>) {
+    return vector;
+  } else {
+    constexpr auto kEachLane = std::make_index_sequence<kLanesOf<V>>();
+    return RunningSums<2 * kShift>(vector + ShiftUp<kShift>(vector, kEachLane));
+  }
+}
+
+// A bit for each lane of a whole vector in which a comparison of 32-bit values held.
+TE_INLINE uint32_t LaneBits(Vector<int32_t> mask) {
+#if TE_VECTOR_BYTES == 64
+  return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask));
+#elif TE_VECTOR_BYTES == 32
+  return _mm256_movemask_ps(reinterpret_cast<__m256>(mask));
+#else
+  return Sum<int32_t>(mask & Vector<int32_t>{1, 2, 4, 8});
+#endif
 }
 
 // Whether a comparison held in any lane.
 template <typename V>
-bool Any(V mask) {
-  const auto words = reinterpret_cast<Vector<uint64_t>>(mask);
-  uint64_t any = 0;
-  TE_UNROLL(4)
-  for (int lane = 0; lane < kLanes<uint64_t>; ++lane) any |= words[lane];
-  return any != 0;
+TE_INLINE bool Any(V mask) {
+  if constexpr (kVectorBytes > 16 && sizeof(mask[0]) >= 4) {
+    return LaneBits(reinterpret_cast<Vector<int32_t>>(mask)) != 0;
+  } else {
+    return Reduce(reinterpret_cast<Vector<uint64_t>>(mask), [](auto a, auto b) { return a | b; });
+  }
 }
 
 }  // namespace

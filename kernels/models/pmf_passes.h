@@ -8,7 +8,7 @@
 namespace tf_entropy {
 
 // Scratch arrays are a multiple of this long. The padding has shares and caps of 0.
-inline constexpr int64_t kRowPadding = 8;
+inline constexpr int64_t kRowPadding = 16;
 
 // Lowering or raising a scale by this fraction outweighs every error in estimated counts.
 inline constexpr double kScaleMargin = 0x1p-19;
@@ -48,10 +48,13 @@ struct RowPasses {
   // many those are.
   int64_t (*bracket)(SharedRow row, float low, float high, int32_t* floors, int32_t* ceilings,
                      int32_t* undecided, int32_t* sum_of_floors);
+  // Writes 0 and then the `size` running sums of `counts`.
+  void (*accumulate)(const int32_t* counts, int64_t size, int32_t* cdf);
 };
 
 extern const RowPasses kPortableRowPasses;
 extern const RowPasses kAvx2RowPasses;
+extern const RowPasses kAvx512RowPasses;
 
 }  // namespace tf_entropy
 

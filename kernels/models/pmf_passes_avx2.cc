@@ -1,5 +1,6 @@
-#ifdef __x86_64__
+#include "kernels/base/platform.h"
 
+#if TE_X86
 #include "kernels/models/pmf_passes_impl.h"
 
 namespace tf_entropy {
@@ -7,5 +8,4 @@ namespace tf_entropy {
 const RowPasses kAvx2RowPasses = simd::kRowPasses;
 
 }  // namespace tf_entropy
-
-#endif  // __x86_64__
+#endif

@@ -1,4 +1,4 @@
-// The bodies of row_passes.h, compiled once for each instruction set.
+// The bodies of pmf_passes.h, compiled once for each instruction set.
 
 #ifndef TF_ENTROPY_KERNELS_MODELS_PMF_PASSES_IMPL_H_
 #define TF_ENTROPY_KERNELS_MODELS_PMF_PASSES_IMPL_H_
@@ -13,18 +13,15 @@ namespace {
 
 // Calls visit(vector, position) along the row. Lanes past its end hold 0.
 template <typename Real, typename Visit>
-[[gnu::always_inline]] inline void ForVectors(const Real* weights, int64_t size, Visit visit) {
+TE_INLINE void ForVectors(const Real* weights, int64_t size, Visit visit) {
   int64_t i = 0;
   for (; i + kLanes<Real> <= size; i += kLanes<Real>) visit(Load(weights + i), i);
-  if (i == size) return;
-  Real rest[kLanes<Real>] = {};
-  std::memcpy(rest, weights + i, (size - i) * sizeof(Real));
-  visit(Load(rest), i);
+  if (i < size) visit(LoadFirst(weights + i, size - i), i);
 }
 
 // Sums what map(vector, position) returns. Blocks are short, to bound the rounding error.
 template <typename Real, typename Map>
-[[gnu::always_inline]] inline double SumOver(const Real* weights, int64_t size, Map map) {
+TE_INLINE double SumOver(const Real* weights, int64_t size, Map map) {
   constexpr int64_t kBlock = 16 * kLanes<Real>;
   double total = 0;
   for (int64_t start = 0; start < size; start += kBlock) {
@@ -45,9 +42,8 @@ RowSummary Summarize(const Real* weights, int64_t size) {
     negative_or_nan |= ~(weight >= 0);
     positives -= weight > 0;
   });
-  double top = 0;
-  for (int lane = 0; lane < kLanes<Real>; ++lane) top = Max<double>(top, largest[lane]);
-  return {!Any(negative_or_nan) && top <= DBL_MAX, top, size - Sum<int64_t>(positives)};
+  const double top = Largest(largest);
+  return {!Any(negative_or_nan) && top <= DBL_MAX, top, size - Sum<int32_t>(positives)};
 }
 
 template <typename Real>
@@ -100,21 +96,32 @@ int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* 
     const Vector<int32_t> floor = CountsAt(row, i, low), ceiling = CountsAt(row, i, high);
     Store(floor, floors + i);
     total += floor;
-    if (!Any(ceiling > floor)) continue;
     Store(ceiling, ceilings + i);
-    for (int64_t symbol = i; symbol < i + kLanes<float>; ++symbol) {
-      undecided[listed] = static_cast<int32_t>(symbol);
-      listed += ceilings[symbol] > floors[symbol];
+    for (uint32_t lanes = LaneBits(ceiling > floor); lanes != 0; lanes &= lanes - 1) {
+      undecided[listed++] = static_cast<int32_t>(i + CountTrailingZeros(lanes));
     }
   }
   *sum_of_floors = Sum<int32_t>(total);
   return listed;
 }
 
+void Accumulate(const int32_t* counts, int64_t size, int32_t* cdf) {
+  constexpr int kWidth = kLanes<int32_t>;
+  int32_t sum = *cdf++ = 0;
+  int64_t i = 0;
+  for (; i + kWidth <= size; i += kWidth) {
+    const Vector<int32_t> sums = RunningSums(Load(counts + i));
+    Store(sum + sums, cdf + i);
+    sum += sums[kWidth - 1];
+  }
+  for (; i < size; ++i) cdf[i] = sum += counts[i];
+}
+
 constexpr RowPasses kRowPasses = {{Summarize<float>, Round<float>, Share<float>},
                                   {Summarize<double>, Round<double>, Share<double>},
                                   TotalAt,
-                                  Bracket};
+                                  Bracket,
+                                  Accumulate};
 
 }  // namespace
 }  // namespace tf_entropy::simd

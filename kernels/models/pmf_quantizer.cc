@@ -19,7 +19,8 @@ namespace {
 constexpr int64_t kSymbolsPerTask = 1 << 14;
 
 const RowPasses& Passes() {
-#ifdef __x86_64__
+#if TE_X86
+  if (ActiveIsa() == Isa::kAvx512) return kAvx512RowPasses;
   if (UseAvx2()) return kAvx2RowPasses;
 #endif
   return kPortableRowPasses;
@@ -212,10 +213,7 @@ Status PmfToCdf(Span<const T> pmf, const Dims& dims, const QuantizeOptions& opti
     if (!quantizer) quantizer.emplace(dims, options);
     for (int64_t row = begin; row < end; ++row) {
       TE_ASSIGN_OR_RETURN(const Span<const int32_t> counts, quantizer->Counts(pmf, row));
-      int32_t* out = &cdf[row * (size + 1)];
-      int32_t sum = *out++ = 0;
-#pragma GCC unroll 4
-      for (const int32_t count : counts) *out++ = sum += count;
+      Passes().accumulate(counts.data(), size, &cdf[row * (size + 1)]);
     }
     return {};
   };

@@ -7,18 +7,30 @@
 
 #include "kernels/base/cpu.h"
 #include "kernels/base/half.h"
+#include "kernels/base/vector_loop.h"
 
 namespace tf_entropy {
 namespace {
 
 constexpr int64_t kRowsPerTask = 1 << 14;
 constexpr int64_t kValuesPerTask = 1 << 16;
+constexpr int64_t kRowsAfterHardOne = 32;  // Counted singly before vectors are tried again.
 
 // The length of a row that is invalid or too long to count.
 constexpr uint64_t kNoLength = std::numeric_limits<uint64_t>::max();
 
 // Indexes stay exact in float64, and no memory holds this many values.
 constexpr int64_t kLongestFloatRow = int64_t{1} << 52;
+
+// Calls visit(isa), where isa() is a constant: the instruction set whose passes are to run.
+template <typename Visit>
+void WithActiveIsa(Visit visit) {
+#if TE_X86
+  if (ActiveIsa() == Isa::kAvx512) return visit(std::integral_constant<Isa, Isa::kAvx512>());
+  if (ActiveIsa() == Isa::kAvx2) return visit(std::integral_constant<Isa, Isa::kAvx2>());
+#endif
+  visit(std::integral_constant<Isa, Isa::kPortable>());
+}
 
 template <typename T>
 auto At(PerRow<T> input, int64_t row) {
@@ -112,6 +124,33 @@ Status RowError(const RangeRows<T>& rows, int64_t row, int split_bytes) {
   return TooManyValues(split_bytes);
 }
 
+// Counts the next `count` rows of the job, one at a time.
+template <typename T, typename Split>
+Status CountEach(CountJob<T, Split>& job, int64_t count) {
+  auto [rows, row, end, total, row_ends] = job;  // Copies, or each store would force a reload.
+  for (end = std::min(end, row + count); row < end; ++row) {
+    const uint64_t length = Length(rows, row);
+    if (length > std::numeric_limits<Split>::max() - total) {
+      return RowError(job.rows, row, sizeof(Split));
+    }
+    row_ends[row] = total += length;
+  }
+  job.begin = row;
+  job.total = total;
+  return {};
+}
+
+template <typename T, typename Split>
+Status Count(CountJob<T, Split> job) {
+  if constexpr (std::is_same_v<T, int32_t> || std::is_same_v<T, float>) {
+    while (job.begin < job.end) {
+      WithActiveIsa([&](auto isa) { CountPlainRows<isa()>(job); });
+      TE_RETURN_IF_ERROR(CountEach(job, kRowsAfterHardOne));
+    }
+  }
+  return CountEach(job, job.end - job.begin);
+}
+
 template <typename T, typename Split>
 void Fill(const FillJob<T, Split>& job) {
   if constexpr (kIsNarrowFloat<T>) {
@@ -130,10 +169,7 @@ void Fill(const FillJob<T, Split>& job) {
     Fill<Unsigned, Split>({wrapping(job.starts), wrapping(job.deltas), job.splits, job.first_row,
                            job.begin, job.end, reinterpret_cast<Unsigned*>(job.values)});
   } else {
-#ifdef __x86_64__
-    if (UseAvx2()) return FillAvx2(job);
-#endif
-    FillPortable(job);
+    WithActiveIsa([&](auto isa) { FillValues<isa()>(job); });
   }
 }
 
@@ -151,12 +187,7 @@ Status JoinTasks(Span<Split> ends, const Executor& executor) {
   executor.ForRanges(ends.size(), kRowsPerTask, [&](int64_t begin, int64_t end, int) {
     const Split offset = offsets[begin / kRowsPerTask];
     Split* split = &ends[begin];
-    // A constant count lets the compiler vectorise.
-    if (end - begin == kRowsPerTask) {
-      for (int64_t i = 0; i < kRowsPerTask; ++i) split[i] += offset;
-    } else {
-      for (int64_t i = 0; i < end - begin; ++i) split[i] += offset;
-    }
+    VectorLoop(end - begin, [=](int64_t i) { split[i] += offset; });
   });
   return {};
 }
@@ -194,20 +225,10 @@ template <typename T, typename Split>
 Status CountRows(const RangeRows<T>& rows, Span<Split> splits, const Executor& executor) {
   splits[0] = 0;
   const Span<Split> ends = splits.subspan(1);
-  const auto count = [&](int64_t begin, int64_t end, int) -> Status {
-    const RangeRows<T> local = rows;  // Or each store to `ends` would force its reload.
-    Split* const out = ends.data();
-    uint64_t total = 0;
-    for (int64_t row = begin; row < end; ++row) {
-      const uint64_t length = Length(local, row);
-      if (length > std::numeric_limits<Split>::max() - total) {
-        return RowError(rows, row, sizeof(Split));
-      }
-      out[row] = total += length;
-    }
-    return {};
-  };
-  TE_RETURN_IF_ERROR(executor.TryRanges(ends.size(), kRowsPerTask, count));
+  TE_RETURN_IF_ERROR(
+      executor.TryRanges(ends.size(), kRowsPerTask, [&](int64_t begin, int64_t end, int) {
+        return Count<T, Split>({rows, begin, end, 0, ends.data()});
+      }));
   return JoinTasks(ends, executor);
 }
 

@@ -11,7 +11,7 @@
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
 #include "kernels/tensor/dims.h"
-#include "kernels/tensor/ragged_fill.h"
+#include "kernels/tensor/ragged_passes.h"
 
 namespace tf_entropy {
 
@@ -20,10 +20,6 @@ Result<int64_t> RangeRowCount(const PartialShape& starts, const PartialShape& li
                               const PartialShape& deltas);
 
 // T is a float type, a signed integer, uint8_t or uint16_t. Split is int32_t or int64_t.
-template <typename T>
-struct RangeRows {
-  PerRow<T> starts, limits, deltas;
-};
 
 // Writes where each row starts and, last, the total. Fails on a zero delta, a NaN, an infinite
 // start or limit, or a total that does not fit Split.
