@@ -1,5 +1,5 @@
-# The C++ tests under sanitizers and on Arm, and the fuzzers. These need Debian's clang,
-# libclang-rt-dev, g++-aarch64-linux-gnu and qemu-user, or their like.
+# The C++ tests under sanitizers, on Arm and with AVX-512 emulated, and the fuzzers. These need
+# Debian's clang, libclang-rt-dev, g++-aarch64-linux-gnu, qemu-user and libsimde-dev, or their like.
 
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_fuzz.cc,%,$(wildcard tests/fuzz/*_fuzz.cc))
 FUZZ_SECONDS ?= 600
@@ -7,7 +7,7 @@ SANITIZERS := -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=
 COMPILE_SANITIZED := $(COMPILE) BUILD_DIR=build/asan CXX=clang++ \
   CXXFLAGS="$(CXXFLAGS) -O1 -gline-tables-only $(SANITIZERS)"
 
-.PHONY: test-sanitizers test-threads test-arm fuzzers fuzz
+.PHONY: test-sanitizers test-threads test-arm test-avx512 fuzzers fuzz
 
 fuzzers:
 	$(COMPILE_SANITIZED) fuzzers
@@ -27,6 +27,11 @@ test-threads:
 test-arm:
 	$(COMPILE) BUILD_DIR=build/arm CXX=aarch64-linux-gnu-g++ LDFLAGS=-static cc-tests
 	qemu-aarch64 build/arm/cc_tests
+
+# Checks the results of the AVX-512 paths on a CPU with AVX2 alone.
+test-avx512:
+	$(COMPILE) emulated-tests
+	build/native/emulated_tests
 
 # `make fuzz FUZZ_TARGETS=stream FUZZ_SECONDS=60` runs one. A failing input lands in build/fuzz.
 fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))

@@ -16,28 +16,41 @@ step = $(if $(filter 1,$(V)),,@echo "  $(1)";)
 ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine)),)
 $(BUILD_DIR)/%_avx2.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS))
 $(BUILD_DIR)/%_avx512.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS) $(AVX512_FLAGS))
+$(BUILD_DIR)/%_avx512.emulated.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS)) -O1 -Wno-psabi \
+  -include tests/cc/avx512_emulation.h
 endif
 
 CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc kernels/*/*/*.cc))
 TEST_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard tests/cc/*.cc))
+# Built a second time for tests/cc/avx512_emulation.h, and linked with the others as they are.
+NEED_AVX512 := $(filter %_avx512.o %/base/cpu.o,$(CORE_OBJECTS))
+EMULATED_OBJECTS := $(NEED_AVX512:.o=.emulated.o)
 FUZZERS := $(patsubst %.cc,$(BUILD_DIR)/%,$(wildcard tests/fuzz/*_fuzz.cc))
 
 .DELETE_ON_ERROR:
-.PHONY: library cc-tests fuzzers
+.PHONY: library cc-tests emulated-tests fuzzers
 cc-tests: $(BUILD_DIR)/cc_tests
+emulated-tests: $(BUILD_DIR)/emulated_tests
 fuzzers: $(FUZZERS)
 
 $(BUILD_DIR)/%.o: %.cc flags.bzl
 	@mkdir -p $(@D)
 	$(call step,compiling $<) $(COMPILE) $(ISA_FLAGS) -c $< -o $@
 
+$(BUILD_DIR)/%.emulated.o: %.cc flags.bzl
+	@mkdir -p $(@D)
+	$(call step,emulating $<) $(COMPILE) $(ISA_FLAGS) -DTE_EMULATE_AVX512 -c $< -o $@
+
 $(BUILD_DIR)/cc_tests: $(TEST_OBJECTS) $(CORE_OBJECTS)
+$(BUILD_DIR)/emulated_tests: $(TEST_OBJECTS) $(EMULATED_OBJECTS) \
+  $(filter-out $(NEED_AVX512),$(CORE_OBJECTS))
+$(BUILD_DIR)/cc_tests $(BUILD_DIR)/emulated_tests:
 	$(call step,linking $@) $(CXX) $(CXXFLAGS) $^ $(LDFLAGS) -pthread -o $@
 
 $(FUZZERS): %: %.o $(CORE_OBJECTS)
 	$(call step,linking $@) $(CXX) $(CXXFLAGS) -fsanitize=fuzzer $^ $(LDFLAGS) -o $@
 
--include $(CORE_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(FUZZERS:=.d)
+-include $(CORE_OBJECTS:.o=.d) $(EMULATED_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(FUZZERS:=.d)
 
 ifneq ($(filter library,$(MAKECMDGOALS)),)
 TF_VERSION := $(shell $(PYTHON) tf_ops/build_flags.py version)

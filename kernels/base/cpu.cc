@@ -43,6 +43,9 @@ bool HasAvx2(const Features& cpu) {
 
 // Likewise for AVX512_FLAGS.
 bool HasAvx512(const Features& cpu) {
+#ifdef TE_EMULATE_AVX512  // See tests/cc/avx512_emulation.h.
+  return true;
+#endif
   constexpr unsigned kZmmAndMaskRegisters = 0xE0;
   return HasAll(cpu.saved, kZmmAndMaskRegisters) &&
          HasAll(cpu.leaf7_ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) &&

@@ -1,11 +1,8 @@
-#if defined(__x86_64__)
+#include "kernels/base/platform.h"
 
-// GCC 12 takes the undefined vectors in its own AVX-512 intrinsics for a mistake.
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
+#if TE_X86
 
+TE_ALLOW_UNDEFINED_VECTORS
 #include <immintrin.h>
 
 #include <cstring>
@@ -53,7 +50,7 @@ void PackAdjacentInputs(const FilterBlock& block, int64_t words, PackedWord* pac
   const ByteMatrix matrix = {block.bytes, block.outputs, block.output_step, block.inputs};
   for (int64_t word = 0; word < words; word += 4) {
     __m512i rows[4];
-#pragma GCC unroll 4
+    TE_UNROLL(4)
     for (int i = 0; i < 4; ++i) rows[i] = matrix.FourRows(i, 4, 4 * word);
     const __m512i low_even = _mm512_unpacklo_epi32(rows[0], rows[2]);
     const __m512i low_odd = _mm512_unpacklo_epi32(rows[1], rows[3]);
@@ -62,7 +59,7 @@ void PackAdjacentInputs(const FilterBlock& block, int64_t words, PackedWord* pac
     const __m512i columns[4] = {
         _mm512_unpacklo_epi32(low_even, low_odd), _mm512_unpackhi_epi32(low_even, low_odd),
         _mm512_unpacklo_epi32(high_even, high_odd), _mm512_unpackhi_epi32(high_even, high_odd)};
-#pragma GCC unroll 4
+    TE_UNROLL(4)
     for (int i = 0; i < 4; ++i) {
       if (word + i < words) _mm512_store_si512(packed + (word + i) * step, columns[i]);
     }
@@ -83,23 +80,28 @@ void PackQuads(const FilterBlock& block, PackedWord* packed, int step) {
 // Given the intrinsics, GCC copies the sums between registers at each step.
 template <bool kQuads>
 inline void AddProducts(__m512i inputs, __m512i weights, __m512i& sums) {
+#ifdef TE_EMULATE_AVX512
+  sums = kQuads ? _mm512_dpbusd_epi32(sums, inputs, weights)
+                : _mm512_dpwssd_epi32(sums, inputs, weights);
+#else
   if constexpr (kQuads) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
   } else {
     asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
   }
+#endif
 }
 
 template <bool kQuads, int kPanels>
 void MultiplyPanels(const Tap* taps, int64_t tap_count, const Extent& extent, int32_t* sums) {
   __m512i tile[kPanels][kTilePixels];
-#pragma GCC unroll 4
+  TE_UNROLL(4)
   for (int panel = 0; panel < kPanels; ++panel) {
     __m512i start = _mm512_setzero_si512();
     for (int64_t tap = 0; kQuads && tap < tap_count; ++tap) {
       start = _mm512_sub_epi32(start, Load(taps[tap].weights + extent.words * kPanels + panel));
     }
-#pragma GCC unroll 6
+    TE_UNROLL(6)
     for (int pixel = 0; pixel < kTilePixels; ++pixel) tile[panel][pixel] = start;
   }
   const int64_t begin = kWordBytes * extent.first_input, end = begin + kWordBytes * extent.words;
@@ -107,20 +109,20 @@ void MultiplyPanels(const Tap* taps, int64_t tap_count, const Extent& extent, in
     const PackedWord* packed = tap->weights + extent.first_weight * kPanels;
     for (int64_t offset = begin; offset != end; offset += kWordBytes, packed += kPanels) {
       __m512i weights[kPanels];
-#pragma GCC unroll 4
+      TE_UNROLL(4)
       for (int panel = 0; panel < kPanels; ++panel) weights[panel] = Load(packed + panel);
-#pragma GCC unroll 6
+      TE_UNROLL(6)
       for (int pixel = 0; pixel < kTilePixels; ++pixel) {
         int32_t word;
         std::memcpy(&word, tap->pixels[pixel] + offset, kWordBytes);
-#pragma GCC unroll 4
+        TE_UNROLL(4)
         for (int panel = 0; panel < kPanels; ++panel) {
           AddProducts<kQuads>(_mm512_set1_epi32(word), weights[panel], tile[panel][pixel]);
         }
       }
     }
   }
-#pragma GCC unroll 24
+  TE_UNROLL(24)
   for (int i = 0; i < kPanels * kTilePixels; ++i) {
     _mm512_storeu_si512(sums + i * kPanelChannels, tile[i / kTilePixels][i % kTilePixels]);
   }
@@ -154,7 +156,7 @@ __m512i Clamp(__m512i value, __m512i low, __m512i high) {
   return _mm512_min_epi32(_mm512_max_epi32(value, low), high);
 }
 
-void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* __restrict outputs) {
+void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* TE_RESTRICT outputs) {
   for (int i = 0; i < kPanelSize; i += kPanelChannels) {
     __m512i value = _mm512_add_epi32(Load(sums + i), Load(rescaling.bias));
     value = Clamp(value, Load(rescaling.lowest), Load(rescaling.highest));
@@ -168,7 +170,7 @@ void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* __restric
 }
 
 void AddSumsAvx512(const int32_t* sums, int64_t* totals) {
-#pragma GCC unroll 12
+  TE_UNROLL(12)
   for (int i = 0; i < kPanelSize; i += 8) {
     const __m256i narrow = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(sums + i));
     _mm512_storeu_si512(totals + i,
@@ -181,7 +183,7 @@ __m512i Clamp64(__m512i value, int64_t low, int64_t high) {
 }
 
 void RescaleWideAvx512(const int64_t* totals, const WideRescaling& rescaling,
-                       int16_t* __restrict outputs) {
+                       int16_t* TE_RESTRICT outputs) {
   for (int channel = 0; channel < kPanelChannels; channel += 8) {
     const __m512i shift = Load(rescaling.right_shift + channel);
     const __m512i half = _mm512_srli_epi64(_mm512_sllv_epi64(_mm512_set1_epi64(1), shift), 1);
@@ -207,4 +209,4 @@ const TileKernels kAvx512QuadKernels = {4,       kMaxPanels, PackQuads, Multiply
 
 }  // namespace tf_entropy::quant
 
-#endif  // defined(__x86_64__)
+#endif  // TE_X86
