@@ -4,6 +4,7 @@
 
 #include "kernels/base/checksum_avx2.h"
 #include "kernels/base/cpu.h"
+#include "kernels/base/platform.h"
 
 namespace tf_entropy {
 namespace {
@@ -14,7 +15,7 @@ struct SliceTables {
     for (uint32_t byte = 0; byte < 256; ++byte) {
       uint32_t crc = byte;
       for (auto& table : after) {
-        for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1 ? 0x82F63B78 : 0);
+        for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) ? kCrc32cPolynomial : 0);
         table[byte] = crc;
       }
     }
@@ -29,10 +30,10 @@ uint32_t AdvancePortable(uint32_t crc, const uint8_t* data, int64_t size) {
     std::memcpy(&word, data, sizeof(word));
     word ^= crc;
     crc = 0;
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) crc ^= kTables.after[7 - i][word >> 8 * i & 0xFF];
+    TE_UNROLL(8)
+    for (int i = 0; i < 8; ++i) crc ^= kTables.after[7 - i][(word >> (8 * i)) & 0xFF];
   }
-  for (; size > 0; --size) crc = crc >> 8 ^ kTables.after[0][(crc ^ *data++) & 0xFF];
+  for (; size > 0; --size) crc = (crc >> 8) ^ kTables.after[0][(crc ^ *data++) & 0xFF];
   return crc;
 }
 
@@ -40,7 +41,7 @@ uint32_t AdvancePortable(uint32_t crc, const uint8_t* data, int64_t size) {
 
 uint32_t Crc32c(const void* data, int64_t size, uint32_t previous) {
   const auto* bytes = static_cast<const uint8_t*>(data);
-#if defined(__x86_64__)
+#if TE_X86
   if (UseAvx2()) return ~AdvanceCrc32cAvx2(~previous, bytes, size);
 #endif
   return ~AdvancePortable(~previous, bytes, size);

@@ -1,6 +1,8 @@
 #include "kernels/base/checksum_avx2.h"
 
-#if defined(__x86_64__)
+#include "kernels/base/platform.h"
+
+#if TE_X86
 #include <immintrin.h>
 
 #include <cstring>
@@ -17,7 +19,7 @@ uint64_t Word(const uint8_t* data) {
 // x^exponent modulo the polynomial, bit-reflected.
 constexpr uint32_t PowerOfX(int exponent) {
   uint32_t power = 0x80000000;
-  for (int i = 0; i < exponent; ++i) power = power >> 1 ^ (power & 1 ? 0x82F63B78 : 0);
+  for (int i = 0; i < exponent; ++i) power = (power >> 1) ^ ((power & 1) ? kCrc32cPolynomial : 0);
   return power;
 }
 
@@ -35,7 +37,7 @@ template <int kPart>
 uint64_t AdvanceInThrees(uint64_t crc, const uint8_t*& data, int64_t& size) {
   for (; size >= 3 * kPart; data += 3 * kPart, size -= 3 * kPart) {
     uint64_t second = 0, third = 0;
-#pragma GCC unroll 4
+    TE_UNROLL(4)
     for (int i = 0; i < kPart; i += 8) {
       crc = _mm_crc32_u64(crc, Word(data + i));
       second = _mm_crc32_u64(second, Word(data + kPart + i));

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <limits>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy::portable {
 namespace {
 
@@ -36,7 +38,7 @@ double Exp(double x) {
   const int exponent = static_cast<int>(x * 1.4426950408889634 + (x < 0 ? -0.5 : 0.5));
   const double rest = (x - exponent * kLn2High) - exponent * kLn2Low;
   double sum = 1;
-#pragma GCC unroll 13
+  TE_UNROLL(13)
   for (int term = 13; term >= 1; --term) sum = 1 + sum * (rest * (1.0 / term));
   return sum * PowerOfTwo(exponent);
 }
@@ -47,7 +49,7 @@ double Log(double x) {
   uint64_t bits;
   std::memcpy(&bits, &x, sizeof(bits));
   int exponent = static_cast<int>(bits >> 52) - 1023 - lift;
-  bits = (bits & ((uint64_t{1} << 52) - 1)) | uint64_t{1023} << 52;
+  bits = (bits & ((uint64_t{1} << 52) - 1)) | (uint64_t{1023} << 52);
   double mantissa;
   std::memcpy(&mantissa, &bits, sizeof(mantissa));
   if (mantissa > kSqrt2) {

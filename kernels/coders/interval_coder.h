@@ -9,9 +9,13 @@
 #include <string>
 #include <vector>
 
+#include "kernels/base/platform.h"
 #include "kernels/base/span.h"
 
 namespace tf_entropy {
+
+// How far to shift a range so that its top byte is not zero.
+TE_INLINE int RenormalizingShift(uint64_t range) { return CountLeadingZeros(range) & ~7; }
 
 // Codes the counts from `start` to `start + count` out of `total`, which is at most 2^32. The range
 // stays at or above 2^56, so the division loses nothing that matters.
@@ -28,11 +32,11 @@ class IntervalEncoder {
     uint8_t* const end = bytes_.data() + size_;
     uint64_t low;
     // Carries are too common to branch on; those that pass through a whole byte are not.
-    const bool carry = __builtin_add_overflow(low_, unit * start, &low);
-    const bool ripples = __builtin_add_overflow(end[-1], uint8_t{carry}, &end[-1]);
-    if (__builtin_expect(ripples, false)) Increment(end - 2);
-    const int shift = __builtin_clzll(range) & 56;
-    const uint64_t big_endian = __builtin_bswap64(low);
+    const bool carry = AddOverflows(low_, unit * start, &low);
+    const bool ripples = AddOverflows(end[-1], uint8_t{carry}, &end[-1]);
+    if (TE_UNLIKELY(ripples)) Increment(end - 2);
+    const int shift = RenormalizingShift(range);
+    const uint64_t big_endian = ByteSwap(low);
     std::memcpy(end, &big_endian, sizeof(big_endian));
     size_ += shift / 8;
     low_ = low << shift;
@@ -75,14 +79,16 @@ class IntervalDecoder {
 
   void Take(uint64_t start, uint64_t count) {
     const uint64_t range = unit_ * count;
-    const int shift = __builtin_clzll(range) & 56;
-    offset_ = (offset_ - unit_ * start) << shift | WordAt(position_) >> 1 >> (63 - shift);
+    const int shift = RenormalizingShift(range);
+    // In two steps, since a shift by 64 is undefined.
+    const uint64_t incoming = (WordAt(position_) >> 1) >> (63 - shift);
+    offset_ = ((offset_ - unit_ * start) << shift) | incoming;
     range_ = range << shift;
     position_ += shift / 8;
   }
 
   // Whether the encoder, stopping here, would have written just these bytes.
-  bool AtEnd() const { return position_ == code_.size() + 7 && offset_ >> 56 == 0; }
+  bool AtEnd() const { return position_ == code_.size() + 7 && (offset_ >> 56) == 0; }
 
   // Whether more was taken than the code can hold.
   bool PastEnd() const { return position_ > code_.size() + 7; }
@@ -91,12 +97,12 @@ class IntervalDecoder {
   // Zeros follow the code.
   uint64_t WordAt(int64_t position) const {
     uint64_t word = 0;
-    if (__builtin_expect(position + 8 <= code_.size(), true)) {
+    if (TE_LIKELY(position + 8 <= code_.size())) {
       std::memcpy(&word, code_.data() + position, sizeof(word));
-      return __builtin_bswap64(word);
+      return ByteSwap(word);
     }
     for (int64_t i = position; i < code_.size(); ++i) {
-      word |= uint64_t{code_[i]} << 8 * (7 - (i - position));
+      word |= uint64_t{code_[i]} << (8 * (7 - (i - position)));
     }
     return word;
   }

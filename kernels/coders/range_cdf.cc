@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy {
 namespace {
 
@@ -11,11 +13,11 @@ int64_t CountFalls(const int32_t* values, int64_t count, bool flat_too) {
   // A step that does not go up is one that does not go down when taken backwards.
   const int32_t* from = values + flat_too;
   const int32_t* to = values + !flat_too;
-  using Lanes = int32_t __attribute__((vector_size(16)));
+  using Lanes = VectorOf<int32_t, 4>::Type;
   Lanes lanes = {};
   int64_t i = 0;
   for (; i + 16 <= count; i += 16) {
-#pragma GCC unroll 4
+    TE_UNROLL(4)
     for (int part = 0; part < 16; part += 4) {
       Lanes before, after;
       std::memcpy(&before, from + i + part, sizeof(before));
@@ -28,11 +30,9 @@ int64_t CountFalls(const int32_t* values, int64_t count, bool flat_too) {
   return flat_too ? count - falls : falls;
 }
 
-int BitsToCount(int64_t count) { return count > 1 ? 64 - __builtin_clzll(count - 1) : 0; }
-
 // Four buckets a symbol leave little to search, but many large tables would not stay in the cache.
 int BucketBits(const Cdf& cdf) {
-  const int symbol_bits = BitsToCount(cdf.symbols);
+  const int symbol_bits = CeilLog2(cdf.symbols);
   return std::min(cdf.precision, std::max(std::min(symbol_bits + 2, 8), symbol_bits - 1));
 }
 
@@ -105,7 +105,7 @@ CdfIndex::CdfIndex(Span<const Cdf> tables) {
     table.bucket_shift = cdf.precision - bits;
     table.total = bounds[cdf.symbols];
     int32_t symbol = 0;
-    for (int32_t bucket = 0; bucket <= 1 << bits; ++bucket) {
+    for (int32_t bucket = 0; bucket <= (1 << bits); ++bucket) {
       const int32_t start = bucket << table.bucket_shift;
       while (symbol + 1 < cdf.symbols && bounds[symbol + 1] <= start) ++symbol;
       buckets_.push_back(std::min(symbol, kLargestEntry));

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/base/platform.h"
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
 #include "kernels/coders/range_coder.h"
@@ -30,7 +31,6 @@ struct CdfRules {
   int precision;
   bool strict;
 
-  // From the ops' attrs.
   static Result<CdfRules> Create(int64_t precision, int64_t debug_level);
 
   // Checks the number of entries in a CDF, called `name` in errors.
@@ -47,8 +47,7 @@ inline constexpr int32_t kNoSymbol = -1;
 Status NoSymbolError(int64_t element, const Dims& dims);
 
 // The last of `count` symbols from `first` whose interval starts at or below `target`.
-[[gnu::always_inline]] inline int32_t FindSymbol(const int32_t* bounds, int32_t first,
-                                                 int32_t count, int32_t target) {
+TE_INLINE int32_t FindSymbol(const int32_t* bounds, int32_t first, int32_t count, int32_t target) {
   while (count > 1) {
     const int32_t half = count / 2;
     first += bounds[first + half] <= target ? half : 0;
@@ -59,37 +58,39 @@ Status NoSymbolError(int64_t element, const Dims& dims);
 
 // Whether FindSymbol gives `symbol` for its whole interval, as it does in every sound table. This
 // proves a symbol safe to code from a few entries, whatever the others hold.
-[[gnu::always_inline]] inline bool IsFoundAgain(const Cdf& cdf, int32_t symbol) {
+TE_INLINE bool IsFoundAgain(const Cdf& cdf, int32_t symbol) {
   const int32_t low = cdf.bounds[symbol], high = cdf.bounds[symbol + 1];
-  bool found = low >= 0 && high <= 1 << cdf.precision;
+  bool found = low >= 0 && high <= (1 << cdf.precision);
   for (int32_t first = 0, count = cdf.symbols; count > 1; count -= count / 2) {
     const int32_t probe = first + count / 2;
     const int32_t is_before = (probe - symbol - 1) >> 31;  // A mask, as a branch would mispredict.
     found &= (cdf.bounds[probe] ^ is_before) >= ((~low & is_before) | (high & ~is_before));
-    first += count / 2 & is_before;
+    first += (count / 2) & is_before;
   }
   return found;
 }
 
 // Starts loading what IsFoundAgain will read. `symbol` may be out of range.
-[[gnu::always_inline]] inline void PrefetchPathTo(const Cdf& cdf, int32_t symbol) {
+TE_INLINE void PrefetchPathTo(const Cdf& cdf, int32_t symbol) {
   int32_t first = 0, count = cdf.symbols;
   for (; count > 16; count -= count / 2) {
-    __builtin_prefetch(cdf.bounds + first + count / 2);
-    first += count / 2 & (first + count / 2 - symbol - 1) >> 31;
+    Prefetch(cdf.bounds + first + count / 2);
+    const int32_t is_before = (first + count / 2 - symbol - 1) >> 31;
+    first += (count / 2) & is_before;
   }
-  __builtin_prefetch(cdf.bounds + first);
-  __builtin_prefetch(cdf.bounds + first + count);
+  Prefetch(cdf.bounds + first);
+  Prefetch(cdf.bounds + first + count);
 }
 
 // Decodes by bisection, for a table that is used too seldom to repay a CdfIndex. Safe even on one
 // that has not been checked.
-[[gnu::always_inline]] inline int32_t DecodeSymbol(RangeDecoder& decoder, const Cdf& cdf) {
+TE_INLINE int32_t DecodeSymbol(RangeDecoder& decoder, const Cdf& cdf) {
   const int32_t target = decoder.Peek(cdf.precision);
   const int32_t symbol = FindSymbol(cdf.bounds, 0, cdf.symbols, target);
   const uint32_t low = cdf.bounds[symbol], high = cdf.bounds[symbol + 1];
-  if (uint32_t(target) < low || uint32_t(target) >= high || high > 1u << cdf.precision)
+  if (uint32_t(target) < low || uint32_t(target) >= high || high > (1u << cdf.precision)) {
     return kNoSymbol;
+  }
   decoder.Skip(low, high, cdf.precision);
   return symbol;
 }
@@ -100,7 +101,7 @@ class CdfIndex {
   // The tables must have been checked, and their bounds must outlive the index.
   explicit CdfIndex(Span<const Cdf> tables);
 
-  [[gnu::always_inline]] int32_t Decode(RangeDecoder& decoder, int64_t table_number) const {
+  TE_INLINE int32_t Decode(RangeDecoder& decoder, int64_t table_number) const {
     const Table& table = tables_[table_number];
     const int precision = table.cdf.precision;
     if (decoder.IsNext(table.likely_low, table.likely_high, precision)) {
@@ -108,12 +109,12 @@ class CdfIndex {
       return table.likely_symbol;
     }
     const int32_t target = decoder.Peek(precision);
-    if (__builtin_expect(target >= table.total, false)) return kNoSymbol;
+    if (TE_UNLIKELY(target >= table.total)) return kNoSymbol;
     const int32_t* bounds = table.cdf.bounds;
     const uint16_t* bucket = &buckets_[table.first_bucket + (target >> table.bucket_shift)];
     int32_t symbol = bucket[0];
     symbol += target >= bounds[symbol + 1];
-    if (__builtin_expect(target >= bounds[symbol + 1], false)) {
+    if (TE_UNLIKELY(target >= bounds[symbol + 1])) {
       const int32_t last = bucket[1] == kLargestEntry ? table.cdf.symbols - 1 : bucket[1];
       symbol = FindSymbol(bounds, symbol + 1, last - symbol, target);
     }

@@ -65,7 +65,7 @@ void RangeEncoder::Finish(const ByteSink& sink) {
     last_word = held_word_ + 1;
     last_size = (last_word & 0xFF) == 0 ? 1 : 2;
   } else {
-    const uint32_t carry_alone = low_ >> 32 << 16;
+    const uint32_t carry_alone = (low_ >> 32) << 16;
     Settle({&carry_alone, 1}, sink);
   }
   const uint8_t bytes[] = {static_cast<uint8_t>(last_word >> 8), static_cast<uint8_t>(last_word)};
@@ -74,7 +74,7 @@ void RangeEncoder::Finish(const ByteSink& sink) {
 
 bool RangeDecoder::IsAtEnd() const {
   // The window holds the range's start plus offset_, so the start need not be tracked.
-  const uint32_t window = WordAt(position_ - 4) << 16 | WordAt(position_ - 2);
+  const uint32_t window = (WordAt(position_ - 4) << 16) | WordAt(position_ - 2);
   return position_ >= encoded_.size() &&
          window == static_cast<uint32_t>(ChooseEnding(window - offset_, range_).value);
 }

@@ -1,4 +1,8 @@
 // A range coder with a 32-bit window and 16-bit words. docs/range-coder.md specifies its bytes.
+//
+// Each symbol narrows the range to its share. When the range fits 16 bits, the top word of its low
+// end leaves the window. A later sum may still carry into that word, so the encoder collects words
+// with their carry bits, and settles them a block at a time, outside the coding loop.
 
 #ifndef TF_ENTROPY_KERNELS_CODERS_RANGE_CODER_H_
 #define TF_ENTROPY_KERNELS_CODERS_RANGE_CODER_H_
@@ -6,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "kernels/base/platform.h"
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
 
@@ -15,6 +20,9 @@ namespace tf_entropy {
 using ByteSink = std::function<void(Bytes)>;
 
 inline constexpr int kMaxRangePrecision = 16;
+
+// A range this small moves on by a word, so that every count of the finest CDF keeps some width.
+inline constexpr uint64_t kRangeToRenormalize = uint64_t{1} << kMaxRangePrecision;
 
 // Fails unless `bits`, called `name` in the error, is from 1 to kMaxRangePrecision.
 Status CheckRangePrecision(int64_t bits, std::string_view name);
@@ -46,21 +54,23 @@ class RangeEncoder {
 class RangeEncoder::Writer {
  public:
   // Codes the interval from `low` to `high`, where 0 <= low < high <= 2^precision.
-  [[gnu::always_inline]] void Put(uint32_t low, uint32_t high, int precision) {
-    const uint64_t start = range_ * low >> precision;
-    range_ = (range_ * high >> precision) - start;
+  TE_INLINE void Put(uint32_t low, uint32_t high, int precision) {
+    const uint64_t start = (range_ * low) >> precision;
+    range_ = ((range_ * high) >> precision) - start;
     low_ += start;
     // Without a branch, since when a word leaves the window cannot be predicted.
-    const bool full = range_ <= 0x10000;
+    const bool full = range_ <= kRangeToRenormalize;
     *next_ = low_ >> 16;
     next_ += full;
-    low_ = low_ << 16 * full & ~uint64_t{0} >> 32 * full;
-    range_ <<= 16 * full;
-    if (__builtin_expect(next_ == words_ + kBlockWords, false)) Flush();
+    const int shift = 16 * full;
+    const uint64_t kept = ~uint64_t{0} >> (2 * shift);  // The carry leaves with the word.
+    low_ = (low_ << shift) & kept;
+    range_ <<= shift;
+    if (TE_UNLIKELY(next_ == words_ + kBlockWords)) Flush();
   }
 
   // Codes a number below 2^bits, all being equally likely.
-  [[gnu::always_inline]] void PutRaw(uint32_t value, int bits) { Put(value, value + 1, bits); }
+  TE_INLINE void PutRaw(uint32_t value, int bits) { Put(value, value + 1, bits); }
 
  private:
   friend class RangeEncoder;
@@ -73,7 +83,7 @@ class RangeEncoder::Writer {
         words_(words),
         next_(words) {}
 
-  [[gnu::always_inline]] void Flush() {
+  TE_INLINE void Flush() {
     encoder_.low_ = low_;
     encoder_.range_ = range_;
     encoder_.Settle({words_, next_ - words_}, sink_);
@@ -89,7 +99,7 @@ class RangeEncoder::Writer {
 };
 
 template <typename Body>
-[[gnu::flatten]] Status RangeEncoder::Write(const ByteSink& sink, const Body& body) {
+TE_FLATTEN Status RangeEncoder::Write(const ByteSink& sink, const Body& body) {
   uint32_t words[kBlockWords];
   Writer writer(*this, sink, words);
   Status status = body(writer);
@@ -102,33 +112,33 @@ template <typename Body>
 class RangeDecoder {
  public:
   explicit RangeDecoder(Bytes encoded) : encoded_(encoded) {
-    offset_ = WordAt(0) << 16 | WordAt(2);
+    offset_ = (WordAt(0) << 16) | WordAt(2);
   }
 
   // A number below 2^precision that lies in the next symbol's interval.
-  [[gnu::always_inline]] int32_t Peek(int precision) const {
+  TE_INLINE int32_t Peek(int precision) const {
     return (((offset_ + 1) << precision) - 1) / range_;
   }
 
   // Whether Peek would fall in the interval. Needs no division.
-  [[gnu::always_inline]] bool IsNext(uint32_t low, uint32_t high, int precision) const {
-    const uint64_t start = range_ * low >> precision;
-    return offset_ - start < (range_ * high >> precision) - start;
+  TE_INLINE bool IsNext(uint32_t low, uint32_t high, int precision) const {
+    const uint64_t start = (range_ * low) >> precision;
+    return offset_ - start < ((range_ * high) >> precision) - start;
   }
 
   // Moves past the interval, in which Peek must fall.
-  [[gnu::always_inline]] void Skip(uint32_t low, uint32_t high, int precision) {
-    const uint64_t start = range_ * low >> precision;
-    range_ = (range_ * high >> precision) - start;
+  TE_INLINE void Skip(uint32_t low, uint32_t high, int precision) {
+    const uint64_t start = (range_ * low) >> precision;
+    range_ = ((range_ * high) >> precision) - start;
     offset_ -= start;
-    if (range_ <= 0x10000) {
+    if (range_ <= kRangeToRenormalize) {
       range_ <<= 16;
-      offset_ = offset_ << 16 | WordAt(position_);
+      offset_ = (offset_ << 16) | WordAt(position_);
       position_ += 2;
     }
   }
 
-  [[gnu::always_inline]] uint32_t GetRaw(int bits) {
+  TE_INLINE uint32_t GetRaw(int bits) {
     const uint32_t value = bits == 1 ? IsNext(1, 2, 1) : Peek(bits);
     Skip(value, value + 1, bits);
     return value;
@@ -139,9 +149,9 @@ class RangeDecoder {
   bool IsAtEnd() const;
 
  private:
-  [[gnu::always_inline]] uint64_t WordAt(int64_t position) const {
-    if (__builtin_expect(position + 1 < encoded_.size(), true)) {
-      return encoded_[position] << 8 | encoded_[position + 1];
+  TE_INLINE uint64_t WordAt(int64_t position) const {
+    if (TE_LIKELY(position + 1 < encoded_.size())) {
+      return (encoded_[position] << 8) | encoded_[position + 1];
     }
     return position < encoded_.size() ? encoded_[position] << 8 : 0;
   }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/base/platform.h"
 #include "kernels/tensor/broadcast.h"
 
 namespace tf_entropy {
@@ -63,8 +64,7 @@ Status TensorCoder::CheckRows(int64_t begin, int64_t end) const {
   return rules_.CheckRows(cdf_, dims, begin * dims.back(), end - begin, dims.back());
 }
 
-[[gnu::cold, gnu::noinline]] Status TensorCoder::BadSymbol(int32_t symbol, int64_t element,
-                                                           int64_t row) const {
+TE_COLD Status TensorCoder::BadSymbol(int32_t symbol, int64_t element, int64_t row) const {
   TE_RETURN_IF_ERROR(CheckRows(row, row + 1));
   const std::string cause = symbol >= 0 && symbol < symbols_
                                 ? "its CDF gives that symbol no width"
@@ -127,8 +127,8 @@ Status TensorCoder::Encode(Span<const int16_t> data, const ByteSink& sink) const
 }
 
 template <typename DecodeWithRow>
-[[gnu::flatten]] Status TensorCoder::DecodeEach(Bytes encoded, Span<int16_t> data,
-                                                const DecodeWithRow& decode) const {
+TE_FLATTEN Status TensorCoder::DecodeEach(Bytes encoded, Span<int16_t> data,
+                                          const DecodeWithRow& decode) const {
   RangeDecoder decoder(encoded);
   for (BroadcastWalk walk(row_dims_, data_dims_); walk.Next();) {
     const int64_t step = walk.step();
@@ -152,7 +152,7 @@ Status TensorCoder::Decode(Bytes encoded, Span<int16_t> data) const {
     return DecodeEach(encoded, data, [this, rows](RangeDecoder& decoder, int64_t row) {
       const Cdf ahead = Row(std::min(row + kRowsAhead, rows - 1));
       for (int64_t part = 1; part < 16; ++part) {
-        __builtin_prefetch(ahead.bounds + part * ahead.symbols / 16);
+        Prefetch(ahead.bounds + part * ahead.symbols / 16);
       }
       return DecodeSymbol(decoder, Row(row));
     });

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/base/platform.h"
 #include "kernels/base/span.h"
 #include "kernels/coders/range_coder.h"
 
@@ -17,6 +18,9 @@ namespace tf_entropy::compat {
 inline constexpr int kMaxRiceBits = 31;
 inline constexpr int64_t kMaxGammaCoded = (int64_t{1} << 31) - 2;
 
+// What a 64-bit word holds, wherever in a byte it starts.
+inline constexpr int kBitsAtOnce = 56;
+
 class BitWriter {
  public:
   // The buffer is apart from the writer so that the writer can live in registers.
@@ -25,7 +29,7 @@ class BitWriter {
 
   BitWriter(Buffer& buffer, const ByteSink& sink) : buffer_(buffer), next_(buffer), sink_(sink) {}
 
-  // At most 56 bits.
+  // At most kBitsAtOnce bits.
   void Put(uint64_t bits, int count) {
     pending_ |= bits << pending_count_;
     pending_count_ += count;
@@ -33,7 +37,7 @@ class BitWriter {
     next_ += pending_count_ / 8;
     pending_ >>= pending_count_ & ~7;
     pending_count_ &= 7;
-    if (__builtin_expect(next_ >= buffer_ + kBlockBytes, false)) {
+    if (TE_UNLIKELY(next_ >= buffer_ + kBlockBytes)) {
       sink_({buffer_, next_ - buffer_});
       next_ = buffer_;
     }
@@ -41,15 +45,16 @@ class BitWriter {
 
   // Writes `prefix_count` bits of `prefix`, at most one, and then x in the given code.
   void PutCoded(uint64_t x, int code, uint64_t prefix = 0, int prefix_count = 0) {
-    const int field_bits = code < 0 ? 63 - __builtin_clzll(x + 1) : code;
+    const int field_bits = code < 0 ? FloorLog2(x + 1) : code;
     uint64_t zeros = code < 0 ? field_bits : x >> code;
     const uint64_t field = (x + (code < 0)) & ((uint64_t{1} << field_bits) - 1);
-    for (; __builtin_expect(zeros + field_bits > 54, false); prefix = prefix_count = 0) {
-      const int count = std::min<uint64_t>(zeros, 55);
+    for (; TE_UNLIKELY(zeros + field_bits > kBitsAtOnce - 2); prefix = prefix_count = 0) {
+      const int count = std::min<uint64_t>(zeros, kBitsAtOnce - 1);
       Put(prefix, prefix_count + count);
       zeros -= count;
     }
-    Put((field << 1 | 1) << (zeros + prefix_count) | prefix, prefix_count + zeros + 1 + field_bits);
+    const uint64_t one_and_field = (field << 1) | 1;
+    Put((one_and_field << (zeros + prefix_count)) | prefix, prefix_count + zeros + 1 + field_bits);
   }
 
   void Finish() {
@@ -82,40 +87,43 @@ class BitReader {
 
   uint64_t GetCoded(int code) {
     uint64_t zeros = 0;
-    while (__builtin_expect(window_ == 0, false)) {
+    while (TE_UNLIKELY(window_ == 0)) {
       zeros += window_count_;
       position_ += window_count_;
       if (ran_out()) return kFailed;
       Refill();
     }
-    const int last_zeros = __builtin_ctzll(window_);
+    const int last_zeros = CountTrailingZeros(window_);
     zeros += last_zeros;
     Drop(last_zeros + 1);
     // The second test keeps the shift below from overflowing.
-    if (code < 0 ? zeros > 30 : zeros >> (63 - code) != 0) return kFailed;
+    constexpr uint64_t kMostGammaZeros = FloorLog2(kMaxGammaCoded + 1);
+    if (code < 0 ? zeros > kMostGammaZeros : (zeros >> (63 - code)) != 0) return kFailed;
     const int field_bits = code < 0 ? zeros : code;
     Need(field_bits);
     const uint64_t field = Take(field_bits);
     if (ran_out()) return kFailed;
-    return code < 0 ? (uint64_t{1} << zeros | field) - 1 : zeros << code | field;
+    return code < 0 ? ((uint64_t{1} << zeros) | field) - 1 : (zeros << code) | field;
   }
 
   // Tops up the window. Never needed, but a call before every few codes saves hard branches.
   void Refill() {
     const int64_t byte = position_ / 8;
     uint64_t bits = 0;
-    if (__builtin_expect(byte + 8 <= bytes_.size(), true)) {
+    if (TE_LIKELY(byte + 8 <= bytes_.size())) {
       std::memcpy(&bits, &bytes_[byte], 8);
     } else {
-      for (int64_t i = byte; i < bytes_.size(); ++i) bits |= uint64_t{bytes_[i]} << 8 * (i - byte);
+      for (int64_t i = byte; i < bytes_.size(); ++i) {
+        bits |= uint64_t{bytes_[i]} << (8 * (i - byte));
+      }
     }
-    window_count_ = 56;
-    window_ = bits >> position_ % 8 & ((uint64_t{1} << 56) - 1);
+    window_count_ = kBitsAtOnce;
+    window_ = (bits >> (position_ % 8)) & ((uint64_t{1} << kBitsAtOnce) - 1);
   }
 
  private:
   void Need(int count) {
-    if (__builtin_expect(window_count_ < count, false)) Refill();
+    if (TE_UNLIKELY(window_count_ < count)) Refill();
   }
 
   void Drop(int count) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy::compat {
 namespace {
 
@@ -23,11 +25,11 @@ Status ForEachShare(int64_t coders, int64_t count, const Executor& executor,
 }
 
 // The table of each value in turn: the one that `index` names, or else the next.
-class TablePicker {
+class TableSelector {
  public:
-  TablePicker(const int32_t* index, int64_t tables) : index_(index), tables_(tables) {}
+  TableSelector(const int32_t* index, int64_t tables) : index_(index), tables_(tables) {}
 
-  int64_t Pick(int64_t element) {
+  int64_t TableOf(int64_t element) {
     if (index_ != nullptr) return index_[element];
     if (next_ == tables_) next_ = 0;
     return next_++;
@@ -41,8 +43,8 @@ class TablePicker {
   uint64_t next_ = 0;
 };
 
-[[gnu::cold, gnu::noinline]] Status BadValue(int32_t value, const LookupTable& table,
-                                             int64_t number, int64_t element, const Dims& dims) {
+TE_COLD Status BadValue(int32_t value, const LookupTable& table, int64_t number, int64_t element,
+                        const Dims& dims) {
   const std::string cause =
       value >= 0 && value < table.symbols
           ? "gives that symbol no width"
@@ -54,9 +56,9 @@ class TablePicker {
 // After the escape symbol: the distance from the table in Elias's gamma code, then the side.
 void PutEscaped(RangeEncoder::Writer& writer, int64_t value, int64_t direct_values) {
   const uint32_t distance = value < 0 ? -value : value - direct_values + 1;
-  const int length = 32 - __builtin_clz(distance);
-  const uint64_t code = uint64_t{distance} << 1 | (value < 0);
-  for (int bit = 2 * length - 1; bit >= 0; --bit) writer.PutRaw(code >> bit & 1, 1);
+  const int length = FloorLog2(distance) + 1;
+  const uint64_t code = (uint64_t{distance} << 1) | (value < 0);
+  for (int bit = 2 * length - 1; bit >= 0; --bit) writer.PutRaw((code >> bit) & 1, 1);
 }
 
 // Returns a number outside int32 if the stream holds none inside.
@@ -66,19 +68,20 @@ int64_t GetEscaped(RangeDecoder& decoder, int64_t direct_values) {
     if (++zeros == 32) return INT64_MAX;
   }
   int64_t distance = 1;
-  for (; zeros > 0; --zeros) distance = distance << 1 | decoder.GetRaw(1);
+  for (; zeros > 0; --zeros) distance = (distance << 1) | decoder.GetRaw(1);
   return decoder.GetRaw(1) ? -distance : distance + direct_values - 1;
 }
 
-Status EncodeShare(RangeEncoder::Writer& writer, Span<const LookupTable> tables, TablePicker picker,
-                   const int32_t* values, int64_t begin, int64_t end, const Dims& dims) {
+Status EncodeShare(RangeEncoder::Writer& writer, Span<const LookupTable> tables,
+                   TableSelector selector, const int32_t* values, int64_t begin, int64_t end,
+                   const Dims& dims) {
   for (int64_t i = begin; i < end; ++i) {
-    const int64_t number = picker.Pick(i);
-    if (!picker.Exists(number)) return BadIndex(number, tables.size(), i, dims);
+    const int64_t number = selector.TableOf(i);
+    if (!selector.Exists(number)) return BadIndex(number, tables.size(), i, dims);
     const LookupTable& table = tables[number];
     const int32_t* bounds = table.bounds;
     const int32_t value = values[i];
-    if (__builtin_expect(static_cast<uint32_t>(value) < uint32_t(table.direct_values), true)) {
+    if (TE_LIKELY(static_cast<uint32_t>(value) < uint32_t(table.direct_values))) {
       if (bounds[value] == bounds[value + 1]) return BadValue(value, table, number, i, dims);
       writer.Put(bounds[value], bounds[value + 1], table.precision);
     } else {
@@ -90,16 +93,16 @@ Status EncodeShare(RangeEncoder::Writer& writer, Span<const LookupTable> tables,
   return {};
 }
 
-[[gnu::flatten]] Status DecodeShare(RangeDecoder& state, Span<const LookupTable> tables,
-                                    const CdfIndex& search, TablePicker picker, int32_t* values,
-                                    int64_t begin, int64_t end, const Dims& dims) {
+TE_FLATTEN Status DecodeShare(RangeDecoder& state, Span<const LookupTable> tables,
+                              const CdfIndex& search, TableSelector selector, int32_t* values,
+                              int64_t begin, int64_t end, const Dims& dims) {
   RangeDecoder decoder = state;
   for (int64_t i = begin; i < end; ++i) {
-    const int64_t number = picker.Pick(i);
-    if (!picker.Exists(number)) return BadIndex(number, tables.size(), i, dims);
+    const int64_t number = selector.TableOf(i);
+    if (!selector.Exists(number)) return BadIndex(number, tables.size(), i, dims);
     // These CDFs are full, so there always is a symbol.
     int64_t value = search.Decode(decoder, number);
-    if (__builtin_expect(value == tables[number].direct_values, false)) {
+    if (TE_UNLIKELY(value == tables[number].direct_values)) {
       value = GetEscaped(decoder, value);
       if (value != static_cast<int32_t>(value)) return NoSymbolError(i, dims);
     }
@@ -111,8 +114,7 @@ Status EncodeShare(RangeEncoder::Writer& writer, Span<const LookupTable> tables,
 
 }  // namespace
 
-[[gnu::cold, gnu::noinline]] Status BadIndex(int32_t index, int64_t tables, int64_t element,
-                                             const Dims& dims) {
+TE_COLD Status BadIndex(int32_t index, int64_t tables, int64_t element, const Dims& dims) {
   return InvalidArgument("index", FormatPlace(element, dims), " is ", index,
                          ", but the number of tables is ", tables);
 }
@@ -140,10 +142,10 @@ Status CheckIndexShape(const PartialShape& index, const PartialShape& values,
 
 Status EncoderBatch::Encode(Span<const int32_t> values, const int32_t* index, const Dims& dims,
                             const SinkOfCoder& sink_of, const Executor& executor) {
-  const TablePicker picker(index, tables_.size());
+  const TableSelector selector(index, tables_.size());
   const auto encode = [&](int64_t coder, int64_t begin, int64_t end) {
     return coders_[coder].Write(sink_of(coder), [&](RangeEncoder::Writer& writer) {
-      return EncodeShare(writer, tables_, picker, values.data(), begin, end, dims);
+      return EncodeShare(writer, tables_, selector, values.data(), begin, end, dims);
     });
   };
   return ForEachShare(size(), values.size(), executor, encode);
@@ -160,9 +162,9 @@ DecoderBatch::DecoderBatch(std::vector<LookupTable> tables, std::vector<RangeDec
 
 Status DecoderBatch::Decode(Span<int32_t> values, const int32_t* index, const Dims& dims,
                             const Executor& executor) {
-  const TablePicker picker(index, tables_.size());
+  const TableSelector selector(index, tables_.size());
   const auto decode = [&](int64_t coder, int64_t begin, int64_t end) {
-    return DecodeShare(coders_[coder], tables_, search_, picker, values.data(), begin, end, dims);
+    return DecodeShare(coders_[coder], tables_, search_, selector, values.data(), begin, end, dims);
   };
   return ForEachShare(size(), values.size(), executor, decode);
 }

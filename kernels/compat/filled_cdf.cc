@@ -7,6 +7,7 @@
 #include <numeric>
 #include <vector>
 
+#include "kernels/base/platform.h"
 #include "kernels/coders/range_coder.h"
 
 namespace tf_entropy::compat {
@@ -18,17 +19,16 @@ constexpr double kLargestCount = 0x1p31;
 // Scores are differences of rounded logarithms, so the rounding must be libm's: to nearest, which
 // portable::Log does not promise. Each squaring of the mantissa yields one more bit.
 double ComputeLog2(uint64_t count) {
-  using Wide = unsigned __int128;
-  const int exponent = 63 - __builtin_clzll(count);
-  uint64_t mantissa = count << (63 - exponent);
-  Wide logarithm = exponent;
+  const int exponent = FloorLog2(count);
+  uint64_t mantissa = count << (63 - exponent), fraction = 0;
   for (int bit = 0; bit < 64; ++bit) {
-    const Wide square = Wide{mantissa} * mantissa;
-    const int at_least_two = square >> 127;
-    mantissa = square >> (63 + at_least_two);
-    logarithm = logarithm << 1 | at_least_two;
+    const uint64_t high = MultiplyHigh(mantissa, mantissa), low = mantissa * mantissa;
+    const bool at_least_two = high >> 63;
+    mantissa = at_least_two ? high : (high << 1) | (low >> 63);
+    fraction = (fraction << 1) | at_least_two;
   }
-  return static_cast<double>(logarithm) * 0x1p-64;
+  // Both terms are exact, so the sum is rounded once.
+  return (exponent + (fraction >> 32) * 0x1p-32) + (fraction & UINT32_MAX) * 0x1p-64;
 }
 
 double Log2(int64_t count) {
@@ -116,7 +116,7 @@ Result<PartialShape> FilledCdfShape(const PartialShape& pmf, int64_t precision) 
   if (pmf->empty()) return InvalidArgument("pmf is a scalar; its last axis must hold the symbols");
   Dims cdf = *pmf;
   if (cdf.back() != kUnknownDim) {
-    if (cdf.back() < 2 || cdf.back() > 1 << precision) {
+    if (cdf.back() < 2 || cdf.back() > (1 << precision)) {
       return InvalidArgument("the size of pmf's last axis is ", cdf.back(), "; at precision ",
                              precision, " it must be from 2 to ", 1 << precision);
     }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "kernels/base/platform.h"
 #include "kernels/compat/bit_codes.h"
 
 namespace tf_entropy::compat {
@@ -43,10 +44,10 @@ class RunEnds {
       const int64_t count = std::min<int64_t>(data_.size() - block_, 64);
       ends_ = NonZeros(&data_[block_], count);
       if (changes_) {
-        ends_ ^= ends_ << 1 | (block_ > 0 && data_[block_ - 1] != 0);
+        ends_ ^= (ends_ << 1) | (block_ > 0 && data_[block_ - 1] != 0);
       }
     }
-    const int64_t place = block_ + __builtin_ctzll(ends_);
+    const int64_t place = block_ + CountTrailingZeros(ends_);
     ends_ &= ends_ - 1;
     return place;
   }
@@ -60,11 +61,11 @@ class RunEnds {
       for (int i = 0; i < count; ++i) flags[i] = values[i] != 0;
     }
     uint64_t mask = 0;
-#pragma GCC unroll 8
+    TE_UNROLL(8)
     for (int i = 0; i < 64; i += 8) {
       uint64_t eight;
       std::memcpy(&eight, flags + i, 8);
-      mask |= eight * 0x0102040810204080 >> 56 << i;  // Gathers the low bit of each byte.
+      mask |= ((eight * 0x0102040810204080) >> 56) << i;  // Gathers the low bit of each byte.
     }
     return mask;
   }
@@ -75,10 +76,10 @@ class RunEnds {
   uint64_t ends_ = 0;
 };
 
-[[gnu::cold, gnu::noinline]] Status Unreadable(bool ran_out, int64_t at, int64_t size) {
+TE_COLD Status Unreadable(bool ran_out, int64_t at, int64_t size) {
   return DataLoss("code ", ran_out ? "ends" : "holds too long a run or too large a value",
                   " at value ", at, " of ", size,
-                  "; it is damaged, or was written with other attrs or another shape");
+                  "; it is damaged, or was written with other codes or another shape");
 }
 
 }  // namespace
@@ -94,8 +95,7 @@ Result<RunLengthCode> RunLengthCode::Create(int64_t run_length_code, int64_t mag
                        use_run_length_for_non_zeros};
 }
 
-[[gnu::flatten]] Status RunLengthCode::Encode(Span<const int32_t> data,
-                                              const ByteSink& sink) const {
+TE_FLATTEN Status RunLengthCode::Encode(Span<const int32_t> data, const ByteSink& sink) const {
   const auto [runs, magnitudes, in_runs] = *this;
   if (magnitudes >= 0) TE_RETURN_IF_ERROR(CheckRiceSize(data, magnitudes));
   const int64_t longest_run = runs < 0 ? kMaxGammaCoded : INT64_MAX;
@@ -129,7 +129,7 @@ Result<RunLengthCode> RunLengthCode::Create(int64_t run_length_code, int64_t mag
   return {};
 }
 
-[[gnu::flatten]] Status RunLengthCode::Decode(Bytes code, Span<int32_t> data) const {
+TE_FLATTEN Status RunLengthCode::Decode(Bytes code, Span<int32_t> data) const {
   const auto [runs, magnitudes, in_runs] = *this;
   const uint64_t size = data.size();
   BitReader reader(code);

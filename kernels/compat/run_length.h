@@ -18,7 +18,6 @@ struct RunLengthCode {
   int magnitude_code = -1;
   bool runs_of_non_zeros = false;
 
-  // From the ops' attrs.
   static Result<RunLengthCode> Create(int64_t run_length_code, int64_t magnitude_code,
                                       bool use_run_length_for_non_zeros);
 

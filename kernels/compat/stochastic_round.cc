@@ -20,7 +20,7 @@ class Generator {
     }
     uint32_t words[8];
     std::seed_seq(seed_words.begin(), seed_words.end()).generate(words, words + 8);
-    for (int i = 0; i < 4; ++i) state_[i] = uint64_t{words[2 * i + 1]} << 32 | words[2 * i];
+    for (int i = 0; i < 4; ++i) state_[i] = (uint64_t{words[2 * i + 1]} << 32) | words[2 * i];
   }
 
   // In [0, 1), from the top 24 bits of one output.
@@ -28,8 +28,8 @@ class Generator {
     const auto [a, b, c, d] = state_;
     state_[0] = a ^ b ^ d;
     state_[1] = a ^ b ^ c;
-    state_[2] = a ^ c ^ b << 17;
-    state_[3] = (b ^ d) << 45 | (b ^ d) >> 19;
+    state_[2] = a ^ c ^ (b << 17);
+    state_[3] = ((b ^ d) << 45) | ((b ^ d) >> 19);
     return static_cast<int32_t>((a + d) >> 40) * 0x1p-24f;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/base/byte_io.h"
+#include "kernels/base/platform.h"
 #include "kernels/compat/coder_batch.h"
 
 namespace tf_entropy::compat {
@@ -16,7 +17,7 @@ constexpr int kMaxOverflowBits = 33;
 void PutOverflow(RangeEncoder::Writer& writer, uint64_t overflow, int bits) {
   const uint32_t largest = (1 << bits) - 1;
   uint32_t digits = 0;
-  while (overflow >> digits * bits != 0) ++digits;
+  while ((overflow >> (digits * bits)) != 0) ++digits;
   for (; digits >= largest; digits -= largest) writer.PutRaw(largest, bits);
   writer.PutRaw(digits, bits);
   for (; overflow != 0; overflow >>= bits) writer.PutRaw(overflow & largest, bits);
@@ -33,7 +34,7 @@ int64_t GetOverflow(RangeDecoder& decoder, int bits) {
   }
   int64_t overflow = 0;
   for (int digit = 0; digit < digits; ++digit) {
-    overflow |= int64_t{decoder.GetRaw(bits)} << digit * bits;
+    overflow |= int64_t{decoder.GetRaw(bits)} << (digit * bits);
   }
   return overflow;
 }
@@ -103,7 +104,7 @@ Status UnboundedCoder::Encode(Span<const int32_t> data, Span<const int32_t> inde
                                " of cdf gives its symbol no width");
       }
       writer.Put(cdf.bounds[symbol], cdf.bounds[symbol + 1], cdf.precision);
-      if (__builtin_expect(symbol == escape, false)) {
+      if (TE_UNLIKELY(symbol == escape)) {
         PutOverflow(writer, ZigZag(value < 0 ? value : value - escape), digit_bits_);
       }
     }
@@ -113,8 +114,8 @@ Status UnboundedCoder::Encode(Span<const int32_t> data, Span<const int32_t> inde
   return {};
 }
 
-[[gnu::flatten]] Status UnboundedCoder::Decode(Bytes encoded, Span<const int32_t> index,
-                                               const Dims& dims, Span<int32_t> data) const {
+TE_FLATTEN Status UnboundedCoder::Decode(Bytes encoded, Span<const int32_t> index, const Dims& dims,
+                                         Span<int32_t> data) const {
   const CdfIndex search(tables_);
   RangeDecoder decoder(encoded);
   for (int64_t i = 0; i < data.size(); ++i) {
@@ -122,7 +123,7 @@ Status UnboundedCoder::Encode(Span<const int32_t> data, Span<const int32_t> inde
     if (row < 0 || row >= offset_.size()) return BadIndex(row, offset_.size(), i, dims);
     int64_t value = search.Decode(decoder, row);
     if (value == kNoSymbol) return NoSymbolError(i, dims);
-    if (__builtin_expect(value == tables_[row].symbols - 1, false)) {
+    if (TE_UNLIKELY(value == tables_[row].symbols - 1)) {
       const int64_t overflow = GetOverflow(decoder, digit_bits_);
       if (overflow < 0) return NoSymbolError(i, dims);
       const int64_t beyond = UnZigZag(overflow);

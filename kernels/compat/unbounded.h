@@ -17,7 +17,6 @@ struct UnboundedSettings {
   CdfRules rules;
   int digit_bits;
 
-  // From the ops' attrs.
   static Result<UnboundedSettings> Create(const CdfRules& rules, int64_t overflow_width);
 };
 

@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "kernels/base/checksum.h"
+#include "kernels/base/platform.h"
 #include "kernels/coders/interval_coder.h"
 #include "kernels/formats/envelope.h"
 #include "kernels/formats/mixture_stream.h"
@@ -34,7 +35,7 @@ uint32_t TakeUniform(IntervalDecoder& coder, uint32_t total) {
   return number;
 }
 
-[[gnu::noinline]] uint32_t TakeDistance(IntervalDecoder& coder) {
+TE_NOINLINE uint32_t TakeDistance(IntervalDecoder& coder) {
   const uint32_t leading_bit = 1u << TakeUniform(coder, 32);
   return leading_bit + TakeUniform(coder, leading_bit) - 1;
 }
@@ -47,8 +48,8 @@ bool Holds(const MixtureBins& bins, int begin, const int32_t* targets, int size)
 }
 
 // Decodes the block that `reader` holds, and leaves the start of each interval in `starts`.
-[[gnu::noinline]] void TakeBlock(const MixtureReader& reader, Span<IntervalDecoder> coders,
-                                 Span<int32_t> values, int32_t* starts) {
+TE_NOINLINE void TakeBlock(const MixtureReader& reader, Span<IntervalDecoder> coders,
+                           Span<int32_t> values, int32_t* starts) {
   // Few lanes leave a search's vectors mostly empty. But they go with low rates, where the
   // likeliest value is nearly always the right one.
   const bool guesses = coders.size() <= kMostLanesToGuess;
@@ -66,7 +67,7 @@ bool Holds(const MixtureBins& bins, int begin, const int32_t* targets, int size)
       const uint32_t start = starts[i] = bins.start[i], end = bins.end[i];
       uint32_t value = reader.block().first_value[i] + bins.bin[i];
       coders[lane].Take(start, end - start);
-      if (__builtin_expect(start == 0 || end == kMixtureTotal, false)) {
+      if (TE_UNLIKELY(start == 0 || end == kMixtureTotal)) {
         const uint32_t distance = TakeDistance(coders[lane]);
         value += start == 0 ? -distance : distance;
       }

@@ -5,6 +5,7 @@
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
 #include "kernels/base/half.h"
+#include "kernels/base/platform.h"
 #include "kernels/base/portable_math.h"
 #include "kernels/coders/interval_coder.h"
 #include "kernels/formats/mixture_stream.h"
@@ -23,7 +24,7 @@ struct Chunk {
 
 // How far past an end bin the value lies: the length of `distance + 1`, then its lower bits.
 void PutDistance(IntervalEncoder& coder, uint32_t distance) {
-  const int length = 31 - __builtin_clz(distance + 1);
+  const int length = FloorLog2(distance + 1);
   coder.Put(length, 1, 32);
   coder.Put(distance + 1 - (1u << length), 1, 1u << length);
 }
@@ -104,7 +105,7 @@ class ChunkEncoder {
       IntervalEncoder& coder = coders[i & (lanes - 1)];
       const uint32_t start = bins_.start[i], end = bins_.end[i];
       coder.Put(start, end - start, kMixtureTotal);
-      if (__builtin_expect(start == 0 || end == kMixtureTotal, false)) {
+      if (TE_UNLIKELY(start == 0 || end == kMixtureTotal)) {
         const uint32_t beyond = values_[i] - (reader_.block().first_value[i] + bins_.bin[i]);
         PutDistance(coder, start == 0 ? -beyond : beyond);
       }

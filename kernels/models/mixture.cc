@@ -4,20 +4,21 @@
 #include <cmath>
 
 #include "kernels/base/cpu.h"
+#include "kernels/base/platform.h"
 #include "kernels/tensor/broadcast.h"
 
 namespace tf_entropy {
 namespace {
 
 const MixturePasses& NarrowPasses() {
-#ifdef __x86_64__
+#if TE_X86
   if (UseAvx2()) return kAvx2MixturePasses;
 #endif
   return kPortableMixturePasses;
 }
 
 const MixturePasses& WidestPasses() {
-#ifdef __x86_64__
+#if TE_X86
   if (ActiveIsa() == Isa::kAvx512) return kAvx512MixturePasses;
 #endif
   return NarrowPasses();

@@ -1,4 +1,6 @@
-#ifdef __x86_64__
+#include "kernels/base/platform.h"
+
+#if TE_X86
 
 #include "kernels/models/mixture_passes_impl.h"
 
@@ -8,4 +10,4 @@ const MixturePasses kAvx512MixturePasses = simd::kMixturePasses;
 
 }  // namespace tf_entropy
 
-#endif  // __x86_64__
+#endif  // TE_X86

@@ -1,5 +1,5 @@
-// The bodies of passes.h, compiled once for each instruction set. A vector holds one number of
-// several values, so no result depends on its width.
+// The bodies of mixture_passes.h, compiled once for each instruction set. A vector holds one number
+// of several values, so no result depends on its width.
 
 #ifndef TF_ENTROPY_KERNELS_MODELS_MIXTURE_PASSES_IMPL_H_
 #define TF_ENTROPY_KERNELS_MODELS_MIXTURE_PASSES_IMPL_H_
@@ -47,7 +47,7 @@ Floats EveryThird(const float* from, std::index_sequence<kLane...>) {
 
 // Component k of a vector of values.
 template <int kComponents>
-[[gnu::always_inline]] inline Floats Component(const float* rows, int count, int k) {
+TE_INLINE Floats Component(const float* rows, int count, int k) {
   constexpr auto kEachLane = std::make_index_sequence<kWidth>();
   if (kComponents != 3) return Strided(rows + k, count, kEachLane);
   if (k == 0) return EveryThird<0>(rows, kEachLane);
@@ -82,7 +82,7 @@ bool ReadComponents(const MixtureRows rows, int size, MixtureBlock& block, float
   Ints sound = ~Ints{};
   for (int i = 0; i < size; i += kWidth) {
     Floats sum = {}, heaviest = {}, centre = {}, lightest = {}, zero_if_finite = {};
-#pragma GCC unroll 3
+    TE_UNROLL(3)
     for (int k = 0; k < count; ++k) {
       const Floats scale = Component<kComponents>(rows.scale + i * count, count, k);
       const Floats loc = Component<kComponents>(rows.loc + i * count, count, k);
@@ -152,28 +152,27 @@ bool Prepare(const MixtureRows& rows, int size, MixtureBlock& block) {
   return true;
 }
 
-// Reading parameters waits on memory, so the slow loops below ask for those of the next block. The
-// addresses are integers, as they may lie past the end.
-[[gnu::always_inline]] inline void FetchAhead(const MixtureBlock& block, int begin, int size) {
+// Reading parameters waits on memory, so the slow loops below ask for those of the next block.
+TE_INLINE void FetchAhead(const MixtureBlock& block, int begin, int size) {
   const uintptr_t row = block.component_count * sizeof(float);
   const uintptr_t first = (kMixtureBlockSize + begin) * row;
   for (uintptr_t byte = first; byte < first + size * row; byte += 64) {
-#pragma GCC unroll 3
+    TE_UNROLL(3)
     for (const float* rows : {block.rows.scale, block.rows.loc, block.rows.weights}) {
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(rows) + byte), 0, 2);
+      PrefetchToL2(rows, byte);
     }
   }
 }
 
-#define TE_EACH(index, count) _Pragma("GCC unroll 9") for (int index = 0; index < (count); ++index)
+#define TE_EACH(index, count) \
+  TE_UNROLL(9)                \
+  for (int index = 0; index < (count); ++index)
 
 // Adds what kComponents components have below edges[v], for the values from at[v] on. One
 // evaluation is a long chain of dependent steps, so all chains take each step side by side.
 template <int kComponents, int kVectors>
-[[gnu::always_inline]] inline void AddCounts(const ComponentColumns* components,
-                                             const int (&at)[kVectors],
-                                             const Floats (&edges)[kVectors],
-                                             Ints (&counts)[kVectors]) {
+TE_INLINE void AddCounts(const ComponentColumns* components, const int (&at)[kVectors],
+                         const Floats (&edges)[kVectors], Ints (&counts)[kVectors]) {
   constexpr int kChains = kComponents * kVectors;
   Floats z[kChains], excess[kChains];
   TE_EACH(c, kChains) {
@@ -197,9 +196,8 @@ template <int kComponents, int kVectors>
 
 // The counts below bins[v], which is above 0, for the values from at[v] on.
 template <int kVectors>
-[[gnu::always_inline]] inline void CountBelow(const MixtureBlock& block, const int (&at)[kVectors],
-                                              const Ints (&bins)[kVectors],
-                                              Ints (&counts)[kVectors]) {
+TE_INLINE void CountBelow(const MixtureBlock& block, const int (&at)[kVectors],
+                          const Ints (&bins)[kVectors], Ints (&counts)[kVectors]) {
   Floats edges[kVectors];
   TE_EACH(v, kVectors) edges[v] = Load(block.first_edge + at[v]) + Convert<float>(bins[v]);
   TE_EACH(v, kVectors) counts[v] = bins[v];

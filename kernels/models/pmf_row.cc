@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/base/cpu.h"
+#include "kernels/base/platform.h"
 #include "kernels/models/pmf_row_sums_avx2.h"
 #include "kernels/tensor/dims.h"
 
@@ -15,8 +16,8 @@ constexpr int64_t kSearchBlock = 128;
 
 // The portable loops have the shape that compilers vectorize.
 template <typename T>
-bool SumMassLanes(const T* __restrict masses, int64_t size, double* __restrict sums) {
-#if defined(__x86_64__)
+bool SumMassLanes(const T* TE_RESTRICT masses, int64_t size, double* TE_RESTRICT sums) {
+#if TE_X86
   if (UseAvx2()) return SumMassLanesAvx2(masses, size, sums);
 #endif
   T least[kMassLanes] = {};
@@ -31,7 +32,7 @@ bool SumMassLanes(const T* __restrict masses, int64_t size, double* __restrict s
 
 template <typename T>
 uint32_t SumScaled(const T* masses, int64_t size, double scale) {
-#if defined(__x86_64__)
+#if TE_X86
   if (UseAvx2()) return SumScaledAvx2(masses, size, scale);
 #endif
   int32_t sum = 0;
@@ -65,9 +66,9 @@ Result<PmfRow<T>> PmfRow<T>::Read(Span<const T> pmf, Span<const int64_t> shape, 
     sums[i - whole] += masses[i];
     negative |= masses[i] < 0;
   }
-#pragma GCC unroll 4
+  TE_UNROLL(4)
   for (int half = kMassLanes / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
+    TE_UNROLL(8)
     for (int i = 0; i < half; ++i) sums[i] += sums[i + half];
   }
   const double sum = sums[0];

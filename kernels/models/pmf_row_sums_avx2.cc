@@ -1,6 +1,8 @@
 #include "kernels/models/pmf_row_sums_avx2.h"
 
-#if defined(__x86_64__)
+#include "kernels/base/platform.h"
+
+#if TE_X86
 #include <immintrin.h>
 
 namespace tf_entropy {

@@ -47,8 +47,8 @@ int64_t QuantizeVectors(Span<const float> reals, Affine affine, Interval range, 
 }
 
 template <typename T>
-void DequantizeValues(const T* __restrict integers, int64_t count, Affine affine,
-                      float* __restrict reals) {
+void DequantizeValues(const T* TE_RESTRICT integers, int64_t count, Affine affine,
+                      float* TE_RESTRICT reals) {
   const auto real = [=](T integer) {
     return affine.scale * static_cast<float>(integer - affine.zero_point);
   };

@@ -44,11 +44,11 @@ void SetPhase(const ConvAxis& axis, bool transposed, int64_t index, Phase& phase
   phase.count = DivideUp(axis.output - index, phase.output_step);
   phase.sources.clear();
   for (int64_t position = 0; position < axis.filter; ++position) {
-    const int64_t reach = position * axis.dilation - axis.padding;
+    const int64_t offset = position * axis.dilation - axis.padding;
     if (!transposed) {
-      phase.sources.push_back({position, reach});
-    } else if ((index - reach) % axis.stride == 0) {
-      phase.sources.push_back({position, (index - reach) / axis.stride});
+      phase.sources.push_back({position, offset});
+    } else if ((index - offset) % axis.stride == 0) {
+      phase.sources.push_back({position, (index - offset) / axis.stride});
     }
   }
 }

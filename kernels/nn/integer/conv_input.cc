@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy::quant {
 namespace {
 
 constexpr int64_t kValuesPerTask = 1 << 19;
 
 template <typename Value>
-void Decode(const uint8_t* __restrict bytes, int64_t count, ByteCoding coding,
-            Value* __restrict values) {
+void Decode(const uint8_t* TE_RESTRICT bytes, int64_t count, ByteCoding coding,
+            Value* TE_RESTRICT values) {
   int64_t i = 0;
   // At -O2, only loops of a fixed length are vectorized.
   for (; i + 16 <= count; i += 16) {

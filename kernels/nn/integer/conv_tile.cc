@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/base/cpu.h"
+#include "kernels/base/platform.h"
 
 namespace tf_entropy::quant {
 namespace {
@@ -19,7 +20,7 @@ void Multiply(const Tap* taps, int64_t tap_count, const Extent& extent, int32_t*
         std::memcpy(pair, tap->pixels[pixel] + kWordBytes * (extent.first_input + word),
                     kWordBytes);
         const int16_t first = pair[0], second = pair[1];
-#pragma GCC unroll 4
+        TE_UNROLL(4)
         for (int i = 0; i < 2 * kPanelChannels; i += 2) {
           halves[pixel][i] += first * weights[i];
           halves[pixel][i + 1] += second * weights[i + 1];
@@ -51,10 +52,10 @@ constexpr TileKernels kPortableTileKernels = {2,       1,       PackPairs,  Mult
 }  // namespace
 
 const TileKernels& ActiveTileKernels([[maybe_unused]] bool all_int8) {
-#if defined(__x86_64__)
+#if TE_X86
   if (ActiveIsa() == Isa::kAvx512) return all_int8 ? kAvx512QuadKernels : kAvx512PairKernels;
   if (UseAvx2()) return kAvx2TileKernels;
-#elif defined(__aarch64__)
+#elif TE_ARM
   if (ActiveIsa() == Isa::kNeon) return kNeonTileKernels;
 #endif
   return kPortableTileKernels;

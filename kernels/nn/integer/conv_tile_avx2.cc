@@ -1,4 +1,6 @@
-#if defined(__x86_64__)
+#include "kernels/base/platform.h"
+
+#if TE_X86
 
 #include <immintrin.h>
 
@@ -35,23 +37,23 @@ int64_t PackAdjacentInputs(const FilterBlock block, PackedWord* packed, int step
   int64_t input = 0;
   for (; input + 16 <= block.inputs; input += 16) {
     __m256i rows[8];
-#pragma GCC unroll 8
+    TE_UNROLL(8)
     for (int i = 0; i < 8; ++i) {
       const uint8_t* bytes = block.bytes + i * block.output_step + input;
       rows[i] = _mm256_set_m128i(Load128(bytes + 8 * block.output_step), Load128(bytes));
     }
-#pragma GCC unroll 3
+    TE_UNROLL(3)
     for (int round = 0; round < 3; ++round) {
       __m256i mixed[8];
-#pragma GCC unroll 4
+      TE_UNROLL(4)
       for (int i = 0; i < 4; ++i) {
         mixed[2 * i] = _mm256_unpacklo_epi16(rows[i], rows[i + 4]);
         mixed[2 * i + 1] = _mm256_unpackhi_epi16(rows[i], rows[i + 4]);
       }
-#pragma GCC unroll 8
+      TE_UNROLL(8)
       for (int i = 0; i < 8; ++i) rows[i] = mixed[i];
     }
-#pragma GCC unroll 8
+    TE_UNROLL(8)
     for (int i = 0; i < 8; ++i, packed += step) {
       StoreWidened(packed->halves, _mm256_castsi256_si128(rows[i]), block.coding);
       StoreWidened(packed->halves + 16, _mm256_extracti128_si256(rows[i], 1), block.coding);
@@ -84,13 +86,13 @@ void Multiply(const Tap* taps, int64_t tap_count, const Extent& extent, int32_t*
     for (int64_t offset = begin; offset != end; offset += kWordBytes, ++packed) {
       const int16_t* weights = packed->halves;
       const __m256i low = Load(weights), high = Load(weights + 16);
-#pragma GCC unroll 6
+      TE_UNROLL(6)
       for (int pixel = 0; pixel < kTilePixels; ++pixel) {
         AddProducts(tap->pixels[pixel] + offset, low, high, tile[2 * pixel], tile[2 * pixel + 1]);
       }
     }
   }
-#pragma GCC unroll 12
+  TE_UNROLL(12)
   for (int i = 0; i < 2 * kTilePixels; ++i) Store(sums + 8 * i, tile[i]);
 }
 
@@ -152,4 +154,4 @@ const TileKernels kAvx2TileKernels = {2, 1, PackPairsAvx2, Multiply, Rescale, Ad
 
 }  // namespace tf_entropy::quant
 
-#endif  // defined(__x86_64__)
+#endif  // TE_X86

@@ -1,4 +1,6 @@
-#if defined(__aarch64__)
+#include "kernels/base/platform.h"
+
+#if TE_ARM
 
 #include <arm_neon.h>
 
@@ -25,7 +27,7 @@ void Multiply(const Tap* taps, int64_t tap_count, const Extent& extent, int32_t*
     for (int64_t offset = begin; offset != end; offset += kWordBytes, ++packed) {
       const int16_t* weights = packed->halves;
       const int16x8x2_t low = vld2q_s16(weights), high = vld2q_s16(weights + 16);
-#pragma GCC unroll 6
+      TE_UNROLL(6)
       for (int pixel = 0; pixel < kTilePixels; ++pixel) {
         int32_t both;
         std::memcpy(&both, tap->pixels[pixel] + offset, sizeof(both));
@@ -35,7 +37,7 @@ void Multiply(const Tap* taps, int64_t tap_count, const Extent& extent, int32_t*
       }
     }
   }
-#pragma GCC unroll 24
+  TE_UNROLL(24)
   for (int i = 0; i < 4 * kTilePixels; ++i) vst1q_s32(sums + 4 * i, tile[i]);
 }
 
@@ -68,4 +70,4 @@ const TileKernels kNeonTileKernels = {2, 1, PackPairs, Multiply, Rescale, AddSum
 
 }  // namespace tf_entropy::quant
 
-#endif  // defined(__aarch64__)
+#endif  // TE_ARM
