@@ -1,5 +1,6 @@
 """Slice assignment, random access into streams, and the compressed embedding."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -62,6 +63,50 @@ def assignment() -> None:
     )
 
 
+def scatters() -> Iterator[tuple[str, Callable[..., Any], Callable[..., Any], list[np.ndarray]]]:
+    """A name, our function, TensorFlow's, and their arguments."""
+    rng = np.random.default_rng(0)
+
+    def floats(*shape: int) -> np.ndarray:  # Whole numbers, whose sum is the same in any order.
+        return rng.integers(-99, 99, shape).astype(np.float32)
+
+    for shape, count in ((32768, 256), 16384), ((32768, 256), 256), ((1 << 22,), 1 << 20):
+        yield (
+            f"`[rows].add(v)`, {count:,} rows of {list(shape)}; `tf.tensor_scatter_nd_add`",
+            lambda x, rows, v: te.at(x)[rows].add(v),
+            lambda x, rows, v: tf.tensor_scatter_nd_add(x, rows[:, None], v),
+            [floats(*shape), rng.integers(shape[0], size=count), floats(count, *shape[1:])],
+        )
+    x = floats(540, 960, 16)
+    for mask in x > 0, x[..., 0] > 0:
+        yield (
+            f"`[mask].set(0)`, a mask of {list(mask.shape)}; `tf.where`",
+            lambda x, mask: te.at(x)[mask].set(0),
+            lambda x, mask: tf.where(mask if mask.shape.rank == 3 else mask[..., None], 0.0, x),
+            [x, mask],
+        )
+        yield (
+            f"`[mask].set(v)`, a mask of {list(mask.shape)}; `tf.tensor_scatter_nd_update`",
+            lambda x, mask, v: te.at(x)[mask].set(v),
+            lambda x, mask, v: tf.tensor_scatter_nd_update(x, tf.where(mask), v),
+            [x, mask, -x[mask]],
+        )
+
+
+def arrays() -> None:
+    rows = []
+    for name, ours, peer, arguments in scatters():
+        tensors = list(map(tf.constant, arguments))
+        np.testing.assert_array_equal(ours(*tensors), peer(*tensors))
+        our_time, peer_time = graph_time(ours, *tensors), graph_time(peer, *tensors)
+        rows.append([name, ms(our_time), ms(peer_time), f"{peer_time / our_time:.2f}"])
+    print_table(
+        "Integer arrays and masks on float32; the masks are random, half true, on [540, 960, 16]",
+        ["Work; peer", "`te.at`", "Peer", "Speed-up"],
+        rows,
+    )
+
+
 def read(key: object, data: tf.Tensor) -> tf.Tensor:
     return te.CompressedTensor(data, dtype=tf.int8)[key]
 
@@ -119,6 +164,7 @@ def embedding(weights: np.ndarray) -> None:
 
 def main() -> None:
     assignment()
+    arrays()
     weights = workloads.weights()
     random_access(weights)
     embedding(weights)

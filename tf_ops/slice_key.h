@@ -45,53 +45,77 @@ class SliceOp : public Op {
   }
 
  protected:
-  // `first` is the number of the input `begin`.
-  Result<ResolvedSlice> Resolve(OpKernelContext* context, int first, const Dims& shape) const {
+  Result<SliceKey> ReadKey(OpKernelContext* context) const {
     std::vector<Bound> bounds[3];
     for (int i = 0; i < 3; ++i) {
-      TE_ASSIGN_OR_RETURN(bounds[i], ReadBounds(context->input(first + i), kKeyInputs[i]));
+      TE_ASSIGN_OR_RETURN(bounds[i], ReadBounds(Input(context, kKeyInputs[i]), kKeyInputs[i]));
     }
-    return ResolveSlice(shape,
-                        {std::move(bounds[0]), std::move(bounds[1]), std::move(bounds[2]), masks_});
+    return SliceKey{std::move(bounds[0]), std::move(bounds[1]), std::move(bounds[2]), masks_};
+  }
+
+  Result<ResolvedSlice> Resolve(OpKernelContext* context, const Dims& shape) const {
+    TE_ASSIGN_OR_RETURN(const SliceKey key, ReadKey(context));
+    return ResolveSlice(shape, key);
+  }
+  Result<ResolvedSlice> Resolve(OpKernelContext* context, int, const Dims& shape) const {
+    return Resolve(context, shape);
   }
 
  private:
   SliceMasks masks_;
 };
 
-// The slice as far as it is known: nothing, if the rank or the key's length is not.
-inline Result<std::optional<ResolvedSlice>> InferSlice(InferenceContext* context, int first,
-                                                       const PartialShape& shape) {
+// The key as far as it is known: nothing, if its length is not.
+inline Result<std::optional<SliceKey>> InferKey(InferenceContext* context) {
   int64_t length = kUnknownDim;
-  for (int i = 0; i < 3; ++i) {
-    TE_RETURN_IF_ERROR(CheckInputRank(context, first + i, 1, kKeyInputs[i]));
-    if (const PartialShape dims = InputShape(context, first + i)) {
+  for (const char* name : kKeyInputs) {
+    TE_RETURN_IF_ERROR(CheckInputRank(context, name, 1));
+    if (const PartialShape dims = InputShape(context, name)) {
       length = std::max(length, dims->front());
     }
   }
   TE_RETURN_IF_ERROR(CheckKeyLength(length));
-  if (length == kUnknownDim) return std::optional<ResolvedSlice>();
+  if (length == kUnknownDim) return std::optional<SliceKey>();
 
   std::vector<Bound> bounds[3];
   for (int i = 0; i < 3; ++i) {
     bounds[i].resize(length);
-    if (const Tensor* known = context->input_tensor(first + i)) {
+    if (const Tensor* known = InputValue(context, kKeyInputs[i])) {
       TE_ASSIGN_OR_RETURN(bounds[i], ReadBounds(*known, kKeyInputs[i]));
     }
   }
   SliceKey key{bounds[0], bounds[1], bounds[2], {}};
   TE_RETURN_IF_ERROR(FromTf(ReadMasks(context, key.masks)));
-  TE_RETURN_IF_ERROR(CheckKey(key));
-  if (!shape) return std::optional<ResolvedSlice>();
-  TE_ASSIGN_OR_RETURN(ResolvedSlice slice, ResolveSlice(*shape, key));
-  return std::optional(std::move(slice));
+  return std::optional(std::move(key));
 }
 
-// Checks the input numbered `value` against the slice, if both are known.
-inline Status InferAssignment(InferenceContext* context, int value,
-                              const std::optional<ResolvedSlice>& slice) {
-  const PartialShape shape = InputShape(context, value);
-  return slice && shape ? AlignValue(*slice, *shape).status() : Status();
+// The shape of the slice of a tensor of `shape`.
+inline Result<PartialShape> InferSlice(InferenceContext* context, const PartialShape& shape) {
+  TE_ASSIGN_OR_RETURN(const std::optional<SliceKey> key, InferKey(context));
+  if (key) TE_RETURN_IF_ERROR(CheckKey(*key));
+  if (!key || !shape) return PartialShape();
+  TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, ResolveSlice(*shape, *key));
+  return PartialShape(slice.output_shape);
+}
+
+// Checks the input `value` against the slice's shape, if both are known.
+inline Status InferAssignment(InferenceContext* context, const PartialShape& slice) {
+  const PartialShape value = InputShape(context, "value");
+  return slice && value ? CheckAssignable(*value, *slice) : Status();
+}
+
+// For callers that still number their inputs.
+struct InferredSlice {
+  Dims output_shape;
+};
+inline Result<std::optional<InferredSlice>> InferSlice(InferenceContext* context, int,
+                                                       const PartialShape& shape) {
+  TE_ASSIGN_OR_RETURN(const PartialShape slice, InferSlice(context, shape));
+  return slice ? std::optional(InferredSlice{*slice}) : std::nullopt;
+}
+inline Status InferAssignment(InferenceContext* context, int,
+                              const std::optional<InferredSlice>& slice) {
+  return InferAssignment(context, slice ? PartialShape(slice->output_shape) : std::nullopt);
 }
 
 }  // namespace tf_entropy

@@ -6,22 +6,6 @@
 namespace tf_entropy {
 namespace {
 
-enum class Entry { kEllipsis, kNewAxis, kIndex, kRange };
-
-bool HasBit(int64_t mask, int position) { return static_cast<uint64_t>(mask) >> position & 1; }
-
-Entry EntryAt(const SliceMasks& masks, int position) {
-  if (HasBit(masks.ellipsis, position)) return Entry::kEllipsis;
-  if (HasBit(masks.new_axis, position)) return Entry::kNewAxis;
-  return HasBit(masks.shrink_axis, position) ? Entry::kIndex : Entry::kRange;
-}
-
-int CountEntries(const SliceKey& key, Entry entry) {
-  int count = 0;
-  for (size_t i = 0; i < key.begin.size(); ++i) count += EntryAt(key.masks, i) == entry;
-  return count;
-}
-
 // What the slice takes of one input axis.
 struct Cut {
   Bound begin, end, stride;
@@ -40,9 +24,7 @@ Cut WholeAxis(int64_t dim) {
 Result<Cut> CutIndex(Bound index, int64_t dim, int axis) {
   if (dim == 0 && !index) return InvalidArgument("any index is out of range for empty axis ", axis);
   if (!index || dim == kUnknownDim) return Cut{{}, {}, 1, 1, dim == 1};
-  if (*index < -dim || *index >= dim) {
-    return InvalidArgument("index ", *index, " is out of range for axis ", axis, " of size ", dim);
-  }
+  TE_RETURN_IF_ERROR(CheckIndex(*index, dim, axis));
   return Consecutive(*index < 0 ? *index + dim : *index, 1, dim);
 }
 
@@ -66,7 +48,8 @@ Cut CutRange(const SliceKey& key, int position, int64_t dim) {
   }
 
   const auto clip = [&](int64_t bound) {
-    return std::clamp<int64_t>(bound < 0 ? bound + dim : bound, forward ? 0 : -1, dim - !forward);
+    const int64_t lowest = forward ? 0 : -1;
+    return std::clamp(bound < 0 ? bound + dim : bound, lowest, lowest + dim);
   };
   const int64_t first = clip(*begin), limit = clip(*end);
   const int64_t distance = forward ? limit - first : first - limit;
@@ -98,6 +81,28 @@ void AddInputAxis(ResolvedSlice& slice, const Cut& cut, int position, bool kept)
 
 }  // namespace
 
+KeyEntry EntryAt(const SliceMasks& masks, int position) {
+  if (HasBit(masks.ellipsis, position)) return KeyEntry::kEllipsis;
+  if (HasBit(masks.new_axis, position)) return KeyEntry::kNewAxis;
+  return HasBit(masks.shrink_axis, position) ? KeyEntry::kIndex : KeyEntry::kRange;
+}
+
+int CountEntries(const SliceKey& key, KeyEntry entry) {
+  int count = 0;
+  for (size_t i = 0; i < key.begin.size(); ++i) count += EntryAt(key.masks, i) == entry;
+  return count;
+}
+
+Status CheckIndex(int64_t index, int64_t dim, int axis) {
+  if (dim == kUnknownDim || (index >= -dim && index < dim)) return {};
+  return InvalidArgument("index ", index, " is out of range for axis ", axis, " of size ", dim);
+}
+
+Status CheckIndexCount(int count, const Dims& shape) {
+  if (count <= static_cast<int>(shape.size())) return {};
+  return InvalidArgument("too many indexes: the key has ", count, " for shape ", FormatDims(shape));
+}
+
 Status CheckKeyLength(int64_t length) {
   if (length <= kMaxKeyLength) return {};
   return InvalidArgument("the key has ", length, " entries; the limit is ", kMaxKeyLength);
@@ -110,12 +115,12 @@ Status CheckKey(const SliceKey& key) {
                            key.end.size(), " and ", key.strides.size(), " entries");
   }
   TE_RETURN_IF_ERROR(CheckKeyLength(length));
-  if (CountEntries(key, Entry::kEllipsis) > 1) {
+  if (CountEntries(key, KeyEntry::kEllipsis) > 1) {
     return InvalidArgument("a key can have only one ellipsis");
   }
   for (size_t i = 0; i < length; ++i) {
-    const Entry entry = EntryAt(key.masks, i);
-    if ((entry == Entry::kRange || entry == Entry::kIndex) && key.strides[i] == 0) {
+    const KeyEntry entry = EntryAt(key.masks, i);
+    if ((entry == KeyEntry::kRange || entry == KeyEntry::kIndex) && key.strides[i] == 0) {
       return InvalidArgument("strides[", i, "] is 0; a slice's step cannot be zero");
     }
   }
@@ -125,11 +130,8 @@ Status CheckKey(const SliceKey& key) {
 Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key) {
   TE_RETURN_IF_ERROR(CheckKey(key));
   const int rank = shape.size();
-  const int indexed = CountEntries(key, Entry::kIndex) + CountEntries(key, Entry::kRange);
-  if (indexed > rank) {
-    return InvalidArgument("too many indexes: the key has ", indexed, " for shape ",
-                           FormatDims(shape));
-  }
+  const int indexed = CountEntries(key, KeyEntry::kIndex) + CountEntries(key, KeyEntry::kRange);
+  TE_RETURN_IF_ERROR(CheckIndexCount(indexed, shape));
 
   ResolvedSlice slice;
   slice.input_shape = shape;
@@ -138,17 +140,17 @@ Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key) {
     for (; count > 0; --count) AddInputAxis(slice, WholeAxis(shape[axis++]), position, true);
   };
   for (int position = 0; position < static_cast<int>(key.begin.size()); ++position) {
-    const Entry entry = EntryAt(key.masks, position);
-    const bool has_input = entry == Entry::kIndex || entry == Entry::kRange;
-    const bool has_output = entry == Entry::kNewAxis || entry == Entry::kRange;
+    const KeyEntry entry = EntryAt(key.masks, position);
+    const bool has_input = entry == KeyEntry::kIndex || entry == KeyEntry::kRange;
+    const bool has_output = entry == KeyEntry::kNewAxis || entry == KeyEntry::kRange;
     slice.key_to_input.push_back(has_input ? axis : kNoAxis);
     slice.key_to_output.push_back(has_output ? static_cast<int>(slice.output_shape.size())
                                              : kNoAxis);
-    if (entry == Entry::kEllipsis) {
+    if (entry == KeyEntry::kEllipsis) {
       take_whole_axes(rank - indexed, position);
-    } else if (entry == Entry::kNewAxis) {
+    } else if (entry == KeyEntry::kNewAxis) {
       AddOutputAxis(slice, 1, position, kNoAxis);
-    } else if (entry == Entry::kRange) {
+    } else if (entry == KeyEntry::kRange) {
       AddInputAxis(slice, CutRange(key, position, shape[axis++]), position, true);
     } else {
       TE_ASSIGN_OR_RETURN(const Cut cut, CutIndex(key.begin[position], shape[axis], axis));
@@ -164,16 +166,24 @@ Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key) {
   return slice;
 }
 
+Status CheckAssignable(const Dims& value_shape, const Dims& slice_shape) {
+  int axis = static_cast<int>(slice_shape.size()) - static_cast<int>(value_shape.size());
+  for (const int64_t size : value_shape) {
+    const int64_t wanted = axis < 0 ? 1 : slice_shape[axis];
+    if (size != 1 && size != wanted && size != kUnknownDim && wanted != kUnknownDim) {
+      return InvalidArgument("value of shape ", FormatDims(value_shape),
+                             " cannot be broadcast to the slice's shape ", FormatDims(slice_shape));
+    }
+    ++axis;
+  }
+  return {};
+}
+
 Result<Dims> AlignValue(const ResolvedSlice& slice, const Dims& value_shape) {
+  TE_RETURN_IF_ERROR(CheckAssignable(value_shape, slice.output_shape));
   Dims aligned(slice.dense_shape.size(), 1);
   int axis = static_cast<int>(slice.output_shape.size()) - static_cast<int>(value_shape.size());
   for (const int64_t size : value_shape) {
-    const int64_t wanted = axis < 0 ? 1 : slice.output_shape[axis];
-    if (size != 1 && size != wanted && size != kUnknownDim && wanted != kUnknownDim) {
-      return InvalidArgument("value of shape ", FormatDims(value_shape),
-                             " cannot be broadcast to the slice's shape ",
-                             FormatDims(slice.output_shape));
-    }
     if (axis >= 0 && slice.output_to_input[axis] != kNoAxis) {
       aligned[slice.output_to_input[axis]] = size;
     }

@@ -35,6 +35,15 @@ struct SliceKey {
   SliceMasks masks;
 };
 
+inline bool HasBit(int64_t mask, int position) {
+  return (static_cast<uint64_t>(mask) >> position) & 1;
+}
+
+enum class KeyEntry { kEllipsis, kNewAxis, kIndex, kRange };
+
+KeyEntry EntryAt(const SliceMasks& masks, int position);
+int CountEntries(const SliceKey& key, KeyEntry entry);
+
 // In a map between positions and axes, stands where there is no counterpart.
 inline constexpr int kNoAxis = -1;
 
@@ -67,8 +76,14 @@ Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key);
 Status CheckKey(const SliceKey& key);
 Status CheckKeyLength(int64_t length);
 
-// Checks that a value can be assigned to the slice, and returns its size along each input axis:
-// 1 where it repeats.
+// Those that do. `count` is the number of axes that the key indexes.
+Status CheckIndex(int64_t index, int64_t dim, int axis);
+Status CheckIndexCount(int count, const Dims& shape);
+
+// A value must broadcast to the slice, though it may have more leading axes of size 1.
+Status CheckAssignable(const Dims& value_shape, const Dims& slice_shape);
+
+// Checks that, and returns the value's size along each input axis: 1 where it repeats.
 Result<Dims> AlignValue(const ResolvedSlice& slice, const Dims& value_shape);
 
 }  // namespace tf_entropy

@@ -6,11 +6,19 @@ import tensorflow as tf
 
 from tf_entropy._compressed import CompressedTensor, stream_arguments, with_data
 from tf_entropy._convert import TensorLike, as_tensor
-from tf_entropy._keys import MASKS, Key, key_arguments
+from tf_entropy._keys import MASKS, Key, entry_arguments, key_arguments, key_entries
 from tf_entropy._loader import ops
+from tf_entropy._private import tracing_for_xla
 from tf_entropy._values import as_value
+from tf_entropy._xla_slices import XlaSlice
 
 __all__ = ["at"]
+
+
+def _apply(method: str, x: tf.Tensor, key: dict[str, Any], **value: tf.Tensor) -> tf.Tensor:
+    """Runs the op for "get", "set" or "add". Keys with arrays have ops of their own."""
+    family = "indexed" if "arrays" in key else "slice"
+    return getattr(ops, f"tf_entropy_{family}_{method}")(x, **key, **value)
 
 
 class _Slice:
@@ -18,19 +26,30 @@ class _Slice:
 
     def __init__(self, x: tf.Tensor, key: Key) -> None:
         self._x = x
-        self._key = key_arguments(key, x.shape)
+        self._entries = key_entries(key, x.shape, arrays=True)
 
     def get(self) -> tf.Tensor:
         """`x[key]`."""
-        return ops.tf_entropy_slice_get(self._x, **self._key)
+        return self._run("get")
 
     def set(self, value: TensorLike) -> tf.Tensor:
         """`x` as it would be after `x[key] = value`."""
-        return ops.tf_entropy_slice_set(self._x, value=as_value(value, self._x.dtype), **self._key)
+        return self._run("set", value=as_value(value, self._x.dtype))
 
     def add(self, value: TensorLike) -> tf.Tensor:
-        """`x` as it would be after `x[key] += value`."""
-        return ops.tf_entropy_slice_add(self._x, value=as_value(value, self._x.dtype), **self._key)
+        """`x` as it would be after `np.add.at(x, key, value)`."""
+        return self._run("add", value=as_value(value, self._x.dtype))
+
+    def _run(self, method: str, **value: tf.Tensor) -> tf.Tensor:
+        if tracing_for_xla():
+            return getattr(XlaSlice(self._x, self._entries), method)(**value)
+        key = entry_arguments(self._entries)
+        try:
+            return _apply(method, self._x, key, **value)
+        except tf.errors.InvalidArgumentError as error:
+            if "arrays" not in key:  # Programs may catch this class for keys without arrays.
+                raise
+            raise ValueError(error.message) from None  # As NumPy does, and tracing.
 
 
 class _CompressedSlice:
@@ -75,8 +94,13 @@ class _Indexer:
 def at(x: TensorLike) -> _Indexer:
     """Reads or updates a slice of `x`: `te.at(x)[key].get()`, `.set(value)` or `.add(value)`.
 
-    A key is what NumPy's basic indexing takes: integers, slices of any step, `...` and `None`.
-    Scalar tensors may stand for integers and bounds. `value` broadcasts to the slice.
+    A key is what NumPy takes: integers, slices of any step, `...`, `None`, and for a dense `x`
+    integer arrays and boolean masks. Tensors may stand for any of the numbers and arrays. `value`
+    broadcasts to the slice. Where a position repeats, `add` adds each value, and `set` keeps the
+    last.
+
+    On a dense `x` this also works under XLA. A position that is out of range only at run time is
+    then no error: it changes nothing, and reads as 0.
 
     `set` and `add` return the updated tensor and leave `x` as it is. Where nothing else needs `x`,
     as in a `tf.while_loop`, they reuse its memory and cost only the slice. Gradients flow to `x`
@@ -87,7 +111,7 @@ def at(x: TensorLike) -> _Indexer:
             a `CompressedTensor` recodes the chunks that the key touches, and returns another.
 
     Raises:
-        IndexError: An integer is known to be out of range, or the key has too many indexes.
+        IndexError: An index is known to be out of range, or the key does not fit the shape of `x`.
         TypeError: The key holds anything else, or `value` has a type that `x` cannot hold.
     """
     if isinstance(x, CompressedTensor):
@@ -99,14 +123,22 @@ def at(x: TensorLike) -> _Indexer:
 
 
 def _key_of(op: tf.Operation) -> dict[str, Any]:
-    bounds = dict(zip(("begin", "end", "strides"), op.inputs[1:4], strict=True))
-    return bounds | {mask: op.get_attr(mask) for mask in MASKS}
+    key = dict(zip(("begin", "end", "strides"), op.inputs[1:4], strict=True))
+    key |= {mask: op.get_attr(mask) for mask in MASKS}
+    if op.type.startswith("TfEntropy>Indexed"):
+        key["arrays"] = op.inputs[-len(op.get_attr("Tarrays")) :]
+        key["array_mask"] = op.get_attr("array_mask")
+    return key
 
 
-def _value_gradient(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
-    """The slice of `gradient`, summed over the axes along which the value was repeated."""
-    part = ops.tf_entropy_slice_get(gradient, **_key_of(op))
-    value = op.inputs[4]
+def _gradients(op: tf.Operation, x: tf.Tensor, part: tf.Tensor | None = None) -> list[Any]:
+    """One for each input, given those of `x` and of the slice that an update writes."""
+    gradients = [x, None, None, None] + ([] if part is None else [_summed_to(op.inputs[4], part)])
+    return gradients + [None] * (len(op.inputs) - len(gradients))
+
+
+def _summed_to(value: tf.Tensor, part: tf.Tensor) -> tf.Tensor:
+    """`part`, summed over the axes along which `value` was repeated to fill it."""
     if value.shape.is_fully_defined() and value.shape == part.shape:
         return part
     shape = tf.shape(value, tf.int64)
@@ -118,18 +150,32 @@ def _value_gradient(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.reduce_sum(part, tf.cast(repeated, tf.int32)), shape)
 
 
+def _without_overwritten(part: tf.Tensor, x: tf.Tensor, key: dict[str, Any]) -> tf.Tensor:
+    """`part`, with 0 wherever a later place of it has the same position in `x`."""
+    turns = tf.reshape(tf.range(tf.size(part, tf.int64)), tf.shape(part, tf.int64))
+    last = _apply("set", tf.zeros_like(x, tf.int64), key, value=turns)
+    return tf.where(tf.equal(_apply("get", last, key), turns), part, tf.zeros([], part.dtype))
+
+
 @tf.RegisterGradient("TfEntropy>SliceGet")
-def _get_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
-    zeros = tf.zeros_like(op.inputs[0])
-    return [ops.tf_entropy_slice_set(zeros, value=gradient, **_key_of(op)), None, None, None]
+@tf.RegisterGradient("TfEntropy>IndexedGet")
+def _get_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
+    key = _key_of(op)
+    method = "add" if "arrays" in key else "set"
+    return _gradients(op, _apply(method, tf.zeros_like(op.inputs[0]), key, value=gradient))
 
 
 @tf.RegisterGradient("TfEntropy>SliceSet")
-def _set_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
-    outside = ops.tf_entropy_slice_set(gradient, value=tf.zeros([], gradient.dtype), **_key_of(op))
-    return [outside, None, None, None, _value_gradient(op, gradient)]
+@tf.RegisterGradient("TfEntropy>IndexedSet")
+def _set_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
+    key = _key_of(op)
+    part = _apply("get", gradient, key)
+    if any(array.dtype.is_integer for array in key.get("arrays", ())):
+        part = _without_overwritten(part, gradient, key)
+    return _gradients(op, _apply("set", gradient, key, value=tf.zeros([], gradient.dtype)), part)
 
 
 @tf.RegisterGradient("TfEntropy>SliceAdd")
-def _add_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
-    return [gradient, None, None, None, _value_gradient(op, gradient)]
+@tf.RegisterGradient("TfEntropy>IndexedAdd")
+def _add_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
+    return _gradients(op, gradient, _apply("get", gradient, _key_of(op)))

@@ -42,6 +42,12 @@ def slices():
         te.at(x)[:1].add([1, 2, 3])
 
 
+def slices_with_arrays():
+    te.at(VALUES)[1, [2, 2]].get()
+    te.at(VALUES)[:, [2, 0]].set([1, 2])
+    te.at(VALUES)[VALUES > 0].add(3)
+
+
 def step_encoder():
     return te.StepEncoder([2]).put([0, 2], FLOATS).finish()
 
@@ -97,6 +103,7 @@ SAMPLES = [
     foundation,
     streams,
     slices,
+    slices_with_arrays,
     step_encoder,
     step_decoder,
     entropy_layers,

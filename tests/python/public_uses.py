@@ -91,6 +91,9 @@ def slices(x):
         with_gradient(lambda x: te.at(x)[1, None, ::-2].get(), x),
         with_gradient(lambda x: te.at(x)[..., 1:].set([1, 2.5]), x),
         with_gradient(lambda x: te.at(x)[values[0, 1]].add(x[0]), x),
+        with_gradient(lambda x: te.at(x)[[1, 1], MASK].get(), x),
+        with_gradient(lambda x: te.at(x)[:, values[0]].set(x), x),
+        with_gradient(lambda x: te.at(x)[x > 1].add(x[0, 0]), x),
     ]
 
 

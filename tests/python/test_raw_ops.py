@@ -29,6 +29,8 @@ def wrong_values(tensor):
     if tensor.dtype == tf.string:
         first = array.flat[0]
         fills = [b"", first[:-1], first[1:], first * 2, b"\xff" * 40]
+    elif tensor.dtype.is_bool:
+        fills = [False, True]
     elif tensor.dtype.is_floating:
         fills = [0, -1, math.nan, math.inf, tensor.dtype.max, 1e-40]
     else:

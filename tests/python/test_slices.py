@@ -24,11 +24,27 @@ def assert_same(tensor, expected):
     assert_array_equal(np.asarray(tensor.numpy()), np.asarray(expected), strict=True)
 
 
-def assert_agrees_with_numpy(x, key, value):
+def assert_all_same(tensors, arrays):
+    for tensor, array in zip(tensors, arrays, strict=True):
+        assert_same(tensor, array)
+
+
+def all_three(x, key, value):
     part = te.at(x)[key]
-    assert_same(part.get(), x[key])
-    assert_same(part.set(value), updated(x, key, value))
-    assert_same(part.add(value), updated(x, key, value, add=True))
+    return part.get(), part.set(value), part.add(value)
+
+
+def weighted_gradients(x, key, value, weights):
+    with tf.GradientTape() as tape:
+        tape.watch([x, value])
+        results = all_three(x, key, value)
+        loss = sum(tf.reduce_sum(w * y) for w, y in zip(weights, results, strict=True))
+    return tape.gradient(loss, [x, value], unconnected_gradients="zero")
+
+
+def assert_agrees_with_numpy(x, key, value):
+    expected = x[key], updated(x, key, value), updated(x, key, value, add=True)
+    assert_all_same(all_three(x, key, value), expected)
 
 
 def test_random_keys_agree_with_numpy():
@@ -126,10 +142,9 @@ def test_extreme_bounds():
         (s_[0, 0, 0], IndexError, "too many indexes"),
         (1.0, TypeError, "integer"),
         (s_[0.5:], TypeError, "start"),
-        (True, TypeError, "bool"),
-        ([0, 1], TypeError, "integer"),
-        (np.array([0]), TypeError, "integer"),
-        (tf.constant([0]), TypeError, "scalar"),
+        (s_[True:], TypeError, "bool"),
+        (s_[[0, 1] :], TypeError, "integer"),
+        (s_[tf.constant([0]) :], TypeError, "scalar"),
         (tf.constant(0.0), TypeError, "integers"),
     ],
 )
@@ -230,8 +245,7 @@ def test_wide_integers_are_checked_at_run_time(dtype):
 
 def test_tensors_as_indexes_with_unknown_shapes():
     def run(x, index, stop, step, value):
-        part = te.at(x)[index, ..., :stop:step]
-        return part.get(), part.set(value), part.add(value)
+        return all_three(x, s_[index, ..., :stop:step], value)
 
     x = np.arange(60).reshape(3, 4, 5)
     function = traced(run, x, 0, np.uint8(0), np.int64(0), x)
@@ -239,7 +253,7 @@ def test_tensors_as_indexes_with_unknown_shapes():
     expected = x[key], updated(x, key, [7, 8]), updated(x, key, [7, 8], add=True)
     for actual, wanted in zip(function(x, -1, 1, -2, [7, 8]), expected, strict=True):
         assert_same(actual, wanted)
-    for index, step, message in (3, 1, "out of range"), (0, 0, "zero"), ([0], 1, "(?i)shape"):
+    for index, step, message in (3, 1, "out of range"), (0, 0, "zero"), (0, [1], "(?i)shape"):
         with pytest.raises(tf.errors.InvalidArgumentError, match=message):
             function(x, index, 1, step, 0)
 
@@ -362,7 +376,6 @@ def test_second_derivatives_through_a_loop():
 class Checkerboard(keras.layers.Layer):
     def __init__(self):
         super().__init__()
-        self.supports_jit = False
         self.fill = self.add_weight(shape=(2,), initializer="zeros")
 
     def call(self, x):

@@ -1,0 +1,197 @@
+"""`te.at` in functions that XLA compiles, against NumPy."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import BAD_ARGUMENT, in_fresh_process
+from numpy import s_
+from numpy.testing import assert_array_equal
+from random_array_keys import (
+    arrays_of,
+    by_numpy,
+    gradients_by_numpy,
+    random_array_key,
+    valid_key,
+)
+from random_keys import random_key, random_shape, random_value
+from test_slices import DTYPES, all_three, assert_all_same, assert_same, weighted_gradients
+
+import tf_entropy as te
+
+
+def compiled(function, *arguments, static=True):
+    """The result under XLA. Without `static`, only the arguments' ranks are known when tracing."""
+    tensors = [tf.constant(each) for each in arguments]
+    specs = [tf.TensorSpec(t.shape if static else [None] * t.ndim, t.dtype) for t in tensors]
+    return tf.function(function, specs, autograph=False, jit_compile=True)(*tensors)
+
+
+@pytest.mark.parametrize("make", [random_key, random_array_key])
+@pytest.mark.parametrize("static", [True, False])
+def test_random_keys_agree_with_numpy(make, static, trials=15):
+    rng = np.random.default_rng(static)
+
+    def run(x, value, *arrays):
+        return all_three(x, key if trial % 4 == 0 else rebuild(arrays), value)
+
+    for trial in range(trials):
+        shape = random_shape(rng, 4, 5)
+        x = np.asarray(rng.integers(-50, 50, shape)).astype(DTYPES[trial % len(DTYPES)])
+        key = valid_key(rng, shape, make)
+        value = random_value(rng, x[key].shape, x.dtype)
+        arrays, rebuild = arrays_of(key)
+        assert_all_same(compiled(run, x, value, *arrays, static=static), by_numpy(x, key, value))
+
+
+@pytest.mark.parametrize("make", [random_key, random_array_key])
+def test_gradients(make, trials=8):
+    rng = np.random.default_rng(2)
+
+    def run(x, value, *arrays):
+        return weighted_gradients(x, rebuild(arrays), value, weights)
+
+    for _ in range(trials):
+        x = np.zeros(random_shape(rng, 3, 4))
+        key = valid_key(rng, x.shape, make)
+        value = random_value(rng, x[key].shape, float)
+        weights = [rng.integers(1, 99, y.shape).astype(float) for y in by_numpy(x, key, value)]
+        arrays, rebuild = arrays_of(key)
+        assert_all_same(
+            compiled(run, x, value, *arrays), gradients_by_numpy(x, key, value, weights)
+        )
+
+
+def test_positions_out_of_range_change_nothing_and_read_as_zero():
+    def run(x, value, rows, column):
+        with tf.GradientTape() as tape:
+            tape.watch([x, value])
+            results = all_three(x, (rows, column), value)
+            loss = sum(map(tf.reduce_sum, results))
+        return *results, *tape.gradient(loss, [x, value])
+
+    x, value = np.float32([[1, 2], [3, 4]]), np.float32([10, 20, 30, 40, 50, 60])
+    rows = np.int64([2, -1, -3, 2**62, 1, -(2**63)])
+    got, assigned, added, x_gradient, value_gradient = compiled(run, x, value, rows, 0)
+    assert_array_equal(got, [0, 3, 0, 0, 3, 0])
+    assert_array_equal(assigned, [[1, 2], [50, 4]])
+    assert_array_equal(added, [[1, 2], [73, 4]])
+    assert_array_equal(x_gradient, [[2, 2], [3, 2]])
+    assert_array_equal(value_gradient, [0, 1, 0, 0, 2, 0])
+    # Neither may land in the next row, or wrap around.
+    for column in 2, np.uint64(2**64 - 1):
+        assert_all_same(compiled(run, x, value, rows, column)[:3], [0 * value, x, x])
+
+
+def test_bounds_that_are_known_only_at_run_time():
+    x = np.arange(1, 15, dtype=np.int32).reshape(2, 7)
+    ends = [-(2**63), -8, -7, -2, 0, 3, 6, 7, 2**63 - 1]
+    bounds = np.int64([(a, b, c) for a in ends for b in ends for c in ends if c])
+
+    def one(bound):
+        start, stop, step = tf.unstack(bound)
+        results = []
+        for key in s_[:, start:stop:step], s_[:, start::step], s_[:, :stop]:
+            got, assigned, added = all_three(x, key, [[20], [30]])
+            results += [tf.reduce_sum(got) + 0 * x, assigned, added]
+        return tf.stack(results)
+
+    results = compiled(lambda bounds: tf.map_fn(one, bounds, fn_output_signature=tf.int32), bounds)
+    for (start, stop, step), actual in zip(bounds.tolist(), results.numpy(), strict=True):
+        expected = []
+        for key in s_[:, start:stop:step], s_[:, start::step], s_[:, :stop]:
+            got, assigned, added = by_numpy(x, key, [[20], [30]])
+            expected += [got.sum() + 0 * x, assigned, added]
+        assert_array_equal(actual, expected)
+
+
+def test_a_loop_with_a_moving_window():
+    def run(x):
+        def step(i, x):
+            x = te.at(x)[i : i + 2].add([10, 20])
+            x = te.at(x)[i + 1 : i + 3].add(te.at(x)[i - 1 : i + 1].get())
+            return i + 1, te.at(x)[i].add(te.at(x)[i - 1].get())
+
+        return tf.while_loop(lambda i, _: i < 5, step, (1, x))[1]
+
+    x = np.arange(7, dtype=np.float32)
+    assert_same(compiled(run, x), run(tf.constant(x)))
+
+
+def test_a_masked_update_leaves_other_bits_alone():
+    x, mask = np.float32([[-0.0, np.nan], [1, 2]]), np.array([[False, False], [True, False]])
+    for y in compiled(lambda x, mask: all_three(x, mask, np.inf)[1:], x, mask):
+        assert y.numpy().tobytes() == np.where(mask, np.float32(np.inf), x).tobytes()
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_a_value_of_the_wrong_length_for_a_mask_fills_what_it_can(static):
+    def run(x, mask, short, long):
+        return te.at(x)[mask].set(short), te.at(x)[mask].add(long)
+
+    mask = np.array([True, False, True, True])
+    results = compiled(run, [9] * 4, mask, [1, 2], [1, 2, 3, 4, 5], static=static)
+    assert_array_equal(results, [[1, 9, 2, 9], [10, 9, 11, 12]])
+
+
+def test_static_shapes():
+    @tf.function(jit_compile=True, autograph=False)
+    def run(x, rows):
+        return te.at(x)[:, ::2, None, 0].get(), te.at(x)[:, rows].get(), te.at(x)[0].set(1)
+
+    specs = tf.TensorSpec([None, 8, 3]), tf.TensorSpec([5, None], tf.int32)
+    shapes = [shape.as_list() for shape in run.get_concrete_function(*specs).output_shapes]
+    assert shapes == [[None, 4, 1], [None, 5, None, 3], [None, 8, 3]]
+
+
+def test_what_is_known_to_be_wrong_is_still_an_error():
+    x = np.zeros((2, 3), np.float32)
+    with pytest.raises(IndexError, match="index 3 is out of range for axis 1"):
+        compiled(lambda x: te.at(x)[:, [0, 3]].get(), x)
+    for key, shape in (s_[0], [2]), (s_[:1], [2, 3]), (s_[0], [2, 3]), (x[0] == 0, [4, 1]):
+        with pytest.raises(ValueError, match="cannot be broadcast"):
+            compiled(lambda x: te.at(x)[..., key].set(tf.ones([3, *shape])), x)  # noqa: B023
+    with pytest.raises(BAD_ARGUMENT, match=r"(?i)shape|dimension"):
+        compiled(lambda x, mask: te.at(x)[mask].set(1), x, x.T == 0, static=False)
+    function = tf.function(lambda x: te.at(x)[0].get(), autograph=False, jit_compile=True)
+    with pytest.raises(ValueError, match="under XLA the rank of x must be known"):
+        function.get_concrete_function(tf.TensorSpec(None))
+
+
+class Context(keras.layers.Layer):
+    def build(self, _):
+        self.fill = self.add_weight(shape=(2,), initializer="zeros")
+
+    def call(self, x):
+        x = te.at(x)[:, ::2].set(self.fill)
+        x = te.at(x)[:, [1, 1]].add(te.at(x)[:, :1].get())
+        return te.at(x)[x > 50].set(50)
+
+
+def trained(jit_compile):
+    model = keras.Sequential([keras.Input((None, 2)), Context()])
+    model.compile(keras.optimizers.SGD(0.125), "mse", jit_compile=jit_compile)
+    x = np.arange(0, 96, 4, dtype=np.float32).reshape(3, 4, 2)
+    model.fit(x, x + 1, batch_size=2, shuffle=False, verbose=0)
+    assert model.jit_compile is jit_compile
+    return model.get_weights()[0], model.predict(x, verbose=0)
+
+
+def test_keras_trains_to_the_same_weights():
+    for with_xla, without in zip(trained(True), trained(False), strict=True):
+        assert without.any()
+        np.testing.assert_allclose(with_xla, without, rtol=1e-6)
+
+
+def _serve(path):
+    return tf.saved_model.load(path).bump(tf.zeros([3, 2]), [2, 2, 9]).numpy().tolist()
+
+
+def test_a_compiled_function_is_saved(tmp_path):
+    module = tf.Module()
+    specs = tf.TensorSpec([None, 2]), tf.TensorSpec([None], tf.int32)
+    module.bump = tf.function(
+        lambda x, rows: te.at(x)[rows, 1:].add(1), specs, autograph=False, jit_compile=True
+    )
+    tf.saved_model.save(module, tmp_path)
+    assert in_fresh_process(_serve, str(tmp_path)) == [[0, 0], [0, 0], [0, 2]]
