@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/base/platform.h"
 #include "kernels/tensor/broadcast.h"
 
 namespace tf_entropy {
@@ -16,6 +17,8 @@ namespace {
 constexpr int64_t kTaskBytes = 128 << 10;
 // How many picks have their offsets worked out at a time.
 constexpr int64_t kBatch = 2048;
+// How many picks ahead a block is asked for, since nothing can predict where it lies.
+constexpr int64_t kLookAhead = 16;
 // Threads share out picks that may repeat only if a block outweighs looking at every pick.
 constexpr int64_t kSharedBlockBytes = 256;
 
@@ -194,7 +197,11 @@ class Transfer {
     if (plain_bytes == 2) return copy_each(uint16_t());
     if (plain_bytes == 4) return copy_each(uint32_t());
     if (plain_bytes == 8) return copy_each(uint64_t());
-    for (int64_t i = 0; i < batch.size; ++i) writer_.block(to(i), from(i), rows_, columns_);
+    for (int64_t i = 0; i < batch.size; ++i) {
+      const int64_t ahead = std::min(i + kLookAhead, batch.size - 1);
+      Prefetch(direction_ == kWrite ? to(ahead) : from(ahead));
+      writer_.block(to(i), from(i), rows_, columns_);
+    }
   }
 
   const ResolvedPicks& picks_;
@@ -232,29 +239,45 @@ void Blend(const uint8_t* mask, const void* value, const char* input, char* outp
   }
 }
 
-// Whether the key is just a mask over the last axes, and so has an entry for each element.
-bool MasksElements(const ResolvedPicks& picks) {
-  const PickedAxis& first = picks.picked.front();
-  return picks.picked.size() == 1 && first.array.is_mask() && picks.slice.is_identity &&
-         first.axis + 1 == static_cast<int>(picks.slice.input_shape.size());
+// The same for rows of any size.
+void BlendRows(const uint8_t* mask, const void* fill, const char* input, char* output,
+               int64_t count, int64_t row_bytes) {
+  if (row_bytes == 1) return Blend<uint8_t>(mask, fill, input, output, count);
+  if (row_bytes == 2) return Blend<uint16_t>(mask, fill, input, output, count);
+  if (row_bytes == 4) return Blend<uint32_t>(mask, fill, input, output, count);
+  if (row_bytes == 8) return Blend<uint64_t>(mask, fill, input, output, count);
+  for (int64_t i = 0; i < count; ++i) {
+    const void* const sources[] = {input + i * row_bytes, fill};
+    std::memmove(output + i * row_bytes, sources[mask[i] != 0], row_bytes);
+  }
 }
 
-// Copies and fills in one pass.
-void FillMasked(const ResolvedPicks& picks, const void* input, const void* value, int64_t size,
-                void* output, const Executor& executor) {
-  const auto blend = size == 1   ? Blend<uint8_t>
-                     : size == 2 ? Blend<uint16_t>
-                     : size == 4 ? Blend<uint32_t>
-                                 : Blend<uint64_t>;
-  const auto* mask = static_cast<const uint8_t*>(*picks.picked.front().array.data);
+// Copies `input` and fills in one pass, if the key is just a mask and whole axes. The axes behind
+// the mask make up a row.
+bool TryFillMasked(const ResolvedPicks& picks, const void* input, const View& element, void* output,
+                   const Executor& executor) {
+  const PickedAxis& picked = picks.picked.front();
+  if (picks.picked.size() > 1 || !picked.array.is_mask() || !picks.slice.is_identity) return false;
   const Dims& shape = picks.slice.input_shape;
-  executor.ForRanges(NumElements(shape), kTaskBytes / size, [&](int64_t begin, int64_t end, int) {
-    for (BroadcastWalk walk({shape.back()}, shape, begin, end); walk.Next();) {
-      const int64_t start = walk.target() * size;
-      blend(mask + walk.source(), value, static_cast<const char*>(input) + start,
-            static_cast<char*>(output) + start, walk.size());
+  const Dims rows(shape.begin(), shape.begin() + picked.axis + 1);
+  const int64_t row_size = NumElements(Dims(shape.begin() + picked.axis + 1, shape.end()));
+  // A mask of one element would repeat within a run of the walk below. In place, it is quicker to
+  // leave the other rows alone.
+  if (rows.back() == 1 || (input == output && row_size > 1)) return false;
+
+  const int64_t element_size = SizeOf(element.type), row_bytes = row_size * element_size;
+  std::vector<char> fill(row_bytes);
+  Overwriting(element_size).block(fill.data(), element.data, {1, 1, 1}, {row_size, 1, 0});
+  const auto* mask = static_cast<const uint8_t*>(*picked.array.data);
+  const auto blend = [&](int64_t begin, int64_t end, int) {
+    for (BroadcastWalk walk({rows.back()}, rows, begin, end); walk.Next();) {
+      const int64_t start = walk.target() * row_bytes;
+      BlendRows(mask + walk.source(), fill.data(), static_cast<const char*>(input) + start,
+                static_cast<char*>(output) + start, walk.size(), row_bytes);
     }
-  });
+  };
+  executor.ForRanges(NumElements(rows), Ceiling(kTaskBytes, row_bytes), blend);
+  return true;
 }
 
 }  // namespace
@@ -269,11 +292,9 @@ void ReadPicks(const ResolvedPicks& picks, DType type, const void* input, void* 
 void UpdatePicks(const ResolvedPicks& picks, const void* input, const View& value,
                  const Writer& writer, void* output, const Executor& executor) {
   const Dims& shape = picks.slice.input_shape;
-  // A mask of one element would repeat within a run of FillMasked's walk.
-  if (writer.overwrites && writer.element_size <= 8 && value.size() == 1 && MasksElements(picks) &&
-      shape.back() > 1) {
-    return FillMasked(picks, input, value.data, writer.element_size, output, executor);
-  }
+  if (NumElements(shape) == 0) return;
+  const bool fills = writer.overwrites && value.size() == 1;
+  if (fills && TryFillMasked(picks, input, value, output, executor)) return;
   if (input != output) {
     WriteView(View::Dense(value.type, output, shape), View::Dense(value.type, input, shape),
               Overwriting(writer.element_size), executor);

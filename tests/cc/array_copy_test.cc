@@ -61,6 +61,25 @@ TEST(PicksAgreeWithPlainLoops) {
   }
 }
 
+TEST(AMaskFillsRowsOfAnySize) {
+  const uint8_t mask[] = {0, 1, 255, 0, 1}, fill = 77;
+  const auto picks_of = [&](const Dims& shape) {  // [:, mask]
+    const IndexArray array{DType::kBool, {5}, mask};
+    return ResolvePicks(shape, {{{0, 0}, {0, 0}, {1, 1}, {1, 1, 0, 0, 0}}, 2, {array}});
+  };
+  const View value = View::Dense(DType::kUint8, &fill, {});
+  for (const int64_t row_size : {0, 1, 2, 3, 4, 8, 16, 200'000}) {
+    std::vector<uint8_t> x(2 * 5 * row_size), y(x.size()), expected;
+    std::iota(x.begin(), x.end(), 0);
+    for (size_t i = 0; i < x.size(); ++i) expected.push_back(mask[i / row_size % 5] ? fill : x[i]);
+    for (std::vector<uint8_t>* output : {&y, &x}) {
+      UpdatePicks(*picks_of({2, 5, row_size}), x.data(), value, Overwriting(1), output->data(),
+                  testing::Threads(2));
+      EXPECT(*output == expected);
+    }
+  }
+}
+
 TEST(PicksAreCheckedAsSoonAsTheyAreKnown) {
   const int64_t indexes[] = {0, INT64_MIN};
   const ArrayKey known = KeyWith({DType::kInt64, {2}, indexes});
