@@ -3,6 +3,7 @@
 #ifndef TF_ENTROPY_TF_OPS_SLICE_KEY_H_
 #define TF_ENTROPY_TF_OPS_SLICE_KEY_H_
 
+#include "kernels/tensor/strided_copy.h"
 #include "kernels/tensor/strided_slice.h"
 #include "tf_ops/op_support.h"
 
@@ -19,6 +20,10 @@
       .Attr("shrink_axis_mask: int = 0")
 
 namespace tf_entropy {
+
+// How `set` and `add` write, for the types that DType has.
+Writer SetterOf(tensorflow::DataType type);
+Writer AdderOf(tensorflow::DataType type);
 
 inline constexpr const char* kKeyInputs[] = {"begin", "end", "strides"};
 

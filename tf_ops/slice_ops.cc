@@ -6,11 +6,32 @@
 #include "tf_ops/slice_key.h"
 
 namespace tf_entropy {
+
+Writer SetterOf(tensorflow::DataType type) { return Overwriting(tensorflow::DataTypeSize(type)); }
+
+Writer AdderOf(tensorflow::DataType type) {
+  if (type == tensorflow::DT_BOOL) return Adding<bool>();
+  if (type == tensorflow::DT_FLOAT8_E4M3FN) return Adding<tensorflow::float8_e4m3fn>();
+  if (type == tensorflow::DT_FLOAT8_E5M2) return Adding<tensorflow::float8_e5m2>();
+  if (type == tensorflow::DT_HALF) return Adding<Eigen::half>();
+  if (type == tensorflow::DT_BFLOAT16) return Adding<tensorflow::bfloat16>();
+  if (type == tensorflow::DT_FLOAT) return Adding<float>();
+  if (type == tensorflow::DT_DOUBLE) return Adding<double>();
+  if (type == tensorflow::DT_COMPLEX64) return Adding<std::complex<float>>();
+  if (type == tensorflow::DT_COMPLEX128) return Adding<std::complex<double>>();
+  return AddingIntegers(tensorflow::DataTypeSize(type));
+}
+
 namespace {
 
-constexpr char kElementTypes[] =
-    "T: {bool, int8, uint8, int16, uint16, int32, uint32, int64, uint64, half, bfloat16, float, "
-    "double, complex64, complex128}";
+// An op's definition cannot list the float8 types, so its kernels check the type instead.
+constexpr char kElementTypes[] = "T: type";
+
+Status CheckElementType(const Tensor& x) {
+  if (DTypeOf(x.dtype()) <= DType::kComplex128) return {};
+  return InvalidArgument("x must hold numbers or bools, not ",
+                         tensorflow::DataTypeString(x.dtype()));
+}
 
 IndexArray ArrayOf(const Tensor& tensor) {
   return {DTypeOf(tensor.dtype()), DimsOf(tensor), tensor.data()};
@@ -133,6 +154,7 @@ class SliceGetOp : public SliceOp {
 
   Status Run(OpKernelContext* context) override {
     const Tensor& x = Input(context, "x");
+    TE_RETURN_IF_ERROR(CheckElementType(x));
     TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, Resolve(context, DimsOf(x)));
     if (slice.is_identity) return ShareAsOutput(context, x, slice.output_shape);
     // A few rows are copied instead: sharing would keep the next update from reusing `x`.
@@ -148,19 +170,6 @@ class SliceGetOp : public SliceOp {
   }
 };
 
-Writer SetterOf(tensorflow::DataType type) { return Overwriting(tensorflow::DataTypeSize(type)); }
-
-Writer AdderOf(tensorflow::DataType type) {
-  if (type == tensorflow::DT_BOOL) return Adding<bool>();
-  if (type == tensorflow::DT_HALF) return Adding<Eigen::half>();
-  if (type == tensorflow::DT_BFLOAT16) return Adding<tensorflow::bfloat16>();
-  if (type == tensorflow::DT_FLOAT) return Adding<float>();
-  if (type == tensorflow::DT_DOUBLE) return Adding<double>();
-  if (type == tensorflow::DT_COMPLEX64) return Adding<std::complex<float>>();
-  if (type == tensorflow::DT_COMPLEX128) return Adding<std::complex<double>>();
-  return AddingIntegers(tensorflow::DataTypeSize(type));
-}
-
 template <Writer (*WriterOf)(tensorflow::DataType)>
 class SliceUpdateOp : public SliceOp {
  public:
@@ -168,6 +177,7 @@ class SliceUpdateOp : public SliceOp {
 
   Status Run(OpKernelContext* context) override {
     const Tensor& x = Input(context, "x");
+    TE_RETURN_IF_ERROR(CheckElementType(x));
     const Tensor& value = Input(context, "value");
     const Writer writer = WriterOf(x.dtype());
     TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, Resolve(context, DimsOf(x)));
@@ -209,6 +219,7 @@ class IndexedGetOp : public IndexedOp {
 
   Status Run(OpKernelContext* context) override {
     const Tensor& x = Input(context, "x");
+    TE_RETURN_IF_ERROR(CheckElementType(x));
     TE_ASSIGN_OR_RETURN(const ResolvedPicks picks, Pick(context, x));
     TE_ASSIGN_OR_RETURN(Tensor * y, AllocateOutput(context, 0, picks.output_shape));
     ReadPicks(picks, DTypeOf(x.dtype()), x.data(), y->data(), PoolOf(context));
@@ -223,6 +234,7 @@ class IndexedUpdateOp : public IndexedOp {
 
   Status Run(OpKernelContext* context) override {
     const Tensor& x = Input(context, "x");
+    TE_RETURN_IF_ERROR(CheckElementType(x));
     const View value = ViewOf(Input(context, "value"));
     TE_ASSIGN_OR_RETURN(const ResolvedPicks picks, Pick(context, x));
     TE_RETURN_IF_ERROR(CheckAssignable(value.shape, picks.output_shape));

@@ -15,6 +15,10 @@ def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
             value = [as_value(item, dtype) for item in value]
         return _cast(as_tensor(value, "value"), dtype)
     array = np.asarray(value)
+    if dtype == tf.uint64 and all(
+        isinstance(n, int | np.integer) and 0 <= n < 2**64 for n in leaves
+    ):
+        array = np.asarray(value, np.uint64)  # NumPy makes floats of [2**63, 1].
     if dtype.is_bool and array.dtype.kind in "iu" and np.isin(array, (0, 1)).all():
         array = array.astype(bool)
     kinds = "biufc" if dtype.is_complex else "biuf" if dtype.is_floating else ""
@@ -30,7 +34,8 @@ def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
 def _from_numpy(array: np.ndarray, dtype: tf.DType) -> np.ndarray:
     with np.errstate(over="ignore"):
         result = array.astype(dtype.as_numpy_dtype)
-    if (np.isfinite(array) & ~np.isfinite(result)).any():
+    # float8_e4m3fn has no infinities, and makes NaN of them.
+    if ((np.isfinite(array) != np.isfinite(result)) | (np.isnan(array) != np.isnan(result))).any():
         raise ValueError(f"value has a number that does not fit {dtype.name}")
     if array.dtype.kind in "iu":
         rounded = result.real.astype(np.float64)
@@ -51,12 +56,14 @@ def _cast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     if source == dtype:
         return tensor
     problem = f"value is {source.name}, which {dtype.name} cannot hold; cast it first"
-    widens = source.is_bool or np.can_cast(source.as_numpy_dtype, dtype.as_numpy_dtype)
+    is_safe = np.can_cast(source.as_numpy_dtype, dtype.as_numpy_dtype)
+    widens = source.is_bool or (is_safe and dtype.size > 1)  # NumPy calls int8 to float8 safe.
     if not (widens or (source.is_integer and dtype.is_integer)):
         raise TypeError(problem)
     # NumPy counts float64 as wider than the 64-bit integers, though it holds only some of them.
     if widens and source not in (tf.int64, tf.uint64):
-        return tf.cast(tensor, dtype)
+        # TensorFlow casts to float8 only from floats.
+        return tf.cast(tf.cast(tensor, tf.float32) if source.is_bool else tensor, dtype)
     known = tf.get_static_value(tensor)
     if known is None and tracing_for_xla():
         raise TypeError(f"{problem}, since XLA drops the check of each number")

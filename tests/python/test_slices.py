@@ -1,6 +1,9 @@
+import cmath
+import contextlib
 import resource
 
 import keras
+import ml_dtypes
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -18,6 +21,7 @@ DTYPES = [
     for name in """bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32
     float64 complex64 complex128""".split()  # noqa: SIM905
 ]
+FLOAT8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
 
 def assert_same(tensor, expected):
@@ -180,6 +184,8 @@ def test_the_slice_never_grows(key, shape):
         (np.float16, float("inf")),
         (np.complex64, 1 + 2j),
         (np.uint64, 2**64 - 1),
+        (np.uint64, [2**64 - 1, 1]),
+        (np.int64, [2**63 - 1, -1]),
         (np.int64, [-(2**40), 3]),
         (np.uint8, tf.constant(255)),
         (np.int32, True),
@@ -227,6 +233,47 @@ def test_values_are_converted(dtype, value):
 def test_values_are_not_narrowed(dtype, value):
     with pytest.raises(BAD_ARGUMENT, match="value"):
         te.at(np.zeros(2, dtype))[:].set(value)
+
+
+def edge_values(dtype):
+    """The ends of the type's range, and those of its numbers that narrower types lack."""
+    if dtype.is_bool:
+        return [np.True_]
+    kind = dtype.as_numpy_dtype
+    if dtype.is_integer:
+        numbers = [dtype.min, dtype.max, *(2**bits + 1 for bits in (3, 4, 8, 11, 24, 53))]
+        return [kind(number) for number in numbers if number <= dtype.max]
+    info = ml_dtypes.finfo(kind)
+    numbers = [info.max, info.smallest_normal, 1 + float(info.eps), np.inf]
+    return [kind(number) for number in numbers + [1j] * dtype.is_complex]
+
+
+@pytest.mark.parametrize("target", DTYPES + FLOAT8)
+def test_a_value_of_any_type_arrives_exactly_or_is_refused(target):
+    """Only NumPy's floats may be rounded, and those never to or from infinity."""
+    part, accepted = te.at(np.zeros((), target))[...], 0
+    for source in map(tf.as_dtype, DTYPES + FLOAT8):
+        for number in edge_values(source):
+            wanted = number.item()
+            for value in number, [number], tf.constant(np.asarray(number)):
+                with contextlib.suppress(*BAD_ARGUMENT):
+                    got = part.set(value).numpy().item()
+                    accepted += 1
+                    if source.is_integer or tf.is_tensor(value):
+                        assert got == wanted or (got != got and wanted != wanted), (source, value)
+                    else:
+                        assert [cmath.isinf(got), cmath.isnan(got)] == [
+                            cmath.isinf(wanted),
+                            cmath.isnan(wanted),
+                        ], (source, value)
+    assert accepted >= 3 * len(edge_values(tf.as_dtype(target)))
+
+
+@pytest.mark.parametrize("dtype", FLOAT8)
+def test_float8(dtype):
+    x = np.linspace(-3, 3, 40).astype(dtype)
+    assert_agrees_with_numpy(x, s_[::-1], x)
+    assert_same(te.at(x)[x > 0].set(0.5), np.where(x > 0, dtype(0.5), x))
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
@@ -354,6 +401,11 @@ def test_derivatives_of_a_broadcast_value_with_unknown_shapes():
 def test_strings_are_refused():
     with pytest.raises(TypeError, match="x must hold numbers or bools, not string"):
         te.at(["a"])
+    for family, arrays in ("slice", {}), ("indexed", {"arrays": [[0]], "array_mask": 1}):
+        for method, value in ("get", {}), ("set", {"value": "b"}), ("add", {"value": "b"}):
+            raw = getattr(ops, f"tf_entropy_{family}_{method}")
+            with pytest.raises(tf.errors.InvalidArgumentError, match="numbers or bools"):
+                raw(["a"], [0], [1], [1], **arrays, **value)
 
 
 def test_second_derivatives_through_a_loop():
