@@ -46,7 +46,10 @@ def _int64(number: Size) -> tf.Tensor:
 
 
 def _vector(sizes: list[Size]) -> tf.Tensor:
-    return tf.stack(list(map(_int64, sizes))) if sizes else _int64([])
+    if not any(map(tf.is_tensor, sizes)):
+        return _int64(sizes)
+    # XLA takes only int32 for a size that is dynamic, as that of `tf.where(mask)` is.
+    return tf.stack([tf.cast(_int64(size), tf.int32) for size in sizes])
 
 
 def _sizes(tensor: tf.Tensor, name: str) -> list[Size]:
@@ -152,7 +155,7 @@ def _picks_part(indexes: list[_Index], wanted: Size) -> _Part:
     others = [1, *_sizes(offsets, "an index")][-1]
     counts = [tf.math.count_nonzero(index.entry) for index in masks]
     length = functools.reduce(lambda a, b: tf.where(tf.equal(a, 1), b, a), counts, _int64(others))
-    most = tf.reduce_max(_vector([math.prod(index.sizes) for index in masks]))
+    most = tf.reduce_max([_int64(math.prod(index.sizes)) for index in masks])
     padded = _padded_length(wanted, tf.where(tf.equal(others, 1), most, _int64(others)))
     for index, count in zip(masks, counts, strict=True):
         offsets += _mask_offsets(index, count, padded)
@@ -163,6 +166,19 @@ def _picks_part(indexes: list[_Index], wanted: Size) -> _Part:
 def _as_indices(rows: tf.Tensor) -> tf.Tensor:
     # With the leading axis, the gradient of a gather is dense.
     return tf.reshape(rows, [1, -1, 1])
+
+
+def _not_empty(tensor: tf.Tensor, axes: tuple[int, ...]) -> tf.Tensor:
+    """Pads those of `axes` that have no places to one: XLA cannot gather or scatter in nothing."""
+    if all(tensor.shape[axis] for axis in axes):
+        return tensor
+    is_empty = tf.cast(tf.equal(tf.shape(tensor), 0), tf.int32)
+    after = is_empty * [int(axis in axes) for axis in range(tensor.shape.rank)]
+    return tf.pad(tensor, tf.stack([[0] * tensor.shape.rank, after], 1))
+
+
+def _cropped(tensor: tf.Tensor, shape: list[Size]) -> tf.Tensor:
+    return tf.slice(tensor, [0] * len(shape), tf.cast(_vector(shape), tf.int32))
 
 
 def _zero_unless(keep: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
@@ -226,6 +242,7 @@ class XlaSlice:
     def get(self) -> tf.Tensor:
         rows, shape, lengths = self._rows([1] * self._rank)
         found = tf.gather_nd(self._as_rows(self._x), _as_indices(tf.maximum(rows, 0)))
+        found = _cropped(found, [1, -1, self._row_size])
         result = tf.reshape(_zero_unless(rows >= 0, found), _vector(shape))
         for axis, length in lengths.items():
             # With tf.slice, XLA would compile again for each value of all that `length` depends on.
@@ -243,7 +260,7 @@ class XlaSlice:
         return tf.cast(hits, tf.bool)
 
     def _as_rows(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(x, _vector([self._row_count, self._row_size]))
+        return _not_empty(tf.reshape(x, _vector([self._row_count, self._row_size])), (0, 1))
 
     def _rows(self, wanted: list[Size]) -> tuple[tf.Tensor, list[Size], dict[int, Size]]:
         """The row numbers, the result's padded shape, and the lengths of the padded axes.
@@ -290,21 +307,20 @@ class XlaSlice:
                 places = tf.minimum(_range(shape[axis]), wanted[axis] - 1)
                 value = tf.gather(value, places, axis=axis)
         value = _broadcast(value, shape)
-        if _is(self._row_count, 0):  # XLA has no scatter into nothing.
-            return x
         rows = tf.maximum(rows, -1)
         if self._may_repeat and not adds:
             rows = self._without_overwritten(rows)
         updates = tf.reshape(value, _vector([1, tf.size(rows, tf.int64), self._row_size]))
         scatter = tf.tensor_scatter_nd_add if adds else tf.tensor_scatter_nd_update
         # Skipped rows would still get a gradient.
-        y = scatter(self._as_rows(x), _as_indices(rows), _zero_unless(rows >= 0, updates))
-        return tf.reshape(y, _vector(self._shape))
+        updates = _not_empty(_zero_unless(rows >= 0, updates), (2,))
+        y = scatter(self._as_rows(x), _as_indices(rows), updates)
+        return tf.reshape(_cropped(y, [self._row_count, self._row_size]), _vector(self._shape))
 
     def _without_overwritten(self, rows: tf.Tensor) -> tf.Tensor:
         """Keeps only the last of equal row numbers, since a scatter may write in any order."""
         turns = _range(tf.size(rows, tf.int64))
-        never = tf.fill(_vector([self._row_count]), _int64(-1))
+        never = tf.fill(_vector([self._row_count + 1]), _int64(-1))
         last = tf.tensor_scatter_nd_max(never, _as_indices(rows), tf.expand_dims(turns, 0))
         return tf.where(tf.equal(tf.gather(last, tf.maximum(rows, 0)), turns), rows, _int64(-1))
 

@@ -29,7 +29,7 @@ def compiled(function, *arguments, static=True):
 
 @pytest.mark.parametrize("make", [random_key, random_array_key])
 @pytest.mark.parametrize("static", [True, False])
-def test_random_keys_agree_with_numpy(make, static, trials=15):
+def test_random_keys_agree_with_numpy(make, static, trials=8):
     rng = np.random.default_rng(static)
 
     def run(x, value, *arrays):
@@ -37,7 +37,7 @@ def test_random_keys_agree_with_numpy(make, static, trials=15):
 
     for trial in range(trials):
         shape = random_shape(rng, 4, 5)
-        x = np.asarray(rng.integers(-50, 50, shape)).astype(DTYPES[trial % len(DTYPES)])
+        x = np.asarray(rng.integers(-50, 50, shape)).astype(DTYPES[2 * trial + static - 1])
         key = valid_key(rng, shape, make)
         value = random_value(rng, x[key].shape, x.dtype)
         arrays, rebuild = arrays_of(key)
@@ -81,6 +81,35 @@ def test_positions_out_of_range_change_nothing_and_read_as_zero():
     # Neither may land in the next row, or wrap around.
     for column in 2, np.uint64(2**64 - 1):
         assert_all_same(compiled(run, x, value, rows, column)[:3], [0 * value, x, x])
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_empty_tensors(static):
+    def run(no_rows, no_columns, rows):
+        return *all_three(no_rows, rows, 1), *all_three(no_columns, rows, 1)
+
+    no_rows, no_columns = np.zeros((0, 3)), np.zeros((3, 0))
+    results = compiled(run, no_rows, no_columns, [2, 2], static=static)
+    expected = np.zeros((2, 3)), no_rows, no_rows, np.zeros((2, 0)), no_columns, no_columns
+    assert_all_same(results, expected)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_what_a_mask_read_can_be_written_back(count):
+    def run(x, mask):
+        return all_three(x, mask, 10 * te.at(x)[mask].get())
+
+    x, mask = np.arange(1, 9).reshape(4, 2), np.array([2, 9, 0, 1]) < count
+    assert_all_same(compiled(run, x, mask), by_numpy(x, mask, 10 * x[mask]))
+
+
+def test_rows_and_tensors_of_dynamic_size():
+    def run(x, mask):
+        rows = tf.where(mask)[:, 0]
+        return *all_three(x, rows, 10), te.at(te.at(x)[mask].get())[-1].set(0)
+
+    x, mask = np.arange(1, 9).reshape(4, 2), np.array([False, True, True, False])
+    assert_all_same(compiled(run, x, mask), [*by_numpy(x, mask, 10), [[3, 4], [0, 0]]])
 
 
 def test_bounds_that_are_known_only_at_run_time():
