@@ -1,5 +1,5 @@
 #include "kernels/formats/random_access.h"
-#include "kernels/formats/stream.h"
+#include "kernels/tensor/broadcast.h"
 #include "tf_ops/slice_key.h"
 #include "tf_ops/stream_support.h"
 
@@ -10,7 +10,7 @@ namespace {
 #define TE_COMPRESSED_ARGUMENTS()                    \
   TE_OPTIONAL_TABLES()                               \
       .TE_OPTIONAL_INDEXES()                         \
-      .Attr("dtype: " TE_INTEGER_TYPES)              \
+      .Attr("dtype: type")                           \
       .Attr("shape: shape = { unknown_rank: true }") \
       .Attr("max_elements: int >= 0 = 1073741824")
 
@@ -30,35 +30,34 @@ int RankOfData(tensorflow::DataType type) { return type == tensorflow::DT_STRING
 
 // The attr `shape`, once the inputs have been checked against it.
 Result<PartialShape> InferStreamShape(InferenceContext* context, int data_rank = 0) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, data_rank, "data"));
-  TE_RETURN_IF_ERROR(CheckOptionalRank(context, "tables", 0));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "data", data_rank));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "tables", 0));
   tensorflow::PartialTensorShape attr;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("shape", &attr)));
   const PartialShape shape = FromTfShape(attr);
-  TE_ASSIGN_OR_RETURN(const PartialShape indexes, OptionalInputShape(context, "indexes"));
-  if (shape && indexes) TE_RETURN_IF_ERROR(CheckIndexesShape(*indexes, *shape));
+  TE_RETURN_IF_ERROR(CheckOperandShape(InputShape(context, "indexes"), "indexes", shape, "values"));
   return shape;
 }
 
 Status InferGet(InferenceContext* context) {
   TE_ASSIGN_OR_RETURN(const PartialShape shape, InferStreamShape(context));
-  TE_ASSIGN_OR_RETURN(const auto slice, InferSlice(context, 1, shape));
-  SetOutputShape(context, 0, slice ? PartialShape(slice->output_shape) : std::nullopt);
+  TE_ASSIGN_OR_RETURN(const PartialShape slice, InferSlice(context, shape));
+  SetOutputShape(context, 0, slice);
   return {};
 }
 
 Status InferUpdate(InferenceContext* context) {
   TE_ASSIGN_OR_RETURN(const PartialShape shape, InferStreamShape(context));
-  TE_ASSIGN_OR_RETURN(const auto slice, InferSlice(context, 1, shape));
+  TE_ASSIGN_OR_RETURN(const PartialShape slice, InferSlice(context, shape));
   context->set_output(0, context->Scalar());
-  return InferAssignment(context, 4, slice);
+  return InferAssignment(context, slice);
 }
 
 Status InferGather(InferenceContext* context) {
   tensorflow::DataType data_type = tensorflow::DT_STRING;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("Tdata", &data_type)));
   TE_ASSIGN_OR_RETURN(const PartialShape shape, InferStreamShape(context, RankOfData(data_type)));
-  const PartialShape rows = InputShape(context, 1);
+  const PartialShape rows = InputShape(context, "rows");
   PartialShape gathered;
   if (shape && rows) {
     TE_ASSIGN_OR_RETURN(gathered, GatheredShape(*shape, *rows));
@@ -83,7 +82,7 @@ REGISTER_OP("TfEntropy>CompressedSet")
     .Output("updated: string")
     .SetShapeFn(ShapeFn<InferUpdate>)
     .Doc(
-        "The stream of what SliceSet gives, in the same type, tables and "
+        "The stream of what SliceSet gives, in the same type, model and "
         "chunks." TE_COMPRESSED_DOC);
 
 REGISTER_OP("TfEntropy>CompressedAdd")
@@ -94,7 +93,7 @@ REGISTER_OP("TfEntropy>CompressedAdd")
     .Output("updated: string")
     .SetShapeFn(ShapeFn<InferUpdate>)
     .Doc(
-        "The stream of what SliceAdd gives, in the same type, tables and "
+        "The stream of what SliceAdd gives, in the same type, model and "
         "chunks." TE_COMPRESSED_DOC);
 
 REGISTER_OP("TfEntropy>CompressedGather")
@@ -117,16 +116,17 @@ class Opener {
         max_elements_(Attr<int64_t>(context, "max_elements")) {}
 
   Result<CompressedTensor> Open(OpKernelContext* context) const {
-    const Tensor& data = context->input(0);
+    const Tensor& data = Input(context, "data");
+    TE_RETURN_IF_ERROR(CheckValueType(type_, "dtype"));
     TE_RETURN_IF_ERROR(CheckRank(data, RankOfData(data.dtype()), "data"));
     const Bytes stream =
         data.dims() == 0 ? BytesOf(Values<tstring>(data)[0]) : Values<uint8_t>(data);
     TE_ASSIGN_OR_RETURN(const auto tables, OptionalTables(context));
-    TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalIndexes(context));
-    TE_ASSIGN_OR_RETURN(
-        CompressedTensor tensor,
-        CompressedTensor::Open(stream, tables, indexes, DTypeOf(type_), max_elements_));
-    TE_RETURN_IF_ERROR(CheckStreamShape(tensor.shape(), FromTfShape(shape_)));
+    TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalInputView(context, "indexes"));
+    Result<CompressedTensor> tensor = CompressedTensor::Open(
+        stream, {tables, &CarriedModels()}, indexes, DTypeOf(type_), max_elements_);
+    TE_RETURN_IF_ERROR(WithAdvice(tensor.status()));
+    TE_RETURN_IF_ERROR(CheckStreamShape(tensor->shape(), FromTfShape(shape_)));
     return tensor;
   }
 
@@ -149,7 +149,7 @@ class CompressedGetOp : public SliceOp {
 
   Status Run(OpKernelContext* context) override {
     TE_ASSIGN_OR_RETURN(const CompressedTensor tensor, opener_.Open(context));
-    TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, Resolve(context, 1, tensor.shape()));
+    TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, Resolve(context, tensor.shape()));
     return tensor.Read(slice, OutputOf(context), PoolOf(context));
   }
 
@@ -157,22 +157,18 @@ class CompressedGetOp : public SliceOp {
   const Opener opener_;
 };
 
-template <Writer (*WriterOf)(int64_t element_size)>
+template <Writer (*WriterOf)(tensorflow::DataType)>
 class CompressedUpdateOp : public SliceOp {
  public:
   explicit CompressedUpdateOp(OpKernelConstruction* context) : SliceOp(context), opener_(context) {}
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& value = context->input(4);
+    const Tensor& value = Input(context, "value");
     TE_ASSIGN_OR_RETURN(const CompressedTensor tensor, opener_.Open(context));
-    TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, Resolve(context, 1, tensor.shape()));
+    TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, Resolve(context, tensor.shape()));
     TE_ASSIGN_OR_RETURN(const Dims value_shape, AlignValue(slice, DimsOf(value)));
-    TE_ASSIGN_OR_RETURN(const Span<tstring> updated, Output<tstring>(context, 0, {}));
-    const auto allocate = [&](int64_t size) {
-      updated[0].resize_uninitialized(size);
-      return updated[0].mdata();
-    };
-    const Writer writer = WriterOf(tensorflow::DataTypeSize(value.dtype()));
+    TE_ASSIGN_OR_RETURN(const StringAllocator allocate, OutputString(context));
+    const Writer writer = WriterOf(value.dtype());
     return tensor.Update(slice, value.data(), value_shape, writer, allocate, PoolOf(context));
   }
 
@@ -186,7 +182,7 @@ class CompressedGatherOp : public Op {
 
   Status Run(OpKernelContext* context) override {
     TE_ASSIGN_OR_RETURN(const CompressedTensor tensor, opener_.Open(context));
-    return tensor.Gather(ViewOf(context->input(1)), OutputOf(context), PoolOf(context));
+    return tensor.Gather(ViewOf(Input(context, "rows")), OutputOf(context), PoolOf(context));
   }
 
  private:
@@ -196,9 +192,9 @@ class CompressedGatherOp : public Op {
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>CompressedGet").Device(tensorflow::DEVICE_CPU),
                         CompressedGetOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>CompressedSet").Device(tensorflow::DEVICE_CPU),
-                        CompressedUpdateOp<Overwriting>);
+                        CompressedUpdateOp<SetterOf>);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>CompressedAdd").Device(tensorflow::DEVICE_CPU),
-                        CompressedUpdateOp<AddingIntegers>);
+                        CompressedUpdateOp<AdderOf>);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>CompressedGather").Device(tensorflow::DEVICE_CPU),
                         CompressedGatherOp);
 

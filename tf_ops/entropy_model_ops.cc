@@ -1,32 +1,26 @@
-// The ops behind the entropy layers' `compress` and `decompress`.
+// The bottleneck's tables, and the separate steps of latent_ops.cc, which older graphs call.
 
 #include "kernels/models/factorized_prior.h"
-#include "kernels/models/latents.h"
 #include "kernels/tensor/broadcast.h"
-#include "tf_ops/op_support.h"
+#include "tf_ops/stream_support.h"
 
 namespace tf_entropy {
 namespace {
 
-template <typename T>
-Shaped<T> ShapedInput(OpKernelContext* context, int index) {
-  return {Values<T>(context->input(index)).data(), DimsOf(context->input(index))};
-}
-
 Status InferRounded(InferenceContext* context) {
-  context->set_output(0, context->input(0));
-  return CheckBroadcast(InputShape(context, 1), "loc", InputShape(context, 0), "y");
+  SetOutputShape(context, 0, InputShape(context, "y"));
+  return CheckBroadcast(InputShape(context, "loc"), "loc", InputShape(context, "y"), "y");
 }
 
 Status InferRestored(InferenceContext* context) {
-  context->set_output(0, context->input(0));
-  return CheckBroadcast(InputShape(context, 1), "loc", InputShape(context, 0),
-                        "the decoded values");
+  const PartialShape symbols = InputShape(context, "symbols");
+  SetOutputShape(context, 0, symbols);
+  return CheckBroadcast(InputShape(context, "loc"), "loc", symbols, "the decoded values");
 }
 
 Status InferPriorTables(InferenceContext* context) {
   context->set_output(0, context->Scalar());
-  return CheckInputRank(context, 0, 2, "weights");
+  return CheckInputRank(context, "weights", 2);
 }
 
 REGISTER_OP("TfEntropy>ScaleIndexes")
@@ -81,7 +75,6 @@ weights: One row per channel. It holds the median, and for each layer in turn th
 filters: The widths of the hidden layers.
 )doc");
 
-template <typename T>
 class ScaleIndexesOp : public Op {
  public:
   explicit ScaleIndexesOp(OpKernelConstruction* context)
@@ -89,72 +82,75 @@ class ScaleIndexesOp : public Op {
 
   Status Run(OpKernelContext* context) override {
     TE_ASSIGN_OR_RETURN(const ScaleLadder ladder, ScaleLadder::Between(low_, high_));
-    const Shaped<T> scale = ShapedInput<T>(context, 0);
-    TE_ASSIGN_OR_RETURN(Span<uint8_t> indexes, Output<uint8_t>(context, 0, scale.dims));
-    return ladder.FindRungs(scale, indexes.data(), PoolOf(context));
+    const View scale = ViewOf(Input(context, "scale"));
+    TE_ASSIGN_OR_RETURN(Span<uint8_t> indexes, Output<uint8_t>(context, 0, scale.shape));
+    return FindScaleIndexes(scale, ladder, indexes.data(), PoolOf(context));
   }
 
  private:
   const float low_, high_;
 };
 
-template <typename T>
 class RoundLatentsOp : public Op {
  public:
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    const Shaped<T> y = ShapedInput<T>(context, 0);
-    TE_ASSIGN_OR_RETURN(Span<int32_t> symbols, Output<int32_t>(context, 0, y.dims));
-    return RoundLatents(y, ShapedInput<T>(context, 1), symbols.data(), PoolOf(context));
+    const View y = ViewOf(Input(context, "y"));
+    TE_ASSIGN_OR_RETURN(Span<int32_t> symbols, Output<int32_t>(context, 0, y.shape));
+    return RoundLatents(y, ViewOf(Input(context, "loc")), symbols.data(), PoolOf(context));
   }
 };
 
-template <typename T>
 class RestoreLatentsOp : public Op {
  public:
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    const Shaped<int32_t> symbols = ShapedInput<int32_t>(context, 0);
-    TE_ASSIGN_OR_RETURN(Span<T> y_hat, Output<T>(context, 0, symbols.dims));
-    return RestoreLatents(symbols, ShapedInput<T>(context, 1), y_hat.data(), PoolOf(context));
+    const Tensor& symbols = Input(context, "symbols");
+    TE_ASSIGN_OR_RETURN(const Tensor* y_hat, AllocateOutput(context, 0, DimsOf(symbols)));
+    return RestoreLatents(Values<int32_t>(symbols).data(), ViewOf(Input(context, "loc")),
+                          ViewOf(*y_hat), PoolOf(context));
   }
 };
 
-template <typename T>
+// Found by the filters and the weights. Never destroyed, as TensorFlow's threads may outlive that.
+Cache<std::string>& RecentPriorTables() {
+  static auto* cache = new Cache<std::string>(
+      int64_t{64} << 20, [](const std::string& tables) -> int64_t { return tables.size(); });
+  return *cache;
+}
+
 class FactorizedPriorTablesOp : public Op {
  public:
   explicit FactorizedPriorTablesOp(OpKernelConstruction* context)
       : Op(context), filters_(Attr<std::vector<int32_t>>(context, "filters")) {}
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& weights = context->input(0);
+    const Tensor& weights = Input(context, "weights");
     TE_RETURN_IF_ERROR(CheckRank(weights, 2, "weights"));
     TE_ASSIGN_OR_RETURN(const int64_t row_size, WeightsPerChannel(filters_));
     if (weights.dim_size(1) != row_size) {
       return InvalidArgument("weights has shape ", FormatDims(DimsOf(weights)),
                              ", but these filters need rows of ", row_size);
     }
-    const Span<const T> values = Values<T>(weights);
-    TE_ASSIGN_OR_RETURN(
-        const auto tables,
-        CachedPriorTables({filters_, {values.begin(), values.end()}}, PoolOf(context)));
-    TE_ASSIGN_OR_RETURN(Span<tstring> output, Output<tstring>(context, 0, {}));
-    output[0] = *tables;
-    return {};
+    const auto build = [&]() -> Result<Cache<std::string>::Shared> {
+      TE_ASSIGN_OR_RETURN(std::string tables,
+                          PriorTables({filters_, AsDoubles(weights)}, PoolOf(context)));
+      return std::make_shared<const std::string>(std::move(tables));
+    };
+    const std::string key = Concat(FormatDims(Dims(filters_.begin(), filters_.end())),
+                                   NameOf(DTypeOf(weights.dtype())), weights.tensor_data());
+    TE_ASSIGN_OR_RETURN(const auto tables, RecentPriorTables().Get(key, build));
+    return OutputTables(context, *tables);
   }
 
  private:
   const std::vector<int32_t> filters_;
 };
 
-#define REGISTER_FOR(T, name) \
-  REGISTER_KERNEL_BUILDER(    \
-      Name("TfEntropy>" #name).Device(tensorflow::DEVICE_CPU).TypeConstraint<T>("T"), name##Op<T>)
-#define REGISTER(name)       \
-  REGISTER_FOR(float, name); \
-  REGISTER_FOR(double, name)
+#define REGISTER(name) \
+  REGISTER_KERNEL_BUILDER(Name("TfEntropy>" #name).Device(tensorflow::DEVICE_CPU), name##Op)
 
 REGISTER(ScaleIndexes);
 REGISTER(RoundLatents);

@@ -18,7 +18,7 @@ Status InferEncode(InferenceContext* context) {
 Status InferDecode(InferenceContext* context) {
   TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 1, "data"));
   TE_RETURN_IF_ERROR(CheckInputRank(context, 4, 0, "max_elements"));
-  TE_ASSIGN_OR_RETURN(PartialShape shape, OptionalItemShape(context, 5));
+  TE_ASSIGN_OR_RETURN(PartialShape shape, OptionalItemShape(context));
   const PartialShape data = InputShape(context, 0);
   if (shape) shape->insert(shape->begin(), data ? data->front() : kUnknownDim);
   SetOutputShape(context, 0, shape);

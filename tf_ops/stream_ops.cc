@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "kernels/formats/stream.h"
 #include "kernels/models/fit_tables.h"
+#include "kernels/tensor/broadcast.h"
 #include "tf_ops/stream_support.h"
 
 namespace tf_entropy {
@@ -11,11 +11,14 @@ namespace {
   Input("indexes_row_splits: num_indexes_row_splits * int64") \
       .Attr("num_indexes_row_splits: int >= 0")
 
+Status CheckIndexes(InferenceContext* context, const PartialShape& values) {
+  TE_RETURN_IF_ERROR(HasInput(context, "indexes").status());
+  return CheckOperandShape(InputShape(context, "indexes"), "indexes", values, "values");
+}
+
 Status CheckValuesAndIndexes(InferenceContext* context) {
-  TE_RETURN_IF_ERROR(CheckOptionalRank(context, "row_splits", 1));
-  const PartialShape values = InputShape(context, 0);
-  TE_ASSIGN_OR_RETURN(const PartialShape indexes, OptionalInputShape(context, "indexes"));
-  return values && indexes ? CheckIndexesShape(*indexes, *values) : Status();
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "row_splits", 1));
+  return CheckIndexes(context, InputShape(context, "values"));
 }
 
 Status InferFittedTables(InferenceContext* context) {
@@ -26,30 +29,30 @@ Status InferFittedTables(InferenceContext* context) {
 Status InferEncode(InferenceContext* context) {
   int64_t batch_dims = 0;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("batch_dims", &batch_dims)));
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 1, 1, "chunk_shape"));
-  TE_RETURN_IF_ERROR(CheckOptionalRank(context, "tables", 0));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "chunk_shape", 1));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "tables", 0));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "tolerance", 0));
   TE_RETURN_IF_ERROR(CheckValuesAndIndexes(context));
-  TE_ASSIGN_OR_RETURN(const std::optional<int> ragged, OptionalInput(context, "row_splits"));
-  if (ragged) {
-    const int64_t splits = InputShape(context, *ragged).value_or(Dims{kUnknownDim})[0];
+  if (*HasInput(context, "row_splits")) {
+    const int64_t splits = InputShape(context, "row_splits").value_or(Dims{kUnknownDim})[0];
     SetOutputShape(context, 0, Dims{splits > 0 ? splits - 1 : kUnknownDim});
     return {};
   }
   const Dims unknown(std::clamp<int64_t>(batch_dims, 0, kMaxRank), kUnknownDim);
-  TE_ASSIGN_OR_RETURN(const Dims batch,
-                      BatchShape(InputShape(context, 0).value_or(unknown), batch_dims));
-  SetOutputShape(context, 0, batch);
+  TE_ASSIGN_OR_RETURN(const Batch batch,
+                      Batch::Dense(InputShape(context, "values").value_or(unknown), batch_dims));
+  SetOutputShape(context, 0, batch.shape());
   return {};
 }
 
 Status InferDecode(InferenceContext* context) {
   bool ragged = false;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("ragged", &ragged)));
-  if (ragged) TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 1, "with ragged=True, data"));
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 1, 0, "max_elements"));
-  TE_RETURN_IF_ERROR(CheckOptionalRank(context, "tables", 0));
-  const PartialShape data = InputShape(context, 0);
-  TE_ASSIGN_OR_RETURN(const PartialShape item, OptionalItemShape(context, 2));
+  if (ragged) TE_RETURN_IF_ERROR(CheckInputRank(context, "data", 1));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "max_elements", 0));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "tables", 0));
+  const PartialShape data = InputShape(context, "data");
+  TE_ASSIGN_OR_RETURN(const PartialShape item, OptionalItemShape(context));
   PartialShape values;
   if (ragged && item) {
     if (item->empty()) return InvalidArgument("with ragged=True, shape needs at least one axis");
@@ -59,8 +62,7 @@ Status InferDecode(InferenceContext* context) {
     values = data;
     values->insert(values->end(), item->begin(), item->end());
   }
-  TE_ASSIGN_OR_RETURN(const PartialShape indexes, OptionalInputShape(context, "indexes"));
-  if (values && indexes) TE_RETURN_IF_ERROR(CheckIndexesShape(*indexes, *values));
+  TE_RETURN_IF_ERROR(CheckIndexes(context, values));
   SetOutputShape(context, 0, values);
   const bool rows_known = ragged && data && data->front() != kUnknownDim;
   SetOutputShape(context, 1, Dims{!ragged ? 0 : rows_known ? data->front() + 1 : kUnknownDim});
@@ -68,10 +70,11 @@ Status InferDecode(InferenceContext* context) {
 }
 
 Status InferStreamInfo(InferenceContext* context) {
-  PartialShape per_axis = InputShape(context, 0);
+  const PartialShape data = InputShape(context, "data");
+  PartialShape per_axis = data;
   if (per_axis) per_axis->push_back(kUnknownDim);
   for (int output : {0, 4}) SetOutputShape(context, output, per_axis);
-  for (int output : {1, 2, 3}) context->set_output(output, context->input(0));
+  for (int output : {1, 2, 3}) SetOutputShape(context, output, data);
   return {};
 }
 
@@ -94,19 +97,36 @@ REGISTER_OP("TfEntropy>Encode")
     .Input("row_splits: num_row_splits * int64")
     .TE_OPTIONAL_INDEXES_ROW_SPLITS()
     .Output("data: string")
-    .Attr("T: " TE_INTEGER_TYPES)
+    .Attr("T: type")
     .Attr("num_row_splits: int >= 0")
     .Attr("batch_dims: int = 0")
+    .Attr("bare: bool = false")
     .SetShapeFn(ShapeFn<InferEncode>)
     .Doc(R"(Writes one stream for each item of a batch. Each list input holds one tensor or none.
 
+values: Integers that fit int32, or without `tables` any integers, floats or bools.
 chunk_shape: One size for each axis of an item, or -1 for all of it. If empty, chunks are picked
   from the item's shape.
 tables: If absent, each stream fits and carries its own.
 indexes: The table of each value. Broadcasts to `values`.
 row_splits: Divides the first axis into the items, in place of `batch_dims`.
 indexes_row_splits: Those of ragged indexes, which must equal `row_splits`.
+bare: Writes no header and no check. Needs `tables`.
 )");
+
+REGISTER_OP("TfEntropy>EncodeWithin")
+    .Input("values: T")
+    .Input("chunk_shape: int64")
+    .Input("tolerance: double")
+    .TE_OPTIONAL_INDEXES()
+    .Input("row_splits: num_row_splits * int64")
+    .TE_OPTIONAL_INDEXES_ROW_SPLITS()
+    .Output("data: string")
+    .Attr("T: type")
+    .Attr("num_row_splits: int >= 0")
+    .Attr("batch_dims: int = 0")
+    .SetShapeFn(ShapeFn<InferEncode>)
+    .Doc("Encode, for floats that may each come back changed by at most `tolerance`.");
 
 REGISTER_OP("TfEntropy>Decode")
     .Input("data: string")
@@ -117,8 +137,9 @@ REGISTER_OP("TfEntropy>Decode")
     .TE_OPTIONAL_INDEXES_ROW_SPLITS()
     .Output("values: dtype")
     .Output("row_splits: int64")
-    .Attr("dtype: " TE_INTEGER_TYPES " = DT_INT32")
+    .Attr("dtype: type = DT_INT32")
     .Attr("ragged: bool = false")
+    .Attr("bare: bool = false")
     .SetShapeFn(ShapeFn<InferDecode>)
     .Doc(
         R"(Returns the values that were encoded, or fails. Each list input holds one tensor or none.
@@ -126,6 +147,8 @@ REGISTER_OP("TfEntropy>Decode")
 max_elements: The most values that all streams together may hold.
 shape: The shape that each item must have, with -1 for any size.
 row_splits: Empty unless `ragged`, which joins the items along their first axis.
+dtype: For integers, any integer type that holds them. Otherwise the type that was encoded.
+bare: As in Encode. Needs the whole `shape`.
 )");
 
 REGISTER_OP("TfEntropy>StreamInfo")
@@ -137,6 +160,14 @@ REGISTER_OP("TfEntropy>StreamInfo")
     .Output("chunk_shape: int64")
     .SetShapeFn(ShapeFn<InferStreamInfo>)
     .Doc("Reads the headers of streams of one rank.");
+
+REGISTER_OP("TfEntropy>DefaultDtype")
+    .Input("data: string")
+    .Output("dtype: string")
+    .SetShapeFn(tensorflow::shape_inference::ScalarShape)
+    .Doc(
+        "The name of the first stream's type if it holds floats or bools. Otherwise `int32`, even "
+        "for damaged data.");
 
 // With `row_splits` empty for dense values.
 Status CheckIndexesRows(OpKernelContext* context, const OptionalView& indexes, const Dims& values,
@@ -153,89 +184,93 @@ Status CheckIndexesRows(OpKernelContext* context, const OptionalView& indexes, c
   return InvalidArgument("indexes must have the rank and the row lengths of the values");
 }
 
-Result<Batch> ReadBatch(OpKernelContext* context, int64_t batch_dims) {
-  const View values = ViewOf(context->input(0));
-  TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalIndexes(context));
-  TE_ASSIGN_OR_RETURN(const Tensor* ragged, OptionalInput(context, "row_splits"));
-  TE_ASSIGN_OR_RETURN(const Dims splits, ragged ? IntegerVector(*ragged, "row_splits") : Dims());
-  TE_RETURN_IF_ERROR(CheckIndexesRows(context, indexes, values.shape, splits));
-  return ragged ? Batch::Ragged(values, indexes, Values<int64_t>(*ragged))
-                : Batch::Dense(values, indexes, batch_dims);
-}
+// The values and their indexes, and how they divide into items.
+struct Inputs {
+  static Result<Inputs> Read(OpKernelContext* context, int64_t batch_dims) {
+    TE_RETURN_IF_ERROR(CheckValueType(Input(context, "values").dtype(), "values"));
+    Operands operands = {ViewOf(Input(context, "values"))};
+    const Dims& shape = operands.values.shape;
+    TE_ASSIGN_OR_RETURN(operands.indexes, OptionalInputView(context, "indexes"));
+    TE_ASSIGN_OR_RETURN(const Tensor* ragged, OptionalInput(context, "row_splits"));
+    TE_ASSIGN_OR_RETURN(const Dims splits, ragged ? IntegerVector(*ragged, "row_splits") : Dims());
+    TE_RETURN_IF_ERROR(CheckIndexesRows(context, operands.indexes, shape, splits));
+    TE_ASSIGN_OR_RETURN(Batch batch, ragged ? Batch::Ragged(shape, Values<int64_t>(*ragged))
+                                            : Batch::Dense(shape, batch_dims));
+    return Inputs{std::move(operands), std::move(batch)};
+  }
+
+  Operands operands;
+  Batch batch;
+};
 
 class FittedTablesOp : public Op {
  public:
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const Batch batch, ReadBatch(context, 0));
-    return OutputTables(context,
-                        FitTables(batch.all_values(), batch.all_indexes(), PoolOf(context)));
+    TE_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Read(context, 0));
+    TE_ASSIGN_OR_RETURN(const Operands all, inputs.operands.ForEncoding());
+    return OutputTables(context, FitTables(all.values, all.indexes, PoolOf(context)));
   }
 };
 
+template <bool kWithin>
 class EncodeOp : public Op {
  public:
   explicit EncodeOp(OpKernelConstruction* context)
-      : Op(context), batch_dims_(Attr<int64_t>(context, "batch_dims")) {}
+      : Op(context),
+        batch_dims_(Attr<int64_t>(context, "batch_dims")),
+        bare_(!kWithin && Attr<bool>(context, "bare")) {}
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const Batch batch, ReadBatch(context, batch_dims_));
-    TE_ASSIGN_OR_RETURN(const Dims chunk_shape, IntegerVector(context->input(1), "chunk_shape"));
-    TE_ASSIGN_OR_RETURN(const auto tables, OptionalTables(context));
-    TE_ASSIGN_OR_RETURN(const Span<tstring> data, Output<tstring>(context, 0, batch.shape()));
-    const auto allocate = [&](int64_t item, int64_t size) {
-      data[item].resize_uninitialized(size);
-      return data[item].mdata();
-    };
-    return EncodeBatch(batch, tables, chunk_shape, allocate, PoolOf(context));
+    TE_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Read(context, batch_dims_));
+    EncodeOptions options;
+    options.bare = bare_;
+    TE_ASSIGN_OR_RETURN(options.chunk_shape,
+                        IntegerVector(Input(context, "chunk_shape"), "chunk_shape"));
+    if (kWithin) {
+      const Tensor& tolerance = Input(context, "tolerance");
+      TE_RETURN_IF_ERROR(CheckRank(tolerance, 0, "tolerance"));
+      options.tolerance = Values<double>(tolerance)[0];
+    } else {
+      TE_ASSIGN_OR_RETURN(options.tables, OptionalTables(context));
+    }
+    return OutputStreams(context, inputs.batch, inputs.operands, options);
   }
 
  private:
   const int64_t batch_dims_;
+  const bool bare_;
 };
-
-Result<StreamBatch> OpenStreams(const Tensor& data) {
-  const Span<const tstring> strings = Values<tstring>(data);
-  std::vector<Bytes> streams(strings.size());
-  std::transform(strings.begin(), strings.end(), streams.begin(), BytesOf);
-  return StreamBatch::Open(streams, DimsOf(data));
-}
 
 class DecodeOp : public Op {
  public:
   explicit DecodeOp(OpKernelConstruction* context)
-      : Op(context), ragged_(Attr<bool>(context, "ragged")) {}
+      : Op(context), ragged_(Attr<bool>(context, "ragged")), bare_(Attr<bool>(context, "bare")) {}
 
-  Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const auto tables, OptionalTables(context));
-    TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalIndexes(context));
-    TE_ASSIGN_OR_RETURN(const DecodeRequest request, ReadRequest(context, indexes));
-    TE_ASSIGN_OR_RETURN(const StreamBatch streams, OpenStreams(context->input(0)));
-    TE_ASSIGN_OR_RETURN(const DecodedLayout layout, PlanDecode(streams, request));
-    const Dims& splits = layout.row_splits;
-    TE_RETURN_IF_ERROR(CheckIndexesRows(context, indexes, layout.shape, splits));
+  Status Run(OpKernelContext* context) override { return WithAdvice(Decode(context)); }
+
+ private:
+  Status Decode(OpKernelContext* context) const {
+    TE_RETURN_IF_ERROR(CheckValueType(context->expected_output_dtype(0), "dtype"));
+    TE_ASSIGN_OR_RETURN(SharedTables tables, OptionalTables(context));
+    TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalInputView(context, "indexes"));
+    TE_ASSIGN_OR_RETURN(BatchRequest request, ReadBatchRequest(context, ragged_, bare_));
+    if (indexes) request.parameters_shape = indexes->shape;
+    const Tensor& data = Input(context, "data");
+    TE_ASSIGN_OR_RETURN(const BatchDecoder decoder,
+                        BatchDecoder::Open(StringsOf(data), DimsOf(data), request));
+    const Dims& splits = decoder.row_splits();
+    TE_RETURN_IF_ERROR(CheckIndexesRows(context, indexes, decoder.shape(), splits));
     TE_ASSIGN_OR_RETURN(Span<int64_t> splits_output,
                         Output<int64_t>(context, 1, {static_cast<int64_t>(splits.size())}));
     std::copy(splits.begin(), splits.end(), splits_output.begin());
-    TE_ASSIGN_OR_RETURN(const Tensor* output, AllocateOutput(context, 0, layout.shape));
-    const View values = ViewOf(*output);
-    TE_ASSIGN_OR_RETURN(const Batch batch,
-                        ragged_ ? Batch::Ragged(values, indexes, splits)
-                                : Batch::Dense(values, indexes, streams.shape.size()));
-    return DecodeBatch(streams, tables, batch, PoolOf(context));
+    TE_ASSIGN_OR_RETURN(const Tensor* output, AllocateOutput(context, 0, decoder.shape()));
+    return decoder.Decode({std::move(tables), &CarriedModels()}, {ViewOf(*output), indexes},
+                          PoolOf(context));
   }
 
- private:
-  Result<DecodeRequest> ReadRequest(OpKernelContext* context, const OptionalView& indexes) const {
-    TE_RETURN_IF_ERROR(CheckRank(context->input(1), 0, "max_elements"));
-    DecodeRequest request{{}, ragged_, Values<int64_t>(context->input(1))[0], {}};
-    if (indexes) request.indexes_shape = indexes->shape;
-    TE_ASSIGN_OR_RETURN(request.item_shape, OptionalItemShape(context));
-    return request;
-  }
-
-  const bool ragged_;
+  const bool ragged_, bare_;
 };
 
 class StreamInfoOp : public Op {
@@ -243,35 +278,56 @@ class StreamInfoOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const StreamBatch streams, OpenStreams(context->input(0)));
-    const size_t rank = streams.items.empty() ? 0 : streams.items[0].grid().shape().size();
-    Dims per_axis = streams.shape;
+    const Tensor& data = Input(context, "data");
+    const Dims batch = DimsOf(data);
+    const Result<std::vector<StreamReader>> streams = OpenStreams(StringsOf(data), batch);
+    TE_RETURN_IF_ERROR(WithAdvice(streams.status()));
+    const size_t rank = streams->empty() ? 0 : streams->front().grid().shape().size();
+    Dims per_axis = batch;
     per_axis.push_back(rank);
     TE_ASSIGN_OR_RETURN(Span<int64_t> shapes, Output<int64_t>(context, 0, per_axis));
-    TE_ASSIGN_OR_RETURN(Span<tstring> dtypes, Output<tstring>(context, 1, streams.shape));
-    TE_ASSIGN_OR_RETURN(Span<int64_t> versions, Output<int64_t>(context, 2, streams.shape));
-    TE_ASSIGN_OR_RETURN(Span<int64_t> chunks, Output<int64_t>(context, 3, streams.shape));
+    TE_ASSIGN_OR_RETURN(Span<tstring> dtypes, Output<tstring>(context, 1, batch));
+    TE_ASSIGN_OR_RETURN(Span<int64_t> versions, Output<int64_t>(context, 2, batch));
+    TE_ASSIGN_OR_RETURN(Span<int64_t> chunks, Output<int64_t>(context, 3, batch));
     TE_ASSIGN_OR_RETURN(Span<int64_t> chunk_shapes, Output<int64_t>(context, 4, per_axis));
-    for (size_t i = 0; i < streams.items.size(); ++i) {
-      const ChunkGrid& grid = streams.items[i].grid();
-      if (grid.shape().size() != rank) {
+    for (size_t i = 0; i < streams->size(); ++i) {
+      const Header& header = (*streams)[i].header();
+      if (header.grid.shape().size() != rank) {
         return InvalidArgument("data holds streams of different ranks; pass them one at a time");
       }
-      std::copy_n(grid.shape().begin(), rank, shapes.begin() + i * rank);
-      std::copy_n(grid.chunk_shape().begin(), rank, chunk_shapes.begin() + i * rank);
-      dtypes[i] = NameOf(streams.items[i].type());
-      versions[i] = kStreamVersion;
-      chunks[i] = grid.size();
+      std::copy_n(header.grid.shape().begin(), rank, shapes.begin() + i * rank);
+      std::copy_n(header.grid.chunk_shape().begin(), rank, chunk_shapes.begin() + i * rank);
+      SetString(dtypes[i], NameOf(header.type));
+      versions[i] = header.version;
+      chunks[i] = header.grid.size();
     }
+    return {};
+  }
+};
+
+class DefaultDtypeOp : public Op {
+ public:
+  using Op::Op;
+
+  Status Run(OpKernelContext* context) override {
+    const Span<const tstring> data = Values<tstring>(Input(context, "data"));
+    const Result<Header> header = Header::Read(data.empty() ? Bytes() : BytesOf(data[0]));
+    TE_ASSIGN_OR_RETURN(Span<tstring> name, Output<tstring>(context, 0, {}));
+    SetString(name[0],
+              NameOf(header.ok() && !IsInteger(header->type) ? header->type : DType::kInt32));
     return {};
   }
 };
 
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>FittedTables").Device(tensorflow::DEVICE_CPU),
                         FittedTablesOp);
-REGISTER_KERNEL_BUILDER(Name("TfEntropy>Encode").Device(tensorflow::DEVICE_CPU), EncodeOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>Encode").Device(tensorflow::DEVICE_CPU), EncodeOp<false>);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>EncodeWithin").Device(tensorflow::DEVICE_CPU),
+                        EncodeOp<true>);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>Decode").Device(tensorflow::DEVICE_CPU), DecodeOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>StreamInfo").Device(tensorflow::DEVICE_CPU), StreamInfoOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>DefaultDtype").Device(tensorflow::DEVICE_CPU),
+                        DefaultDtypeOp);
 
 }  // namespace
 }  // namespace tf_entropy

@@ -3,15 +3,15 @@
 #ifndef TF_ENTROPY_TF_OPS_STREAM_SUPPORT_H_
 #define TF_ENTROPY_TF_OPS_STREAM_SUPPORT_H_
 
-#include <memory>
+#include <string>
+#include <vector>
 
-#include "kernels/coders/table_set.h"
-#include "kernels/tensor/blocks.h"
+#include "kernels/formats/batch.h"
 #include "tf_ops/op_support.h"
 
 #define TE_INTEGER_TYPES "{int8, uint8, int16, uint16, int32, uint32, int64, uint64}"
 
-// Declare the optional inputs that OptionalTables, OptionalIndexes and OptionalItemShape read.
+// Declare the optional inputs that OptionalTables, OptionalInputView and OptionalItemShape read.
 #define TE_OPTIONAL_TABLES() Input("tables: num_tables * string").Attr("num_tables: int >= 0")
 #define TE_OPTIONAL_INDEXES() \
   Input("indexes: Tindexes").Attr("Tindexes: list(" TE_INTEGER_TYPES ") >= 0")
@@ -19,21 +19,43 @@
 
 namespace tf_entropy {
 
+// The process keeps the tables that it prepared last, found by their contents. Those that streams
+// carry have this cache to themselves, so that a batch of them cannot evict the others.
+ModelCache& CarriedModels();
+
+// An op's definition cannot list the float8 types, so ops on any value declare `type` and call
+// this.
+Status CheckValueType(tensorflow::DataType type, const char* name);
+
 // Null if the input is absent.
-Result<std::shared_ptr<const TableSet>> OptionalTables(OpKernelContext* context);
-Result<OptionalView> OptionalIndexes(OpKernelContext* context);
+Result<SharedTables> OptionalTables(OpKernelContext* context);
+Result<OptionalView> OptionalInputView(OpKernelContext* context, const char* name);
 Result<PartialShape> OptionalItemShape(OpKernelContext* context);
+Result<PartialShape> OptionalItemShape(InferenceContext* context);
+
+// Views of a string tensor's elements.
+std::vector<Bytes> StringsOf(const Tensor& tensor);
+
+// For a tensor of 16, 32 or 64-bit floats.
+std::vector<double> AsDoubles(const Tensor& tensor);
+
+// From the inputs `max_elements` and `shape`.
+Result<BatchRequest> ReadBatchRequest(OpKernelContext* context, bool ragged, bool bare);
+
+// Writes output 0: a string for each item.
+Status OutputStreams(OpKernelContext* context, const Batch& batch, const Operands& operands,
+                     const EncodeOptions& options);
 
 // Sets output 0 to a scalar.
 Status OutputTables(OpKernelContext* context, const Result<std::string>& tables);
+// Makes output 0 a scalar string, whose bytes are yet to be written.
+Result<StringAllocator> OutputString(OpKernelContext* context);
 
-// For shape functions: the number of an input with the same shape, if this one is present.
-Result<std::optional<int>> OptionalInput(InferenceContext* context, const char* name);
-// Unknown if the input is absent.
-Result<PartialShape> OptionalInputShape(InferenceContext* context, const char* name);
-// `index` is the input's number.
-Result<PartialShape> OptionalItemShape(InferenceContext* context, int index);
-Status CheckOptionalRank(InferenceContext* context, const char* name, int rank);
+// From the attr `distribution`.
+Distribution DistributionOf(OpKernelConstruction* context);
+
+// Adds what a user of the Python functions can do about the error.
+Status WithAdvice(const Status& status);
 
 }  // namespace tf_entropy
 

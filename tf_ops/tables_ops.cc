@@ -22,9 +22,9 @@ Status CheckOffsetsShape(const Dims& offsets, const Dims& pmf) {
 
 Status InferPmfTables(InferenceContext* context) {
   context->set_output(0, context->Scalar());
-  TE_RETURN_IF_ERROR(CheckOptionalRank(context, "row_splits", 1));
-  const PartialShape pmf = InputShape(context, 0);
-  return pmf ? CheckPmfShape(*pmf, context->num_inputs() > 2) : Status();
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "row_splits", 1));
+  const PartialShape pmf = InputShape(context, "pmf");
+  return pmf ? CheckPmfShape(*pmf, *HasInput(context, "row_splits")) : Status();
 }
 
 REGISTER_OP("TfEntropy>DistributionTables")
@@ -49,54 +49,37 @@ offsets: The value of symbol 0, for all rows or for each.
 
 class DistributionTablesOp : public Op {
  public:
-  explicit DistributionTablesOp(OpKernelConstruction* context) : Op(context) {
-    const auto name = Attr<std::string>(context, "distribution");
-    distribution_ = name == "gaussian"  ? Distribution::kGaussian
-                    : name == "laplace" ? Distribution::kLaplace
-                                        : Distribution::kLogistic;
-  }
+  explicit DistributionTablesOp(OpKernelConstruction* context)
+      : Op(context), distribution_(DistributionOf(context)) {}
 
   Status Run(OpKernelContext* context) override {
-    const Span<const float> scales = Values<float>(context->input(0));
+    const Span<const float> scales = Values<float>(Input(context, "scales"));
     return OutputTables(context, DistributionTables(distribution_, scales, PoolOf(context)));
   }
 
  private:
-  Distribution distribution_;
+  const Distribution distribution_;
 };
-
-std::vector<double> AsDoubles(const Tensor& tensor) {
-  const auto widen = [](auto values) { return std::vector<double>(values.begin(), values.end()); };
-  switch (tensor.dtype()) {
-    case tensorflow::DT_HALF:
-      return widen(Values<Eigen::half>(tensor));
-    case tensorflow::DT_BFLOAT16:
-      return widen(Values<tensorflow::bfloat16>(tensor));
-    case tensorflow::DT_FLOAT:
-      return widen(Values<float>(tensor));
-    default:
-      return widen(Values<double>(tensor));
-  }
-}
 
 class PmfTablesOp : public Op {
  public:
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& pmf = context->input(0);
+    const Tensor& pmf = Input(context, "pmf");
     TE_ASSIGN_OR_RETURN(const Tensor* ragged, OptionalInput(context, "row_splits"));
     TE_RETURN_IF_ERROR(CheckPmfShape(DimsOf(pmf), ragged));
-    TE_RETURN_IF_ERROR(CheckOffsetsShape(DimsOf(context->input(1)), DimsOf(pmf)));
+    TE_RETURN_IF_ERROR(CheckOffsetsShape(DimsOf(Input(context, "offsets")), DimsOf(pmf)));
     Dims row_splits;
     if (ragged) {
       TE_ASSIGN_OR_RETURN(row_splits, IntegerVector(*ragged, "row_splits"));
     } else {
       const int64_t width = DimsOf(pmf).back();
-      for (int64_t split = 0; split <= pmf.NumElements(); split += width)
+      for (int64_t split = 0; split <= pmf.NumElements(); split += width) {
         row_splits.push_back(split);
+      }
     }
-    const Span<const int32_t> offsets = Values<int32_t>(context->input(1));
+    const Span<const int32_t> offsets = Values<int32_t>(Input(context, "offsets"));
     return OutputTables(context, PmfTables(AsDoubles(pmf), row_splits, offsets, PoolOf(context)));
   }
 };

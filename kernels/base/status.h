@@ -21,7 +21,10 @@ class [[nodiscard]] Status {
   // Errors whose remedy depends on how the coder was called, so each adapter adds its own advice.
   enum Cause {
     kOther,
+    kNotAStream,        // The bytes do not even begin as one.
+    kWrongType,         // The type asked for is not that of a stream of floats or bools.
     kItemShapesDiffer,  // The streams of a batch cannot be stacked.
+    kBadLatent,         // See ExplainLatents.
     kTablesDiffer,      // From those that the stream was encoded with.
     kChunkMismatch,     // Damage, or other indexes than the encoder's.
   };

@@ -14,6 +14,9 @@ TE_INLINE void VectorLoop(int64_t count, Each each) {
   for (; done + 256 <= count; done += 256) {
     for (int i = 0; i < 256; ++i) each(done + i);
   }
+  for (; done + 32 <= count; done += 32) {
+    for (int i = 0; i < 32; ++i) each(done + i);
+  }
   for (; done < count; ++done) each(done);
 }
 

@@ -4,148 +4,147 @@
 #include <cstring>
 
 #include "kernels/base/cpu.h"
-#include "kernels/models/escape.h"
+#include "kernels/coders/rans_step.h"
 
 namespace tf_entropy {
 namespace {
 
 #if TE_X86
-constexpr EncodeLanes* kEncodeVectors = EncodeLanesAvx2;
-constexpr DecodeLanes* kDecodeVectors = DecodeLanesAvx2;
+constexpr const LaneLoops* kVectorLoops = &kAvx2Lanes;
 #elif TE_ARM
-constexpr EncodeLanes* kEncodeVectors = EncodeLanesNeon;
-constexpr DecodeLanes* kDecodeVectors = DecodeLanesNeon;
+constexpr const LaneLoops* kVectorLoops = &kNeonLanes;
 #else
-EncodeLanes* kEncodeVectors = nullptr;
-DecodeLanes* kDecodeVectors = nullptr;
+const LaneLoops* kVectorLoops = nullptr;
 #endif
 
-// A block as the inner loops see it, with room for their escape bits.
-struct BlockWork {
-  BlockWork(const BlockInfo& block, int lanes, uint32_t* states)
-      : all{block.count,
-            lanes,
-            states,
-            block.indexes,
-            reinterpret_cast<uint8_t*>(escaped),
-            {static_cast<const char*>(block.upcoming[0]),
-             static_cast<const char*>(block.upcoming[1])}},
-        vectors(all),
-        groups((block.count + 63) / 64) {
+// A block as the inner loops see it.
+struct Lanes {
+  Lanes(const BlockInfo& block, int lanes, uint32_t* states, uint8_t* escaped, const void* values)
+      : all{block.count, lanes, states, block.indexes, escaped, {}} {
+    for (size_t i = 0; i < block.upcoming.size(); ++i) {
+      all.upcoming[i] = block.upcoming[i] ? block.upcoming[i] : static_cast<const char*>(values);
+    }
+    vectors = all;
     vectors.count = lanes >= 8 && ActiveIsa() != Isa::kPortable ? block.count & -lanes : 0;
-    std::fill_n(escaped, groups, 0);
   }
 
-  uint64_t escaped[kBlockSize / 64];
   LaneBlock all;
   // The leading part that the vector loops take.
   LaneBlock vectors;
-  int groups;
 };
-
-const Table& TableAt(const TableSet& tables, const BlockInfo& block, int i) {
-  return tables[block.indexes ? block.indexes[i] : 0];
-}
 
 }  // namespace
 
-int EstimateCost(const TableSet& tables, int index, int32_t value) {
-  const EncodeLookup& lookup = tables.encode_lookup();
-  const EncodeTable& table = lookup.tables[index];
-  const uint32_t symbol = std::min(static_cast<uint32_t>(value) - table.offset, table.width);
-  const uint32_t count = lookup.entries[table.first_entry + symbol] >> 16;
-  // The logarithm, linear between powers of two, rounded so that a near-certain value is free.
-  const int whole = 31 - __builtin_clz(count);
-  const int logarithm = 256 * (whole - 1) + ((256 * count + (1 << whole) - 1) >> whole);
-  return 256 * table.precision - logarithm;
-}
-
-int ChooseLanes(int64_t count, int64_t estimated_bytes) {
-  // The chunks of large tensors are held to a quarter of a percent, and others to about one.
-  const int64_t affordable = estimated_bytes / (count >= 3 << 17 ? 1280 : 256);
+int ChooseLanes(int64_t count, int64_t estimated_bytes, bool one_table) {
+  // Lanes may take about 1% of a chunk, but a quarter of that in the chunks of a large tensor.
+  constexpr int64_t kLargeChunk = 3 << 17, kBytesPerLane = 256, kBytesPerLaneIfLarge = 1280;
+  // The last doubling gains less, and only where the look-ups are quick.
+  constexpr int64_t kBytesForAllLanes = 1 << 17;
+  // Vector loops are worth their eight lanes from here, and two lanes are worth having from there.
+  constexpr int64_t kCountForVectors = 1 << 15, kCountForTwoLanes = 256;
+  if (one_table && estimated_bytes >= kBytesForAllLanes) return kMaxLanes;
+  const int64_t affordable =
+      estimated_bytes / (count >= kLargeChunk ? kBytesPerLaneIfLarge : kBytesPerLane);
   if (affordable >= 16) return affordable >= 32 ? 32 : 16;
-  if (estimated_bytes >= 256 || count >= 1 << 15) return 8;
-  return count >= 256 ? 2 : 1;
+  if (estimated_bytes >= kBytesPerLane || count >= kCountForVectors) return 8;
+  return count >= kCountForTwoLanes ? 2 : 1;
 }
 
-RansEncoder::RansEncoder(const TableSet& tables, int64_t count, int lanes)
-    : tables_(tables),
-      lanes_(lanes),
-      buffer_(new uint8_t[kWordSlack + 2 * count]),
-      words_(buffer_.get() + kWordSlack + 2 * count),
-      words_end_(words_) {
+RansEncoder::RansEncoder(const TableSet& tables, int64_t values, int lanes, uint8_t* end)
+    : tables_(tables), lookup_(tables.encode_lookup(values)), lanes_(lanes), words_(end) {
   std::fill_n(states_, lanes, kLowestState);
 }
 
-void RansEncoder::Prepend(const BlockInfo& block, const int32_t* values) {
-  const EncodeLookup& lookup = tables_.encode_lookup();
-  BlockWork work(block, lanes_, states_);
-  words_ = EncodeLanesPortable(lookup, work.all, work.vectors.count, values, words_);
-  if (work.vectors.count > 0) words_ = kEncodeVectors(lookup, work.vectors, values, words_);
-  for (int group = work.groups - 1; group >= 0; --group) {
-    for (uint64_t bits = work.escaped[group]; bits != 0;) {
-      const int bit = 63 - __builtin_clzll(bits), i = 64 * group + bit;
-      bits ^= uint64_t{1} << bit;
-      const Table& table = TableAt(tables_, block, i);
-      const size_t before = reversed_escapes_.size();
-      AppendVarint(reversed_escapes_, EscapeCode(values[i], table.offset, table.counts.size()));
-      std::reverse(reversed_escapes_.begin() + before, reversed_escapes_.end());
-    }
+const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
+  uint8_t* escaped = escapes_.Reset(block.count);
+  if (lookup_ != nullptr) {
+    const Lanes lanes(block, lanes_, states_, escaped, values);
+    words_ = PutPortable(*lookup_, lanes.all, lanes.vectors.count, values, words_);
+    if (lanes.vectors.count > 0)
+      words_ = kVectorLoops->put(*lookup_, lanes.vectors, values, words_);
+    return escapes_;
   }
-}
-
-void RansEncoder::AppendMessageTo(std::string& out) const {
-  AppendVarint(out, 8 * reversed_escapes_.size() + __builtin_ctz(lanes_));
-  out.append(reversed_escapes_.rbegin(), reversed_escapes_.rend());
-  out.append(reinterpret_cast<const char*>(states_), 4 * lanes_);
-  out.append(reinterpret_cast<const char*>(words_), words_end_ - words_);
-}
-
-bool RansDecoder::Start(Bytes message) {
-  ByteReader reader(message);
-  const int64_t head = reader.Varint();
-  lanes_ = 1 << head % 8;
-  if (lanes_ > kMaxLanes) return false;
-  escapes_ = ByteReader(reader.Take(head / 8));
-  for (int lane = 0; lane < lanes_; ++lane) {
-    states_[lane] = reader.Fixed(4);
-    if (states_[lane] < kLowestState) return false;
+  for (int i = block.count - 1; i >= 0; --i) {
+    const int table = block.TableOf(i);
+    const DecodeEntry entry = tables_.EntryOfValue(table, values[i]);
+    uint32_t& state = states_[i & (lanes_ - 1)];
+    state = rans::Put(state, entry.start, entry.count, tables_[table].precision, words_);
+    escaped[i / 8] |= (entry.start == 0) << (i % 8);
   }
-  words_ = reader.rest().begin();
-  words_end_ = reader.rest().end();
-  return true;
+  return escapes_;
 }
 
-void RansDecoder::KeepReadsInBounds(int count) {
-  const int64_t left = words_end_ - words_, most_read = 2 * count + kWordSlack;
-  if (in_tail_ || left >= most_read) return;
-  std::memcpy(tail_, words_, left);
-  std::memset(tail_ + left, 0, most_read);  // No later block is longer than this one.
+void RansEncoder::PutRaw(int count, const RawPass& pass, const uint32_t* keys) {
+  const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
+  words_ = PutRawPortable(pass, lanes.all, lanes.vectors.count, keys, words_);
+  if (lanes.vectors.count > 0) words_ = kVectorLoops->put_raw(pass, lanes.vectors, keys, words_);
+}
+
+uint8_t* RansEncoder::Finish() {
+  words_ -= 4 * lanes_;
+  std::memcpy(words_, states_, 4 * lanes_);
+  return words_;
+}
+
+RansDecoder::RansDecoder(const TableSet& tables, int64_t values, int lanes, Bytes message)
+    : tables_(tables),
+      lookup_(tables.decode_lookup(values)),
+      most_read_(2 * BlockCount(0, values) + kWordSlack),
+      lanes_(lanes),
+      words_(message.end()),
+      words_end_(message.end()) {
+  if (lanes > kMaxLanes || message.size() < 4 * lanes) {
+    failed_ = true;
+    lanes_ = 1;
+    states_[0] = 0;
+    return;
+  }
+  std::memcpy(states_, message.data(), 4 * lanes);
+  words_ = message.data() + 4 * lanes;
+  failed_ = *std::min_element(states_, states_ + lanes) < kLowestState;
+}
+
+void RansDecoder::KeepReadsInBounds() {
+  failed_ = failed();
+  words_ = std::min(words_, words_end_);
+  const int64_t left = words_end_ - words_;
+  if (in_tail_ || left >= most_read_) return;
+  std::fill_n(std::copy_n(words_, left, tail_), most_read_, 0);
   words_ = tail_;
   words_end_ = tail_ + left;
   in_tail_ = true;
 }
 
-bool RansDecoder::Next(const BlockInfo& block, int32_t* values) {
-  const DecodeLookup& lookup = tables_.decode_lookup();
-  BlockWork work(block, lanes_, states_);
-  KeepReadsInBounds(block.count);
-  if (work.vectors.count > 0) words_ = kDecodeVectors(lookup, work.vectors, values, words_);
-  words_ = DecodeLanesPortable(lookup, work.all, work.vectors.count, values, words_);
-  for (int group = 0; group < work.groups; ++group) {
-    for (uint64_t bits = work.escaped[group]; bits != 0; bits &= bits - 1) {
-      const int i = 64 * group + __builtin_ctzll(bits);
-      const Table& table = TableAt(tables_, block, i);
-      const int64_t value = EscapedValue(escapes_.Varint(), table.offset, table.counts.size());
-      values[i] = static_cast<int32_t>(value);
-      if (values[i] != value) return false;
-    }
+const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
+  KeepReadsInBounds();
+  uint8_t* escaped = escapes_.Reset(block.count);
+  if (lookup_ != nullptr) {
+    const Lanes lanes(block, lanes_, states_, escaped, values);
+    if (lanes.vectors.count > 0)
+      words_ = kVectorLoops->take(*lookup_, lanes.vectors, values, words_);
+    words_ = TakePortable(*lookup_, lanes.all, lanes.vectors.count, values, words_);
+    return escapes_;
   }
-  return words_ <= words_end_ && escapes_.ok();
+  for (int i = 0; i < block.count; ++i) {
+    const int table = block.TableOf(i), precision = tables_[table].precision;
+    uint32_t& state = states_[i & (lanes_ - 1)];
+    const DecodeEntry entry = tables_.EntryOfSlot(table, rans::Slot(state, precision));
+    state = rans::Take(state, entry.start, entry.count, precision, words_);
+    values[i] = entry.value;
+    escaped[i / 8] |= (entry.start == 0) << (i % 8);
+  }
+  return escapes_;
+}
+
+void RansDecoder::TakeRaw(int count, const RawPass& pass, uint32_t* keys) {
+  KeepReadsInBounds();
+  const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
+  if (lanes.vectors.count > 0) words_ = kVectorLoops->take_raw(pass, lanes.vectors, keys, words_);
+  words_ = TakeRawPortable(pass, lanes.all, lanes.vectors.count, keys, words_);
 }
 
 bool RansDecoder::AtEnd() const {
-  return words_ == words_end_ && escapes_.rest().empty() &&
+  return !failed_ && words_ == words_end_ &&
          std::count(states_, states_ + lanes_, kLowestState) == lanes_;
 }
 

@@ -1,72 +1,116 @@
-// Codes a sequence of values, a block at a time, as one rANS message with its escapes.
+// Interleaved rANS over a sequence of blocks. rans_step.h shows the step itself.
+//
+// One state is a chain of dependent operations, so a message has up to 64, its lanes. The values of
+// a block take the lanes in turn, and all lanes share one sequence of 16-bit words. A message is
+// the final states and then those words. What an escape stands for is the caller's affair.
 
 #ifndef TF_ENTROPY_KERNELS_CODERS_RANS_H_
 #define TF_ENTROPY_KERNELS_CODERS_RANS_H_
 
+#include <array>
 #include <cstdint>
-#include <memory>
-#include <string>
 
-#include "kernels/base/byte_io.h"
 #include "kernels/coders/table_set.h"
+#include "kernels/tensor/blocks.h"
 
 namespace tf_entropy {
 
-inline constexpr int kBlockSize = 4096;
-
-// Every block but the message's last has kBlockSize values.
+// At most kBlockSize values.
 struct BlockInfo {
   int count;
   // All below the number of tables. Null when there is one table.
   const uint16_t* indexes;
-  // See LaneBlock. Any address will do.
-  const void* upcoming[2];
+  // See LaneBlock. Each may be null.
+  std::array<const char*, 3> upcoming = {};
+
+  int TableOf(int i) const { return indexes ? indexes[i] : 0; }
 };
 
-// Roughly what a value costs, in 1/256 bit.
-int EstimateCost(const TableSet& tables, int index, int32_t value);
+// Which values of a block were escaped.
+class Escapes {
+ public:
+  uint8_t* Reset(int count) {
+    groups_ = (count + 63) / 64;
+    std::fill_n(bits_, groups_, 0);
+    return reinterpret_cast<uint8_t*>(bits_);
+  }
+
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (int group = 0; group < groups_; ++group) {
+      for (uint64_t bits = bits_[group]; bits != 0; bits &= bits - 1) {
+        visit(64 * group + CountTrailingZeros(bits));
+      }
+    }
+  }
+
+  template <typename Visit>
+  void ForEachBackwards(Visit visit) const {
+    for (int group = groups_ - 1; group >= 0; --group) {
+      for (uint64_t bits = bits_[group]; bits != 0; bits ^= uint64_t{1} << FloorLog2(bits)) {
+        visit(64 * group + FloorLog2(bits));
+      }
+    }
+  }
+
+ private:
+  uint64_t bits_[kBlockSize / 64];
+  int groups_ = 0;
+};
 
 // More lanes are faster, and each costs about three bytes.
-int ChooseLanes(int64_t count, int64_t estimated_bytes);
+int ChooseLanes(int64_t count, int64_t estimated_bytes, bool one_table);
 
+// Takes everything in the reverse of the decoder's order.
 class RansEncoder {
  public:
-  RansEncoder(const TableSet& tables, int64_t count, int lanes);
+  // Writes downwards from `end`: at most two bytes for each value of each call, then the states.
+  // It may overwrite kWordSlack bytes more. `values` is how many are to come.
+  RansEncoder(const TableSet& tables, int64_t values, int lanes, uint8_t* end);
 
-  // Takes the blocks last to first.
-  void Prepend(const BlockInfo& block, const int32_t* values);
+  const Escapes& Put(const BlockInfo& block, const int32_t* values);
+  void PutRaw(int count, const RawPass& pass, const uint32_t* keys);
 
-  void AppendMessageTo(std::string& out) const;
+  // The lowest byte so far.
+  uint8_t* words() const { return words_; }
+  // Writes the states, and returns the start of the message.
+  uint8_t* Finish();
 
  private:
   const TableSet& tables_;
+  const EncodeLookup* const lookup_;
   const int lanes_;
   uint32_t states_[kMaxLanes];
-  // Sized for the worst case, but only the pages in use are ever touched.
-  std::unique_ptr<uint8_t[]> buffer_;
   uint8_t* words_;
-  const uint8_t* words_end_;
-  std::string reversed_escapes_;
+  Escapes escapes_;
 };
 
-// Safe on any bytes. Its methods return false on a message that no encoder wrote.
+// Safe on any bytes. It gives nonsense on a message that no encoder wrote, and AtEnd is then false.
 class RansDecoder {
  public:
-  explicit RansDecoder(const TableSet& tables) : tables_(tables) {}
+  // `lanes` is a power of two, and `values` how many are to come.
+  RansDecoder(const TableSet& tables, int64_t values, int lanes, Bytes message);
 
-  bool Start(Bytes message);
-  bool Next(const BlockInfo& block, int32_t* values);
+  // What is written for an escape means nothing.
+  const Escapes& Take(const BlockInfo& block, int32_t* values);
+  void TakeRaw(int count, const RawPass& pass, uint32_t* keys);
+
+  // Whether the message is already known to be wrong.
+  bool failed() const { return failed_ || words_ > words_end_; }
   bool AtEnd() const;
 
  private:
-  void KeepReadsInBounds(int count);
+  void KeepReadsInBounds();
 
   const TableSet& tables_;
-  int lanes_ = 0;
+  const DecodeLookup* const lookup_;
+  const int most_read_;  // By one call.
+  int lanes_;
   uint32_t states_[kMaxLanes];
-  ByteReader escapes_{{}};
-  const uint8_t* words_ = nullptr;
-  const uint8_t* words_end_ = nullptr;
+  const uint8_t* words_;
+  const uint8_t* words_end_;
+  bool failed_ = false;
+  Escapes escapes_;
   // The last words, then zeros, so that the inner loops need no bounds check.
   bool in_tail_ = false;
   uint8_t tail_[2 * (2 * kBlockSize + kWordSlack)];

@@ -1,19 +1,18 @@
-// The inner loops of interleaved rANS, and the plain data that they work on.
-//
-// Value i belongs to lane i % lanes. A lane's state stays in [2^16, 2^32), and all lanes share one
-// sequence of 16-bit words. Slots are ordered escape first, so only an escape has start 0.
+// The inner loops of interleaved rANS, and the plain data that they work on. rans.h has the idea.
 
 #ifndef TF_ENTROPY_KERNELS_CODERS_RANS_LANES_H_
 #define TF_ENTROPY_KERNELS_CODERS_RANS_LANES_H_
 
 #include <cstdint>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy {
 
-inline constexpr int kMaxLanes = 32;
+inline constexpr int kMaxLanes = 64;
 inline constexpr uint32_t kLowestState = 1 << 16;
 // Vector loops touch up to this many bytes beyond the words that they write or read.
-inline constexpr int kWordSlack = 16;
+inline constexpr int kWordSlack = 32;
 
 struct alignas(16) EncodeTable {
   int32_t offset;
@@ -24,14 +23,27 @@ struct alignas(16) EncodeTable {
 
 struct EncodeLookup {
   const EncodeTable* tables;
-  // start | count << 16, for each value of a table and then for its escape.
+  // start | (count << 16), for each value of a table and then for its escape.
   const uint32_t* entries;
 };
 
+// The slots of one value. The escape's come first, so it alone has start 0.
 struct alignas(8) DecodeEntry {
   uint16_t start;
   uint16_t count;
   int32_t value;
+};
+
+// A table of at most 16 entries, as the operands of byte shuffles. A slot's entry is found in two
+// rounds of three comparisons: first its group of four, then its place in the group.
+struct SmallTable {
+  static constexpr int kEntries = 16;
+
+  int16_t before_group[3];  // The last slot before groups 1, 2 and 3.
+  // The same for places 1, 2 and 3 of each group: four low bytes, then four high ones.
+  uint8_t before_place[3][16];
+  uint8_t start_low[16], start_high[16], count_low[16], count_high[16];
+  uint8_t symbol[16];
 };
 
 struct DecodeLookup {
@@ -41,12 +53,15 @@ struct DecodeLookup {
   const uint16_t* narrow_slots;
   const uint32_t* wide_slots;
   const DecodeEntry* entries;
-  // For a lone small table, else null: count | (slot - start) << 12 | symbol << 24 for each slot.
-  // Symbol 0 is the escape; any other is the value `packed_base + symbol`.
+  // For a lone table that allows them, else null. In both, symbol 0 is the escape, and any other
+  // is the value `symbol_base + symbol`. `packed` has count | ((slot - start) << 12) |
+  // (symbol << 24) for each slot.
   const uint32_t* packed;
-  uint32_t packed_base;
+  const SmallTable* small;
+  uint32_t symbol_base;
 };
 
+// Value i belongs to lane i % lanes.
 struct LaneBlock {
   int count;
   int lanes;
@@ -56,26 +71,42 @@ struct LaneBlock {
   // Receives a bit per value, set for an escape. Zeroed by the caller.
   uint8_t* escaped;
   // Memory that the next block will read, to fetch meanwhile: four bytes for each value.
-  const char* upcoming[2];
+  const char* upcoming[3];
 };
 
-// Codes values last to first, writing words downwards from `words`. Returns the lowest one.
-using EncodeLanes = uint8_t*(const EncodeLookup&, const LaneBlock&, const int32_t* values,
-                             uint8_t* words);
+// Says which bits of each key one pass takes through the lanes as they are: from
+// max(low, floor) + skipped on, at most 16, and none from `high` up.
+struct RawPass {
+  const uint32_t* fields;  // low | (high << 8). The upper half is ignored.
+  int floor;
+  int skipped;
+};
 
-// Reads at most one word per value, unchecked. Returns the next one.
-using DecodeLanes = const uint8_t*(const DecodeLookup&, const LaneBlock&, int32_t* values,
-                                   const uint8_t* words);
+// Encoders go from the last value to the first, write words downwards from `words`, and return the
+// lowest. Decoders read at most one word per value, unchecked, and return the next.
+//
+// The portable loops start at value `first`. The others need at least eight lanes, and a count
+// that is a multiple of the lanes.
+struct LaneLoops {
+  uint8_t* (*put)(const EncodeLookup&, const LaneBlock&, const int32_t* values, uint8_t* words);
+  const uint8_t* (*take)(const DecodeLookup&, const LaneBlock&, int32_t* values,
+                         const uint8_t* words);
+  uint8_t* (*put_raw)(const RawPass&, const LaneBlock&, const uint32_t* keys, uint8_t* words);
+  // Sets the bits in `keys`, where they must be zero.
+  const uint8_t* (*take_raw)(const RawPass&, const LaneBlock&, uint32_t* keys,
+                             const uint8_t* words);
+};
 
-// These take any count and start at value `first`.
-uint8_t* EncodeLanesPortable(const EncodeLookup& lookup, const LaneBlock& block, int first,
-                             const int32_t* values, uint8_t* words);
-const uint8_t* DecodeLanesPortable(const DecodeLookup& lookup, const LaneBlock& block, int first,
-                                   int32_t* values, const uint8_t* words);
+extern const LaneLoops kAvx2Lanes, kNeonLanes;
 
-// These need at least eight lanes, and a count that is a multiple of the lanes.
-EncodeLanes EncodeLanesAvx2, EncodeLanesNeon;
-DecodeLanes DecodeLanesAvx2, DecodeLanesNeon;
+uint8_t* PutPortable(const EncodeLookup& lookup, const LaneBlock& block, int first,
+                     const int32_t* values, uint8_t* words);
+const uint8_t* TakePortable(const DecodeLookup& lookup, const LaneBlock& block, int first,
+                            int32_t* values, const uint8_t* words);
+uint8_t* PutRawPortable(const RawPass& pass, const LaneBlock& block, int first,
+                        const uint32_t* keys, uint8_t* words);
+const uint8_t* TakeRawPortable(const RawPass& pass, const LaneBlock& block, int first,
+                               uint32_t* keys, const uint8_t* words);
 
 }  // namespace tf_entropy
 

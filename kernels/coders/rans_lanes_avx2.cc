@@ -1,28 +1,21 @@
-// Look-ups here are broadcast loads and blends. The gather instruction is slower on AMD CPUs, and
-// far slower on Intel ones whose microcode guards it against Downfall.
-
 #include "kernels/coders/rans_lanes.h"
 
-#if defined(__x86_64__)
-#include <immintrin.h>
-
-#define TE_INLINE inline __attribute__((always_inline))
+#if TE_X86
+#include "kernels/coders/lanes_avx2.h"
 
 namespace tf_entropy {
 namespace {
 
-using Vector = __m256i;
-
-// Byte shuffles, for each mask of the lanes that move a word.
+// Byte shuffles, for each mask of the eight lanes that move a word.
 struct Shuffles {
   constexpr Shuffles() {
     for (int mask = 0; mask < 256; ++mask) {
       for (int8_t& byte : spread[mask]) byte = -1;
-      const int first_written = 8 - __builtin_popcount(mask);
+      const int first_written = 8 - PopCount(mask);
       for (int lane = 0, word = 0; lane < 8; ++lane) {
-        if ((mask >> lane & 1) == 0) continue;
+        if (((mask >> lane) & 1) == 0) continue;
         for (int byte = 0; byte < 2; ++byte) {
-          spread[mask][4 * lane + byte] = 2 * word + byte;
+          spread[mask][4 * lane + byte] = spread_narrow[mask][2 * lane + byte] = 2 * word + byte;
           collect[mask][2 * (first_written + word) + byte] = 2 * lane + byte;
         }
         ++word;
@@ -30,46 +23,34 @@ struct Shuffles {
     }
   }
   alignas(32) int8_t spread[256][32] = {};
+  alignas(16) int8_t spread_narrow[256][16] = {};
   alignas(16) int8_t collect[256][16] = {};
 };
 constexpr Shuffles kShuffles;
 
-TE_INLINE Vector All(int32_t value) { return _mm256_set1_epi32(value); }
-TE_INLINE Vector Load(const void* from) {
-  return _mm256_loadu_si256(static_cast<const Vector*>(from));
-}
-TE_INLINE __m128i LoadHalf(const void* from) {
-  return _mm_loadu_si128(static_cast<const __m128i*>(from));
-}
-TE_INLINE void Store(void* to, Vector value) {
-  _mm256_storeu_si256(static_cast<Vector*>(to), value);
-}
-TE_INLINE unsigned MaskOf(Vector lanes) { return _mm256_movemask_ps(_mm256_castsi256_ps(lanes)); }
-TE_INLINE Vector IsZero(Vector value) { return _mm256_cmpeq_epi32(value, _mm256_setzero_si256()); }
-
-// A vector's lanes in memory: loading them back is cheaper than extracting them one by one.
-struct Spilled {
-  TE_INLINE explicit Spilled(Vector value) {
-    Store(lane, value);
-    asm("" : "+m"(lane));
+// The states, for a loop to keep in registers.
+template <int kVectors>
+struct States {
+  TE_INLINE explicit States(uint32_t* home) : home(home) {
+    TE_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) vectors[v] = Load(home + 8 * v);
   }
-  alignas(32) uint32_t lane[8];
-};
+  TE_INLINE ~States() {
+    TE_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) Store(home + 8 * v, vectors[v]);
+  }
+  TE_INLINE Vector& operator[](int v) { return vectors[v]; }
 
-template <typename Index>
-TE_INLINE Vector Gather(const uint32_t* from, const Index* at) {
-  const Vector a = _mm256_blend_epi32(All(from[at[0]]), All(from[at[1]]), 0x02);
-  const Vector b = _mm256_blend_epi32(All(from[at[2]]), All(from[at[3]]), 0x08);
-  const Vector c = _mm256_blend_epi32(All(from[at[4]]), All(from[at[5]]), 0x20);
-  const Vector d = _mm256_blend_epi32(All(from[at[6]]), All(from[at[7]]), 0x80);
-  return _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0C), _mm256_blend_epi32(c, d, 0xC0), 0xF0);
-}
+  uint32_t* home;
+  Vector vectors[kVectors];
+};
 
 template <int kVectors>
 TE_INLINE void FetchUpcoming(const LaneBlock& block, int i) {
+  TE_UNROLL(3)
   for (const char* upcoming : block.upcoming) {
-    __builtin_prefetch(upcoming + 4 * i, 0, 2);
-    if (kVectors == 4) __builtin_prefetch(upcoming + 4 * i + 64, 0, 2);
+    TE_UNROLL(4)
+    for (int v = 0; v < kVectors; v += 2) PrefetchToL2(upcoming, 4 * i + 32 * v);
   }
 }
 
@@ -79,7 +60,7 @@ struct EncodeTables {
 
 TE_INLINE EncodeTables GatherTables(const EncodeTable* tables, const uint16_t* at) {
   Vector rows[4];
-#pragma GCC unroll 4
+  TE_UNROLL(4)
   for (int i = 0; i < 4; ++i) {
     rows[i] = _mm256_set_m128i(LoadHalf(tables + at[i + 4]), LoadHalf(tables + at[i]));
   }
@@ -100,9 +81,7 @@ TE_INLINE Vector EstimateQuotient(Vector state, Vector count) {
   return _mm256_cvttps_epi32(_mm256_mul_ps(_mm256_add_ps(half, _mm256_set1_ps(0.5f)), reciprocal));
 }
 
-TE_INLINE Vector Put(Vector state, Vector start, Vector count, Vector precision, uint8_t*& words) {
-  const Vector top = _mm256_srlv_epi32(state, _mm256_sub_epi32(All(32), precision));
-  const Vector stays = _mm256_cmpgt_epi32(count, top);
+TE_INLINE Vector Shed(Vector state, Vector stays, uint8_t*& words) {
   const unsigned writers = MaskOf(stays) ^ 0xFF;
   const Vector low = _mm256_and_si256(state, All(0xFFFF));
   const __m128i low_words =
@@ -110,8 +89,12 @@ TE_INLINE Vector Put(Vector state, Vector start, Vector count, Vector precision,
   _mm_storeu_si128(reinterpret_cast<__m128i*>(words - 16),
                    _mm_shuffle_epi8(low_words, LoadHalf(kShuffles.collect[writers])));
   words -= 2 * _mm_popcnt_u64(writers);
-  state = _mm256_srlv_epi32(state, _mm256_andnot_si256(stays, All(16)));
+  return _mm256_srlv_epi32(state, _mm256_andnot_si256(stays, All(16)));
+}
 
+TE_INLINE Vector Put(Vector state, Vector start, Vector count, Vector precision, uint8_t*& words) {
+  const Vector top = _mm256_srlv_epi32(state, _mm256_sub_epi32(All(32), precision));
+  state = Shed(state, _mm256_cmpgt_epi32(count, top), words);
   const Vector quotient = EstimateQuotient(state, count);
   const Vector remainder = _mm256_sub_epi32(state, _mm256_mullo_epi32(quotient, count));
   const Vector others = _mm256_sub_epi32(_mm256_sllv_epi32(All(1), precision), count);
@@ -129,8 +112,7 @@ uint8_t* Encode(const EncodeLookup lookup, const LaneBlock block, const int32_t*
   alignas(32) uint32_t entries[kRun], precisions[kRun];
   const EncodeTable& lone = lookup.tables[0];
   EncodeTables tables = {All(lone.offset), All(lone.width), All(0), All(lone.precision)};
-  Vector states[kVectors];
-  for (int v = 0; v < kVectors; ++v) states[v] = Load(block.states + 8 * v);
+  States<kVectors> states(block.states);
   for (int end = block.count; end > 0; end -= kRun) {
     const int size = end < kRun ? end : kRun, begin = end - size;
     for (int i = 0; i < size; i += 8) {
@@ -142,19 +124,21 @@ uint8_t* Encode(const EncodeLookup lookup, const LaneBlock block, const int32_t*
     }
     for (int i = 0; i < size; i += 8) Store(entries + i, Gather(lookup.entries, entries + i));
     for (int i = size - 8 * kVectors; i >= 0; i -= 8 * kVectors) {
-      FetchUpcoming<kVectors>(block, block.count - 8 * kVectors - begin - i);
+      if (kIndexed) FetchUpcoming<kVectors>(block, block.count - 8 * kVectors - begin - i);
       uint8_t* escaped = block.escaped + static_cast<unsigned>(begin + i) / 8;
-#pragma GCC unroll 4
+      TE_UNROLL(8)
       for (int v = kVectors - 1; v >= 0; --v) {
         const Vector entry = Load(entries + i + 8 * v);
         const Vector start = _mm256_and_si256(entry, All(0xFFFF));
         const Vector precision = kIndexed ? Load(precisions + i + 8 * v) : tables.precision;
+        if (!kIndexed && v % 2 == 0) {
+          PrefetchToL2(block.upcoming[0], 4 * (block.count - 8 - begin - i - 8 * v));
+        }
         escaped[v] = MaskOf(IsZero(start));
         states[v] = Put(states[v], start, _mm256_srli_epi32(entry, 16), precision, words);
       }
     }
   }
-  for (int v = 0; v < kVectors; ++v) Store(block.states + 8 * v, states[v]);
   return words;
 }
 
@@ -167,16 +151,6 @@ TE_INLINE Vector Refill(Vector state, const uint8_t*& words) {
   return _mm256_or_si256(_mm256_sllv_epi32(state, _mm256_and_si256(low, All(16))), fresh);
 }
 
-template <typename Slot>
-TE_INLINE Vector FourEntries(const DecodeEntry* entries, const Slot* slots, const uint32_t* at) {
-  const auto entry = [&](int lane) {
-    return _mm256_broadcastq_epi64(
-        _mm_loadl_epi64(reinterpret_cast<const __m128i*>(entries + slots[at[lane]])));
-  };
-  return _mm256_blend_epi32(_mm256_blend_epi32(entry(0), entry(1), 0x0C),
-                            _mm256_blend_epi32(entry(4), entry(5), 0xC0), 0xF0);
-}
-
 template <int kVectors, bool kIndexed, typename Slot>
 const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBlock block,
                       int32_t* values, const uint8_t* words) {
@@ -185,14 +159,13 @@ const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBl
     Store(values + i, Gather(lookup.tables, block.indexes + i));
   }
   const Vector lone_table = All(lookup.tables[0]);
-  Vector states[kVectors];
-  for (int v = 0; v < kVectors; ++v) states[v] = Load(block.states + 8 * v);
+  States<kVectors> states(block.states);
   uint8_t* escaped = block.escaped;
   for (int i = 0; i < block.count; i += 8 * kVectors, escaped += kVectors) {
     FetchUpcoming<kVectors>(block, i);
     Vector quotient[kVectors];
     alignas(32) uint32_t places[8 * kVectors];
-#pragma GCC unroll 4
+    TE_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
       const Vector table = kIndexed ? Load(values + i + 8 * v) : lone_table;
       const Vector precision = _mm256_and_si256(table, All(31));
@@ -200,20 +173,18 @@ const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBl
       states[v] = _mm256_andnot_si256(_mm256_sllv_epi32(All(-1), precision), states[v]);
       Store(places + 8 * v, _mm256_add_epi32(table, states[v]));
     }
-    asm("" : "+m"(places));
-#pragma GCC unroll 4
+    TE_KEEP_IN_MEMORY(places);
+    TE_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
-      const __m256 a = _mm256_castsi256_ps(FourEntries(lookup.entries, slots, places + 8 * v));
-      const __m256 b = _mm256_castsi256_ps(FourEntries(lookup.entries, slots, places + 8 * v + 2));
-      const Vector entry = _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88));
+      const auto [entry, value] = GatherPairs(
+          [&](int lane) TE_INLINE_LAMBDA { return lookup.entries + slots[places[8 * v + lane]]; });
       const Vector start = _mm256_and_si256(entry, All(0xFFFF));
-      Store(values + i + 8 * v, _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xDD)));
+      Store(values + i + 8 * v, value);
       escaped[v] = MaskOf(IsZero(start));
       const Vector scaled = _mm256_mullo_epi32(quotient[v], _mm256_srli_epi32(entry, 16));
       states[v] = Refill(_mm256_add_epi32(scaled, _mm256_sub_epi32(states[v], start)), words);
     }
   }
-  for (int v = 0; v < kVectors; ++v) Store(block.states + 8 * v, states[v]);
   return words;
 }
 
@@ -222,15 +193,17 @@ const uint8_t* DecodePacked(const DecodeLookup lookup, const LaneBlock block, in
                             const uint8_t* words) {
   const Vector precision = All(lookup.tables[0] & 31);
   const Vector slot_mask = All((1 << (lookup.tables[0] & 31)) - 1);
-  const Vector base = All(lookup.packed_base);
-  Vector states[kVectors];
-  for (int v = 0; v < kVectors; ++v) states[v] = Load(block.states + 8 * v);
+  const Vector base = All(lookup.symbol_base);
+  States<kVectors> states(block.states);
   uint8_t* escaped = block.escaped;
   for (int i = 0; i < block.count; i += 8 * kVectors, escaped += kVectors) {
-#pragma GCC unroll 4
+    alignas(32) uint32_t slots[8 * kVectors];
+    TE_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) Store(slots + 8 * v, _mm256_and_si256(states[v], slot_mask));
+    TE_KEEP_IN_MEMORY(slots);
+    TE_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
-      const Spilled slots(_mm256_and_si256(states[v], slot_mask));
-      const Vector entry = Gather(lookup.packed, slots.lane);
+      const Vector entry = Gather(lookup.packed, slots + 8 * v);
       const Vector symbol = _mm256_srli_epi32(entry, 24);
       Store(values + i + 8 * v, _mm256_add_epi32(symbol, base));
       escaped[v] = MaskOf(IsZero(symbol));
@@ -240,46 +213,209 @@ const uint8_t* DecodePacked(const DecodeLookup lookup, const LaneBlock block, in
       states[v] = Refill(_mm256_add_epi32(scaled, within), words);
     }
   }
-  for (int v = 0; v < kVectors; ++v) Store(block.states + 8 * v, states[v]);
+  return words;
+}
+
+TE_INLINE Vector BothHalves(const void* from) {
+  return _mm256_broadcastsi128_si256(LoadHalf(from));
+}
+
+// Reads no table from memory. Each state is held as two 16-bit halves, so a vector has 16 lanes.
+template <int kVectors>
+const uint8_t* DecodeSmall(const DecodeLookup lookup, const LaneBlock block, int32_t* values,
+                           const uint8_t* words) {
+  const auto all = [](int value) TE_INLINE_LAMBDA { return _mm256_set1_epi16(value); };
+  const SmallTable& table = *lookup.small;
+  const int precision = lookup.tables[0] & 31;
+  const Vector slot_mask = all((1 << precision) - 1), scale = all(1 << (16 - precision));
+  const Vector base = All(lookup.symbol_base), zero = _mm256_setzero_si256();
+  const Vector before_group[] = {all(table.before_group[0]), all(table.before_group[1]),
+                                 all(table.before_group[2])};
+  const Vector before_place[] = {BothHalves(table.before_place[0]),
+                                 BothHalves(table.before_place[1]),
+                                 BothHalves(table.before_place[2])};
+  const Vector start_low = BothHalves(table.start_low), start_high = BothHalves(table.start_high);
+  const Vector count_low = BothHalves(table.count_low), count_high = BothHalves(table.count_high);
+  const Vector symbols = BothHalves(table.symbol);
+  const Vector first_of_group = _mm256_set1_epi32(0x0C080400);
+
+  alignas(32) uint16_t halves[2][16 * kVectors];
+  for (int lane = 0; lane < 16 * kVectors; ++lane) {
+    halves[0][lane] = block.states[lane];
+    halves[1][lane] = block.states[lane] >> 16;
+  }
+  uint8_t* escaped = block.escaped;
+  for (int i = 0; i < block.count; i += 16 * kVectors, escaped += 2 * kVectors) {
+    // All the searches come first: they need no word, so the CPU overlaps them.
+    Vector entries[kVectors];
+    TE_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      // A comparison that holds is -1 in both bytes, so subtracting it counts in both.
+      const Vector slot = _mm256_and_si256(Load(halves[0] + 16 * v), slot_mask);
+      Vector group = all(0x0400);
+      TE_UNROLL(3)
+      for (const Vector before : before_group) {
+        group = _mm256_sub_epi8(group, _mm256_cmpgt_epi16(slot, before));
+      }
+      entries[v] = _mm256_shuffle_epi8(first_of_group, group);
+      TE_UNROLL(3)
+      for (const Vector before : before_place) {
+        const Vector passed = _mm256_cmpgt_epi16(slot, _mm256_shuffle_epi8(before, group));
+        entries[v] = _mm256_sub_epi8(entries[v], passed);
+      }
+    }
+    Vector lows[kVectors], highs[kVectors];
+    TE_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const Vector low = Load(halves[0] + 16 * v), high = Load(halves[1] + 16 * v);
+      // A shuffle gives 0 for an index with its top bit set.
+      const Vector to_low = _mm256_or_si256(entries[v], all(-0x8000));
+      const Vector to_high = _mm256_or_si256(entries[v], all(0x0080));
+      const Vector start = _mm256_or_si256(_mm256_shuffle_epi8(start_low, to_low),
+                                           _mm256_shuffle_epi8(start_high, to_high));
+      const Vector count = _mm256_or_si256(_mm256_shuffle_epi8(count_low, to_low),
+                                           _mm256_shuffle_epi8(count_high, to_high));
+      entries[v] = _mm256_shuffle_epi8(symbols, to_low);
+      // The next state is high * (count * scale) + rest, and both count * scale and rest fit 16
+      // bits.
+      const Vector scaled = _mm256_mullo_epi16(count, scale);
+      const Vector rest =
+          _mm256_add_epi16(_mm256_mullo_epi16(_mm256_mulhi_epu16(low, scale), count),
+                           _mm256_sub_epi16(_mm256_and_si256(low, slot_mask), start));
+      const Vector product = _mm256_mullo_epi16(high, scaled);
+      lows[v] = _mm256_add_epi16(product, rest);
+      const Vector no_carry = _mm256_cmpeq_epi16(lows[v], _mm256_adds_epu16(product, rest));
+      highs[v] =
+          _mm256_add_epi16(_mm256_sub_epi16(_mm256_mulhi_epu16(high, scaled), all(-1)), no_carry);
+    }
+    TE_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const Vector reads = _mm256_cmpeq_epi16(highs[v], zero);
+      // Its bytes: the first eight lanes' readers and escapes, then the last eight's.
+      const uint32_t masks =
+          _mm256_movemask_epi8(_mm256_packs_epi16(reads, _mm256_cmpeq_epi16(entries[v], zero)));
+      const uint32_t first = masks & 0xFF, second = (masks >> 16) & 0xFF;
+      const uint8_t* middle = words + 2 * _mm_popcnt_u64(first);
+      const Vector fresh =
+          _mm256_shuffle_epi8(_mm256_set_m128i(LoadHalf(middle), LoadHalf(words)),
+                              _mm256_set_m128i(LoadHalf(kShuffles.spread_narrow[second]),
+                                               LoadHalf(kShuffles.spread_narrow[first])));
+      words = middle + 2 * _mm_popcnt_u64(second);
+      Store(halves[0] + 16 * v, _mm256_blendv_epi8(lows[v], fresh, reads));
+      Store(halves[1] + 16 * v, _mm256_blendv_epi8(highs[v], lows[v], reads));
+      if (TE_UNLIKELY(masks & 0xFF00FF00)) {
+        escaped[2 * v] = masks >> 8;
+        escaped[2 * v + 1] = masks >> 24;
+      }
+      const auto store = [&](int lane, __m128i half) TE_INLINE_LAMBDA {
+        Store(values + i + 16 * v + lane, _mm256_add_epi32(_mm256_cvtepu16_epi32(half), base));
+      };
+      store(0, _mm256_castsi256_si128(entries[v]));
+      store(8, _mm256_extracti128_si256(entries[v], 1));
+    }
+  }
+  for (int lane = 0; lane < 16 * kVectors; ++lane) {
+    block.states[lane] = halves[0][lane] | (uint32_t{halves[1][lane]} << 16);
+  }
+  return words;
+}
+
+// A variable shift by 32 or more gives 0.
+struct RawBits {
+  TE_INLINE RawBits(const RawPass& pass, int i) {
+    const Vector field = Load(pass.fields + i);
+    const Vector low = _mm256_and_si256(field, All(0xFF));
+    const Vector high = _mm256_and_si256(_mm256_srli_epi32(field, 8), All(0xFF));
+    from = _mm256_add_epi32(_mm256_max_epi32(low, All(pass.floor)), All(pass.skipped));
+    count = _mm256_min_epi32(_mm256_subs_epu16(high, from), All(16));
+    above = _mm256_sllv_epi32(All(-1), count);
+  }
+  Vector from, count, above;
+};
+
+template <int kVectors>
+uint8_t* EncodeRaw(const RawPass pass, const LaneBlock block, const uint32_t* keys,
+                   uint8_t* words) {
+  States<kVectors> states(block.states);
+  for (int i = block.count - 8 * kVectors; i >= 0; i -= 8 * kVectors) {
+    TE_UNROLL(8)
+    for (int v = kVectors - 1; v >= 0; --v) {
+      const RawBits bits(pass, i + 8 * v);
+      const Vector top = _mm256_srlv_epi32(states[v], _mm256_sub_epi32(All(32), bits.count));
+      const Vector raw =
+          _mm256_andnot_si256(bits.above, _mm256_srlv_epi32(Load(keys + i + 8 * v), bits.from));
+      states[v] =
+          _mm256_or_si256(_mm256_sllv_epi32(Shed(states[v], IsZero(top), words), bits.count), raw);
+    }
+  }
   return words;
 }
 
 template <int kVectors>
-uint8_t* EncodeAny(const EncodeLookup& lookup, const LaneBlock& block, const int32_t* values,
-                   uint8_t* words) {
-  return block.indexes ? Encode<kVectors, true>(lookup, block, values, words)
-                       : Encode<kVectors, false>(lookup, block, values, words);
+const uint8_t* DecodeRaw(const RawPass pass, const LaneBlock block, uint32_t* keys,
+                         const uint8_t* words) {
+  States<kVectors> states(block.states);
+  for (int i = 0; i < block.count; i += 8 * kVectors) {
+    TE_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) {
+      const RawBits bits(pass, i + 8 * v);
+      const Vector raw = _mm256_sllv_epi32(_mm256_andnot_si256(bits.above, states[v]), bits.from);
+      Store(keys + i + 8 * v, _mm256_or_si256(Load(keys + i + 8 * v), raw));
+      states[v] = Refill(_mm256_srlv_epi32(states[v], bits.count), words);
+    }
+  }
+  return words;
 }
 
-template <int kVectors>
-const uint8_t* DecodeAny(const DecodeLookup& lookup, const LaneBlock& block, int32_t* values,
-                         const uint8_t* words) {
-  if (lookup.packed) return DecodePacked<kVectors>(lookup, block, values, words);
-  // One table never has enough entries to need wide slots.
-  if (lookup.wide_slots) {
-    return Decode<kVectors, true>(lookup, lookup.wide_slots, block, values, words);
-  }
-  return block.indexes ? Decode<kVectors, true>(lookup, lookup.narrow_slots, block, values, words)
-                       : Decode<kVectors, false>(lookup, lookup.narrow_slots, block, values, words);
+// Calls loop(the number of vectors that hold the lanes, as a constant).
+template <typename Loop>
+auto WithVectors(const LaneBlock& block, Loop loop) {
+  if (block.lanes == 8) return loop(std::integral_constant<int, 1>());
+  if (block.lanes == 16) return loop(std::integral_constant<int, 2>());
+  if (block.lanes == 32) return loop(std::integral_constant<int, 4>());
+  return loop(std::integral_constant<int, 8>());
+}
+
+uint8_t* PutAll(const EncodeLookup& lookup, const LaneBlock& block, const int32_t* values,
+                uint8_t* words) {
+  return WithVectors(block, [&](auto vectors) {
+    return block.indexes ? Encode<vectors(), true>(lookup, block, values, words)
+                         : Encode<vectors(), false>(lookup, block, values, words);
+  });
+}
+
+const uint8_t* TakeAll(const DecodeLookup& lookup, const LaneBlock& block, int32_t* values,
+                       const uint8_t* words) {
+  return WithVectors(block, [&](auto vectors) {
+    constexpr int kVectors = vectors();
+    if constexpr (kVectors >= 2) {
+      if (lookup.small) return DecodeSmall<kVectors / 2>(lookup, block, values, words);
+    }
+    if (lookup.packed) return DecodePacked<kVectors>(lookup, block, values, words);
+    // One table never has enough entries to need wide slots.
+    if (lookup.wide_slots) {
+      return Decode<kVectors, true>(lookup, lookup.wide_slots, block, values, words);
+    }
+    return block.indexes
+               ? Decode<kVectors, true>(lookup, lookup.narrow_slots, block, values, words)
+               : Decode<kVectors, false>(lookup, lookup.narrow_slots, block, values, words);
+  });
+}
+
+uint8_t* PutRaw(const RawPass& pass, const LaneBlock& block, const uint32_t* keys, uint8_t* words) {
+  return WithVectors(block,
+                     [&](auto vectors) { return EncodeRaw<vectors()>(pass, block, keys, words); });
+}
+
+const uint8_t* TakeRaw(const RawPass& pass, const LaneBlock& block, uint32_t* keys,
+                       const uint8_t* words) {
+  return WithVectors(block,
+                     [&](auto vectors) { return DecodeRaw<vectors()>(pass, block, keys, words); });
 }
 
 }  // namespace
 
-uint8_t* EncodeLanesAvx2(const EncodeLookup& lookup, const LaneBlock& block, const int32_t* values,
-                         uint8_t* words) {
-  const auto encode = block.lanes == 32   ? EncodeAny<4>
-                      : block.lanes == 16 ? EncodeAny<2>
-                                          : EncodeAny<1>;
-  return encode(lookup, block, values, words);
-}
-
-const uint8_t* DecodeLanesAvx2(const DecodeLookup& lookup, const LaneBlock& block, int32_t* values,
-                               const uint8_t* words) {
-  const auto decode = block.lanes == 32   ? DecodeAny<4>
-                      : block.lanes == 16 ? DecodeAny<2>
-                                          : DecodeAny<1>;
-  return decode(lookup, block, values, words);
-}
+const LaneLoops kAvx2Lanes = {PutAll, TakeAll, PutRaw, TakeRaw};
 
 }  // namespace tf_entropy
 #endif

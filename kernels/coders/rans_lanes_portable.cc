@@ -1,93 +1,116 @@
-#include <algorithm>
-#include <cstring>
+// Each function works on copies of its arguments, which the compiler knows that byte stores cannot
+// change.
 
-#include "kernels/coders/rans_lanes.h"
+#include <algorithm>
+
+#include "kernels/coders/rans_step.h"
 
 namespace tf_entropy {
 namespace {
 
-void MarkEscape(uint8_t* escaped, int i) { escaped[i / 8] |= 1 << i % 8; }
+void MarkEscape(uint8_t* escaped, int i) { escaped[i / 8] |= 1 << (i % 8); }
+
+// Replaces the state of each value from `first` on by step(i, state), in the given order. Short
+// messages, such as the rows of an embedding, have one or two lanes, whose states fit registers.
+template <int kDirection, typename Step>
+TE_INLINE void ForLanes(const LaneBlock& block, int first, Step step) {
+  const int begin = kDirection > 0 ? first : block.count - 1;
+  const int end = kDirection > 0 ? block.count : first - 1, last_lane = block.lanes - 1;
+  if (block.lanes > 2) {
+    for (int i = begin; i != end; i += kDirection) {
+      block.states[i & last_lane] = step(i, block.states[i & last_lane]);
+    }
+    return;
+  }
+  uint32_t now = block.states[begin & last_lane], other = block.states[~begin & last_lane];
+  for (int i = begin; i != end; i += kDirection) {
+    now = step(i, now);
+    if (last_lane == 1) std::swap(now, other);
+  }
+  block.states[~end & last_lane] = other;
+  block.states[end & last_lane] = now;
+}
 
 template <typename Slot>
-const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBlock block,
-                      int first, int32_t* values, const uint8_t* words) {
-  for (int i = first; i < block.count; ++i) {
-    uint32_t& state = block.states[i & (block.lanes - 1)];
+const uint8_t* Take(const DecodeLookup lookup, const Slot* slots, const LaneBlock block, int first,
+                    int32_t* values, const uint8_t* words) {
+  ForLanes<+1>(block, first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
     const uint32_t table = lookup.tables[block.indexes ? block.indexes[i] : 0];
-    const uint32_t precision = table & 31;
-    const uint32_t slot = state & ((1u << precision) - 1);
-    const DecodeEntry entry = lookup.entries[slots[table + slot]];
-    const uint32_t next = entry.count * (state >> precision) + slot - entry.start;
-    // Whether a word is read is unpredictable, so this has no branch.
-    const uint32_t reads = next < kLowestState;
-    uint16_t word;
-    std::memcpy(&word, words, 2);
-    state = next << (16 * reads) | (word & -reads);
-    words += 2 * reads;
+    const int precision = table & 31;
+    const DecodeEntry entry = lookup.entries[slots[table + rans::Slot(state, precision)]];
     values[i] = entry.value;
-    if (__builtin_expect(entry.start == 0, false)) MarkEscape(block.escaped, i);
-  }
+    if (TE_UNLIKELY(entry.start == 0)) MarkEscape(block.escaped, i);
+    return rans::Take(state, entry.start, entry.count, precision, words);
+  });
   return words;
 }
 
-// Short messages, such as the rows of an embedding, have two lanes, whose states fit registers.
-// Decodes whole pairs, so leaves the last value of an odd count.
-const uint8_t* DecodePackedPairs(const DecodeLookup lookup, const LaneBlock block, int32_t* values,
-                                 const uint8_t* words) {
-  const uint32_t precision = lookup.tables[0] & 31, slot_mask = (1u << precision) - 1;
-  const auto take = [&](uint32_t state, int i) {
-    const uint32_t entry = lookup.packed[state & slot_mask];
-    const uint32_t next = (entry & 0xFFF) * (state >> precision) + (entry >> 12 & 0xFFF);
-    uint16_t word;
-    std::memcpy(&word, words, 2);
-    const uint32_t reads = -uint32_t{next < kLowestState};
-    words += reads & 2;
-    values[i] = lookup.packed_base + (entry >> 24);
-    if (__builtin_expect(entry >> 24 == 0, false)) MarkEscape(block.escaped, i);
-    return next ^ ((next ^ (next << 16 | word)) & reads);
-  };
-  uint32_t even = block.states[0], odd = block.states[1];
-  for (int i = 0; i + 1 < block.count; i += 2) {
-    even = take(even, i);
-    odd = take(odd, i + 1);
-  }
-  block.states[0] = even;
-  block.states[1] = odd;
+const uint8_t* TakePacked(const DecodeLookup lookup, const LaneBlock block, int first,
+                          int32_t* values, const uint8_t* words) {
+  const int precision = lookup.tables[0] & 31;
+  ForLanes<+1>(block, first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
+    const uint32_t entry = lookup.packed[rans::Slot(state, precision)];
+    values[i] = lookup.symbol_base + (entry >> 24);
+    if (TE_UNLIKELY((entry >> 24) == 0)) MarkEscape(block.escaped, i);
+    return rans::Refill((entry & 0xFFF) * (state >> precision) + ((entry >> 12) & 0xFFF), words);
+  });
   return words;
 }
+
+struct RawBits {
+  RawBits(const RawPass& pass, int i) {
+    const int low = pass.fields[i] & 0xFF, high = (pass.fields[i] >> 8) & 0xFF;
+    const int from = std::max(low, pass.floor) + pass.skipped;
+    count = std::clamp(high - from, 0, 16);
+    shift = from % 32;  // With no bits to take, any shift will do.
+  }
+  int count, shift;
+};
 
 }  // namespace
 
-uint8_t* EncodeLanesPortable(const EncodeLookup& shared_lookup, const LaneBlock& shared_block,
-                             int first, const int32_t* values, uint8_t* words) {
-  // Copies, which the compiler knows that byte stores cannot change.
+uint8_t* PutPortable(const EncodeLookup& shared_lookup, const LaneBlock& shared_block, int first,
+                     const int32_t* values, uint8_t* words) {
   const EncodeLookup lookup = shared_lookup;
   const LaneBlock block = shared_block;
-  for (int i = block.count - 1; i >= first; --i) {
-    uint32_t& state = block.states[i & (block.lanes - 1)];
+  ForLanes<-1>(block, first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
     const EncodeTable table = lookup.tables[block.indexes ? block.indexes[i] : 0];
     const uint32_t symbol = std::min(static_cast<uint32_t>(values[i]) - table.offset, table.width);
-    const uint32_t entry = lookup.entries[table.first_entry + symbol];
-    const uint32_t start = entry & 0xFFFF, count = entry >> 16;
-    const uint32_t before = state;
-    const uint32_t writes = before >> (32 - table.precision) >= count;
-    std::memcpy(words - 2, &before, 2);
-    words -= 2 * writes;
-    const uint32_t kept = before >> (16 * writes);
-    state = (kept / count << table.precision) + kept % count + start;
-    if (__builtin_expect(start == 0, false)) MarkEscape(block.escaped, i);
-  }
+    const uint32_t entry = lookup.entries[table.first_entry + symbol], start = entry & 0xFFFF;
+    if (TE_UNLIKELY(start == 0)) MarkEscape(block.escaped, i);
+    return rans::Put(state, start, entry >> 16, table.precision, words);
+  });
   return words;
 }
 
-const uint8_t* DecodeLanesPortable(const DecodeLookup& lookup, const LaneBlock& block, int first,
-                                   int32_t* values, const uint8_t* words) {
-  if (lookup.packed && block.lanes == 2 && first == 0) {
-    words = DecodePackedPairs(lookup, block, values, words);
-    first = block.count & -2;
-  }
-  return lookup.narrow_slots ? Decode(lookup, lookup.narrow_slots, block, first, values, words)
-                             : Decode(lookup, lookup.wide_slots, block, first, values, words);
+const uint8_t* TakePortable(const DecodeLookup& lookup, const LaneBlock& block, int first,
+                            int32_t* values, const uint8_t* words) {
+  if (lookup.packed) return TakePacked(lookup, block, first, values, words);
+  return lookup.narrow_slots ? Take(lookup, lookup.narrow_slots, block, first, values, words)
+                             : Take(lookup, lookup.wide_slots, block, first, values, words);
+}
+
+// Raw bits are a symbol with one slot.
+uint8_t* PutRawPortable(const RawPass& shared_pass, const LaneBlock& shared_block, int first,
+                        const uint32_t* keys, uint8_t* words) {
+  const RawPass pass = shared_pass;
+  ForLanes<-1>(LaneBlock(shared_block), first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
+    const RawBits bits(pass, i);
+    state = rans::Shed(state, (uint64_t{state} >> (32 - bits.count)) != 0, words);
+    return (state << bits.count) | rans::Slot(keys[i] >> bits.shift, bits.count);
+  });
+  return words;
+}
+
+const uint8_t* TakeRawPortable(const RawPass& shared_pass, const LaneBlock& shared_block, int first,
+                               uint32_t* keys, const uint8_t* words) {
+  const RawPass pass = shared_pass;
+  ForLanes<+1>(LaneBlock(shared_block), first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
+    const RawBits bits(pass, i);
+    keys[i] |= rans::Slot(state, bits.count) << bits.shift;
+    return rans::Refill(state >> bits.count, words);
+  });
+  return words;
 }
 
 }  // namespace tf_entropy

@@ -1,35 +1,40 @@
 #include "kernels/coders/table_set.h"
 
 #include <algorithm>
-#include <numeric>
-
-#include "kernels/base/byte_io.h"
 
 namespace tf_entropy {
 namespace {
 
-constexpr int64_t kCacheBytes = int64_t{256} << 20;
-constexpr size_t kCacheEntries = 128;
+// Searching for a value takes about as long as filling this many places of a look-up.
+constexpr int64_t kPlacesPerSearch = 64;
+// A carried look-up may have this many places, and one more for every two values.
+constexpr int64_t kFreePlaces = 1 << 21;
 
-uint32_t EscapeCount(const Table& table) {
-  return (1u << table.precision) - std::accumulate(table.counts.begin(), table.counts.end(), 0u);
+// The last entry that passes, given that they pass up to some point. The first is never asked.
+template <typename Passes>
+const DecodeEntry& LastThat(Span<const DecodeEntry> entries, Passes passes) {
+  const DecodeEntry* last = entries.data();
+  for (int64_t size = entries.size(); size > 1; size -= size / 2) {
+    last += -int64_t{passes(last[size / 2])} & (size / 2);
+  }
+  return *last;
 }
 
 }  // namespace
 
 struct TableSet::Encoding {
-  explicit Encoding(const std::vector<Table>& all) {
-    for (const Table& table : all) {
-      tables.push_back({table.offset, static_cast<uint32_t>(table.counts.size()),
-                        static_cast<uint32_t>(entries.size()),
+  explicit Encoding(const TableSet& set) {
+    entries.reserve(set.total_width_ + set.size());
+    for (int64_t number = 0; number < set.size(); ++number) {
+      const Summary& table = set[number];
+      const Span<const DecodeEntry> owners = set.EntriesOf(number);
+      const auto first = static_cast<uint32_t>(entries.size());
+      tables.push_back({table.offset, static_cast<uint32_t>(table.width), first,
                         static_cast<uint32_t>(table.precision)});
-      uint32_t start = EscapeCount(table);
-      const uint32_t escape = start << 16;
-      for (uint32_t count : table.counts) {
-        entries.push_back(count == 0 ? escape : start | count << 16);
-        start += count;
+      entries.resize(first + table.width + 1, uint32_t{owners[0].count} << 16);
+      for (const DecodeEntry owner : owners.subspan(1)) {
+        entries[first + (owner.value - table.offset)] = owner.start | (uint32_t{owner.count} << 16);
       }
-      entries.push_back(escape);
     }
     lookup = {tables.data(), entries.data()};
   }
@@ -40,134 +45,141 @@ struct TableSet::Encoding {
 };
 
 struct TableSet::Decoding {
-  explicit Decoding(const std::vector<Table>& all) {
-    // Where each table's entries begin. Empty tables share one entry and one run of slots.
-    std::vector<std::pair<uint32_t, size_t>> runs;
-    uint32_t slot_count = 0, empty_table = 0;
-    for (const Table& table : all) {
-      if (table.counts.empty() && empty_table != 0) {
-        tables.push_back(empty_table);
-        continue;
-      }
-      tables.push_back((slot_count + 31) / 32 * 32 + table.precision);
-      if (table.counts.empty()) empty_table = tables.back();
-      slot_count = tables.back() + (1 << table.precision);
-      runs.emplace_back(tables.back(), entries.size());
-      AddEntries(table);
+  explicit Decoding(const TableSet& set) {
+    lookup.entries = set.entries_.data();
+    if (set.entries_.size() <= 1 << 16) {
+      lookup.narrow_slots = FillSlots(set, narrow_slots);
+    } else {
+      lookup.wide_slots = FillSlots(set, wide_slots);
     }
-    const bool narrow = entries.size() <= 65536;
-    narrow ? FillSlots(runs, slot_count, narrow_slots) : FillSlots(runs, slot_count, wide_slots);
-    lookup = {tables.data(),
-              narrow ? narrow_slots.data() : nullptr,
-              narrow ? nullptr : wide_slots.data(),
-              entries.data(),
-              nullptr,
-              0};
-    if (all.size() == 1) Pack(all[0]);
-  }
-
-  void AddEntries(const Table& table) {
-    uint16_t start = EscapeCount(table);
-    entries.push_back({0, start, 0});
-    for (size_t i = 0; i < table.counts.size(); ++i) {
-      if (table.counts[i] == 0) continue;
-      entries.push_back({start, table.counts[i], table.offset + static_cast<int32_t>(i)});
-      start += table.counts[i];
-    }
+    lookup.tables = tables.data();
+    if (set.size() > 1 || set[0].width > UINT8_MAX) return;
+    lookup.symbol_base = static_cast<uint32_t>(set[0].offset) - 1;
+    if (set[0].likeliest.count < 4096 && set.entries_[0].count < 4096) Pack(set.entries_);
+    // The small table's slots are compared as int16, and a count must fit beside its scale.
+    const bool small = set.entries_.size() <= SmallTable::kEntries && set[0].precision < 16;
+    if (small && set.entries_.size() > 1) Shrink(set.entries_);
   }
 
   template <typename Slot>
-  void FillSlots(const std::vector<std::pair<uint32_t, size_t>>& runs, uint32_t slot_count,
-                 std::vector<Slot>& slots) {
-    slots.resize(slot_count);
-    for (auto [table, entry] : runs) {
-      Slot* next = &slots[table];
-      for (Slot* end = next + (1 << (table & 31)); next != end; ++entry) {
-        next = std::fill_n(next, entries[entry].count, entry);
+  const Slot* FillSlots(const TableSet& set, std::vector<Slot>& slots) {
+    slots.reserve(set.total_slots_ + 32 * set.size());
+    uint32_t empty_table = 0;  // All share one run of slots.
+    for (int64_t number = 0; number < set.size(); ++number) {
+      const Summary& table = set[number];
+      if (table.entry_count == 1 && empty_table != 0) {
+        tables.push_back(empty_table);
+        continue;
+      }
+      slots.resize(slots.size() + (table.precision - slots.size()) % 32);
+      tables.push_back(slots.size());
+      if (table.entry_count == 1) empty_table = slots.size();
+      for (uint32_t i = table.first_entry; i < table.first_entry + table.entry_count; ++i) {
+        slots.insert(slots.end(), set.entries_[i].count, i);
       }
     }
+    return slots.data();
   }
 
-  void Pack(const Table& table) {
-    const auto fits = [](const DecodeEntry& entry) { return entry.count < 4096; };
-    if (table.counts.size() > 255 || !std::all_of(entries.begin(), entries.end(), fits)) return;
-    lookup.packed_base = static_cast<uint32_t>(table.offset) - 1;
-    packed.resize(1 << table.precision);
+  uint32_t SymbolOf(const DecodeEntry& entry) const {
+    return entry.start == 0 ? 0 : entry.value - lookup.symbol_base;
+  }
+
+  void Pack(Span<const DecodeEntry> entries) {
+    packed.resize(entries.back().start + entries.back().count);
     for (const DecodeEntry entry : entries) {
-      const uint32_t symbol = entry.start == 0 ? 0 : entry.value - lookup.packed_base;
+      const uint32_t first = entry.count | (SymbolOf(entry) << 24);
       for (uint32_t within = 0; within < entry.count; ++within) {
-        packed[entry.start + within] = entry.count | within << 12 | symbol << 24;
+        packed[entry.start + within] = first | (within << 12);
       }
     }
     lookup.packed = packed.data();
   }
 
+  void Shrink(Span<const DecodeEntry> entries) {
+    for (int i = 0; i < SmallTable::kEntries; ++i) {
+      const DecodeEntry entry = entries[std::min<int>(i, entries.size() - 1)];
+      const int before = i < entries.size() ? entry.start - 1 : INT16_MAX;
+      const int group = i / 4, place = i % 4;
+      if (place > 0) {
+        small.before_place[place - 1][group] = before;
+        small.before_place[place - 1][4 + group] = before >> 8;
+      } else if (group > 0) {
+        small.before_group[group - 1] = before;
+      }
+      small.start_low[i] = entry.start;
+      small.start_high[i] = entry.start >> 8;
+      small.count_low[i] = entry.count;
+      small.count_high[i] = entry.count >> 8;
+      small.symbol[i] = SymbolOf(entry);
+    }
+    lookup.small = &small;
+  }
+
   std::vector<uint32_t> tables;
   std::vector<uint16_t> narrow_slots;
   std::vector<uint32_t> wide_slots;
-  std::vector<DecodeEntry> entries;
   std::vector<uint32_t> packed;
-  DecodeLookup lookup;
+  SmallTable small = {};
+  DecodeLookup lookup = {};
 };
 
-Result<std::shared_ptr<const TableSet>> TableSet::Parse(Bytes serialized) {
-  TE_ASSIGN_OR_RETURN(std::vector<Table> tables, ParseTables(serialized));
-  return std::make_shared<const TableSet>(serialized, std::move(tables));
+Result<SharedTables> TableSet::Parse(Bytes serialized, Origin origin) {
+  TE_ASSIGN_OR_RETURN(const std::vector<Table> tables, ParseTables(serialized));
+  return std::make_shared<const TableSet>(tables, FingerprintOf(serialized), origin);
 }
 
-TableSet::TableSet(Bytes serialized, std::vector<Table> tables)
-    : serialized_(serialized.begin(), serialized.end()),
-      tables_(std::move(tables)),
-      memory_(serialized.size()) {
-  for (const Table& table : tables_) memory_ += 16 * table.counts.size() + (6 << table.precision);
-}
-
-const EncodeLookup& TableSet::encode_lookup() const {
-  std::call_once(encoding_once_, [this] { encoding_ = std::make_shared<Encoding>(tables_); });
-  return encoding_->lookup;
-}
-
-const DecodeLookup& TableSet::decode_lookup() const {
-  std::call_once(decoding_once_, [this] { decoding_ = std::make_shared<Decoding>(tables_); });
-  return decoding_->lookup;
-}
-
-// Never destroyed: TensorFlow's threads may outlive static destructors.
-TableCache& TableCache::Given() {
-  static auto* cache = new TableCache;
-  return *cache;
-}
-
-TableCache& TableCache::Carried() {
-  static auto* cache = new TableCache;
-  return *cache;
-}
-
-std::shared_ptr<const TableSet> TableCache::Find(Bytes serialized) {
-  const uint32_t fingerprint = FingerprintOf(serialized);
-  const std::lock_guard<std::mutex> lock(mutex_);
-  for (auto each = newest_first_.begin(); each != newest_first_.end(); ++each) {
-    const TableSet& tables = **each;
-    if (tables.fingerprint() == fingerprint && AsText(tables.serialized()) == AsText(serialized)) {
-      newest_first_.splice(newest_first_.begin(), newest_first_, each);
-      return *each;
+TableSet::TableSet(Span<const Table> tables, uint32_t fingerprint, Origin origin)
+    : fingerprint_(fingerprint), origin_(origin) {
+  tables_.reserve(tables.size());
+  bool has_empty_table = false;
+  for (const Table& table : tables) {
+    uint32_t start = 1 << table.precision;
+    for (const Table::Owner owner : table.owners) start -= owner.count;
+    const auto first_entry = static_cast<uint32_t>(entries_.size());
+    DecodeEntry likeliest = entries_.emplace_back(DecodeEntry{0, static_cast<uint16_t>(start), 0});
+    for (const Table::Owner owner : table.owners) {
+      entries_.push_back({static_cast<uint16_t>(start), owner.count, owner.value});
+      if (likeliest.start == 0 || owner.count > likeliest.count) likeliest = entries_.back();
+      start += owner.count;
     }
+    tables_.push_back({table.precision, table.offset, table.width, first_entry,
+                       static_cast<uint32_t>(table.owners.size() + 1), likeliest});
+    total_width_ += table.width;
+    if (!table.owners.empty() || !std::exchange(has_empty_table, true)) total_slots_ += start;
   }
-  return nullptr;
 }
 
-Result<std::shared_ptr<const TableSet>> TableCache::Get(Bytes serialized) {
-  if (auto known = Find(serialized)) return known;
-  TE_ASSIGN_OR_RETURN(std::shared_ptr<const TableSet> tables, TableSet::Parse(serialized));
-  const std::lock_guard<std::mutex> lock(mutex_);
-  newest_first_.push_front(tables);
-  memory_ += tables->memory();
-  // A codec uses a few sets in turn, so that many stay however large they are.
-  while (newest_first_.size() > (memory_ > kCacheBytes ? 4 : kCacheEntries)) {
-    memory_ -= newest_first_.back()->memory();
-    newest_first_.pop_back();
-  }
-  return tables;
+const DecodeEntry& TableSet::EntryOfValue(int64_t table, int32_t value) const {
+  const Span<const DecodeEntry> entries = EntriesOf(table);
+  const DecodeEntry& found =
+      LastThat(entries, [=](DecodeEntry each) { return each.value <= value; });
+  return found.value == value ? found : entries[0];
+}
+
+const DecodeEntry& TableSet::EntryOfSlot(int64_t table, uint32_t slot) const {
+  return LastThat(EntriesOf(table), [=](DecodeEntry each) { return each.start <= slot; });
+}
+
+template <typename Prepared>
+const Prepared* TableSet::Prepare(Lazy<Prepared>& lazy, int64_t size, int64_t values) const {
+  if (const Prepared* ready = lazy.ready.load(std::memory_order_acquire)) return ready;
+  const int64_t so_far = lazy.values += std::min(values, 2 * kMaxTotalSlots);
+  if (size / kPlacesPerSearch > so_far || size > kMaxTotalSlots) return nullptr;
+  if (origin_ == kCarried && size > kFreePlaces + so_far / 2) return nullptr;
+  const std::lock_guard<std::mutex> lock(lazy.mutex);
+  if (lazy.owned == nullptr) lazy.owned = std::make_shared<Prepared>(*this);
+  return lazy.ready = lazy.owned.get();
+}
+
+const EncodeLookup* TableSet::encode_lookup(int64_t values) const {
+  const Encoding* encoding = Prepare(encoding_, total_width_ + size(), values);
+  return encoding ? &encoding->lookup : nullptr;
+}
+
+const DecodeLookup* TableSet::decode_lookup(int64_t values) const {
+  const Decoding* decoding = Prepare(decoding_, total_slots_, values);
+  return decoding ? &decoding->lookup : nullptr;
 }
 
 }  // namespace tf_entropy

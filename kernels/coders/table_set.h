@@ -1,11 +1,10 @@
 #ifndef TF_ENTROPY_KERNELS_CODERS_TABLE_SET_H_
 #define TF_ENTROPY_KERNELS_CODERS_TABLE_SET_H_
 
+#include <atomic>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <vector>
 
 #include "kernels/coders/rans_lanes.h"
@@ -13,52 +12,70 @@
 
 namespace tf_entropy {
 
-// Parsed tables with their look-ups, each prepared on first use. Safe to share between threads.
+// Tables in a form that can be searched, and that is as large as their description. Look-ups are
+// far faster but can be far larger, so each is prepared only once enough values have been coded to
+// pay for it. Safe to share between threads.
 class TableSet {
  public:
-  static Result<std::shared_ptr<const TableSet>> Parse(Bytes serialized);
+  // Tables that a stream carries may come from anyone, so their look-ups must also stay small
+  // beside the values.
+  enum Origin { kGiven, kCarried };
 
-  TableSet(Bytes serialized, std::vector<Table> tables);
+  struct Summary {
+    int precision;
+    int32_t offset, width;  // As in Table.
+    uint32_t first_entry, entry_count;
+    // The first of the values with the most slots, or else the escape.
+    DecodeEntry likeliest;
+  };
+
+  static Result<std::shared_ptr<const TableSet>> Parse(Bytes serialized, Origin origin = kGiven);
+
+  TableSet(Span<const Table> tables, uint32_t fingerprint, Origin origin);
 
   int64_t size() const { return tables_.size(); }
-  const Table& operator[](int64_t i) const { return tables_[i]; }
-  Bytes serialized() const { return serialized_; }
-  uint32_t fingerprint() const { return FingerprintOf(serialized_); }
+  const Summary& operator[](int64_t table) const { return tables_[table]; }
+  uint32_t fingerprint() const { return fingerprint_; }
   // At most this many bytes, with both look-ups prepared.
-  int64_t memory() const { return memory_; }
+  int64_t memory() const { return 16 * entries_.size() + 4 * total_width_ + 6 * total_slots_; }
 
-  const EncodeLookup& encode_lookup() const;
-  const DecodeLookup& decode_lookup() const;
+  // The escape's, and then the values' in rising order.
+  Span<const DecodeEntry> EntriesOf(int64_t table) const {
+    return {&entries_[tables_[table].first_entry], tables_[table].entry_count};
+  }
+  // The escape's if the value has no slots.
+  const DecodeEntry& EntryOfValue(int64_t table, int32_t value) const;
+  const DecodeEntry& EntryOfSlot(int64_t table, uint32_t slot) const;
+
+  // For coding this many more values. Null while searching is the cheaper way.
+  const EncodeLookup* encode_lookup(int64_t values) const;
+  const DecodeLookup* decode_lookup(int64_t values) const;
 
  private:
   struct Encoding;
   struct Decoding;
 
-  std::vector<uint8_t> serialized_;
-  std::vector<Table> tables_;
-  int64_t memory_;
-  mutable std::once_flag encoding_once_, decoding_once_;
-  mutable std::shared_ptr<const Encoding> encoding_;
-  mutable std::shared_ptr<const Decoding> decoding_;
+  template <typename Prepared>
+  struct Lazy {
+    std::atomic<int64_t> values{0};
+    std::atomic<const Prepared*> ready{nullptr};
+    std::mutex mutex;
+    std::shared_ptr<const Prepared> owned;
+  };
+
+  template <typename Prepared>
+  const Prepared* Prepare(Lazy<Prepared>& lazy, int64_t size, int64_t values) const;
+
+  std::vector<Summary> tables_;
+  std::vector<DecodeEntry> entries_;
+  uint32_t fingerprint_;
+  Origin origin_;
+  int64_t total_width_ = 0, total_slots_ = 0;
+  mutable Lazy<Encoding> encoding_;
+  mutable Lazy<Decoding> decoding_;
 };
 
-// The table sets used most recently, found by their bytes.
-class TableCache {
- public:
-  // For the tables that users pass.
-  static TableCache& Given();
-  // For those that streams carry, so that a batch of them cannot evict the others.
-  static TableCache& Carried();
-
-  Result<std::shared_ptr<const TableSet>> Get(Bytes serialized);
-
- private:
-  std::shared_ptr<const TableSet> Find(Bytes serialized);
-
-  std::mutex mutex_;
-  std::list<std::shared_ptr<const TableSet>> newest_first_;
-  int64_t memory_ = 0;
-};
+using SharedTables = std::shared_ptr<const TableSet>;
 
 }  // namespace tf_entropy
 

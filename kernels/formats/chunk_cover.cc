@@ -36,7 +36,7 @@ Overlap ChunkCover::operator[](int64_t i) const {
   for (int axis = 0; axis < rank; ++axis) {
     chunk = chunk * grid_.counts()[axis] + picked[axis]->coordinate;
   }
-  Overlap overlap{chunk, grid_.Chunk(chunk), {Dims(rank), Dims(rank)}, Dims(rank), strides_};
+  Overlap overlap{chunk, grid_.BoxOf(chunk), {Dims(rank), Dims(rank)}, Dims(rank), strides_};
   for (int axis = 0; axis < rank; ++axis) {
     overlap.in_slice.origin[axis] = picked[axis]->first_in_slice;
     overlap.in_slice.shape[axis] = picked[axis]->count;

@@ -9,11 +9,13 @@ int64_t DivideUp(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
 // A chunk costs about 100 bytes, which is 0.1% of a million values at the lowest usual rates. An
 // even number of chunks keeps two cores busy to the end.
+constexpr int64_t kDefaultChunkValues = 1 << 20;
+
 Dims DefaultChunkShape(const Dims& shape) {
   Dims chunk = WholeChunk(shape);
   const int64_t count = NumElements(shape);
-  if (count < 1 << 19) return chunk;
-  int64_t wanted = 2 * DivideUp(count, 1 << 21);
+  if (count < kDefaultChunkValues / 2) return chunk;
+  int64_t wanted = 2 * DivideUp(count, 2 * kDefaultChunkValues);
   for (size_t axis = 0; axis < shape.size() && wanted > 1; ++axis) {
     chunk[axis] = DivideUp(shape[axis], wanted);
     wanted = DivideUp(wanted, shape[axis]);
@@ -28,7 +30,7 @@ ChunkGrid::ChunkGrid(Dims shape, Dims chunk_shape)
   std::transform(shape_.begin(), shape_.end(), chunk_shape_.begin(), counts_.begin(), DivideUp);
 }
 
-Box ChunkGrid::Chunk(int64_t number) const {
+Box ChunkGrid::BoxOf(int64_t number) const {
   Box box{shape_, shape_};
   for (size_t axis = shape_.size(); axis-- > 0; number /= counts_[axis]) {
     box.origin[axis] = number % counts_[axis] * chunk_shape_[axis];
@@ -38,7 +40,8 @@ Box ChunkGrid::Chunk(int64_t number) const {
 }
 
 int64_t ChunkGrid::ChunksPerTask() const {
-  return std::clamp<int64_t>((1 << 16) / NumElements(chunk_shape_), 1, 256);
+  constexpr int64_t kValuesPerTask = 1 << 16, kMostChunksPerTask = 256;
+  return std::clamp<int64_t>(kValuesPerTask / NumElements(chunk_shape_), 1, kMostChunksPerTask);
 }
 
 Dims WholeChunk(const Dims& shape) {
@@ -59,7 +62,7 @@ Result<Dims> ResolveChunkShape(const Dims& shape, const Dims& requested) {
     if (requested[axis] == -1 || (requested[axis] == 0 && shape[axis] == 0)) continue;
     if (requested[axis] < 1) {
       return InvalidArgument("chunk_shape[", axis, "] is ", requested[axis],
-                             "; it must be positive, or None for the whole axis");
+                             "; it must be positive, or left open for the whole axis");
     }
     chunk[axis] = std::min(chunk[axis], requested[axis]);
   }

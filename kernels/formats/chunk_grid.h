@@ -3,8 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/tensor/blocks.h"
-#include "kernels/tensor/dims.h"
+#include "kernels/tensor/view.h"
 
 namespace tf_entropy {
 
@@ -20,7 +19,7 @@ class ChunkGrid {
   const Dims& counts() const { return counts_; }
   int64_t size() const { return NumElements(counts_); }
 
-  Box Chunk(int64_t number) const;
+  Box BoxOf(int64_t number) const;
 
   // How many chunks make a task worth handing to a thread.
   int64_t ChunksPerTask() const;

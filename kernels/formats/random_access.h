@@ -5,10 +5,8 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
-#include <string>
 
-#include "kernels/formats/v1/container.h"
+#include "kernels/formats/stream.h"
 #include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy {
@@ -19,9 +17,8 @@ class CompressedTensor {
   // Returns room for a result of this shape. Called once, after the limits have been checked.
   using Allocator = std::function<Result<void*>(const Dims& shape)>;
 
-  // `tables` is null if the stream carries its own. No call decodes or returns more than
-  // `max_elements` values.
-  static Result<CompressedTensor> Open(Bytes stream, std::shared_ptr<const TableSet> tables,
+  // No call decodes or returns more than `max_elements` values. See CheckDecodedType for `type`.
+  static Result<CompressedTensor> Open(Bytes stream, const DecodeOptions& options,
                                        const OptionalView& indexes, DType type,
                                        int64_t max_elements);
 
@@ -35,24 +32,25 @@ class CompressedTensor {
   // `rows` is dense.
   Status Gather(const View& rows, const Allocator& allocate, const Executor& executor) const;
 
-  // Writes the bytes that encoding the updated tensor with the same type, tables and chunks would
-  // give. `value` and `writer` have this tensor's type; `value_shape` comes from AlignValue.
+  // Writes the stream of the updated tensor, with the same version, type, model, tolerance and
+  // chunks. `value` and `writer` have this tensor's type; `value_shape` comes from AlignValue.
   Status Update(const ResolvedSlice& slice, const void* value, const Dims& value_shape,
-                const Writer& writer, const std::function<char*(int64_t size)>& allocate,
+                const Writer& writer, const StringAllocator& allocate,
                 const Executor& executor) const;
 
  private:
-  explicit CompressedTensor(StreamReader stream) : stream_(std::move(stream)) {}
+  CompressedTensor(StreamReader stream, ChunkCoder coder)
+      : stream_(std::move(stream)), coder_(std::move(coder)) {}
 
   Status CheckCount(int64_t values) const;
   // Calls task(i, scratch) for each `i` below `count`; `scratch` has room for one chunk.
   Status ForChunks(int64_t count, const Executor& executor,
                    const std::function<Status(int64_t, char*)>& task) const;
+  Operands OperandsOf(const Box& box, const View& values) const;
   Status Decode(int64_t chunk, const Box& box, const View& values) const;
-  Status Encode(int64_t chunk, const Box& box, const View& values, std::string& out) const;
 
   StreamReader stream_;
-  std::shared_ptr<const TableSet> tables_;
+  ChunkCoder coder_;
   OptionalView indexes_;
   DType type_ = DType::kInt32;
   int64_t max_elements_ = 0;

@@ -1,231 +1,233 @@
 #include "kernels/formats/stream.h"
 
 #include <algorithm>
-#include <numeric>
+#include <atomic>
+#include <cmath>
 
-#include "kernels/formats/v1/chunk.h"
+#include "kernels/base/checksum.h"
+#include "kernels/base/cpu.h"
+#include "kernels/formats/bare.h"
+#include "kernels/models/fit_bins.h"
 #include "kernels/models/fit_tables.h"
 
 namespace tf_entropy {
 namespace {
 
-Status AboutItem(const Status& status, const char* name, int64_t item, const Dims& batch_shape) {
-  if (status.ok() || batch_shape.empty()) return status;
-  return {status.code(), Concat(name, FormatPlace(item, batch_shape), ": ", status.message())};
-}
+// A model that would save less than this share is not worth the time of coding.
+constexpr double kLeastSaving = 0.002;
 
-Status ForItems(const Batch& batch, const char* name, const Executor& executor,
-                const std::function<Status(int64_t)>& task) {
-  const int64_t items = NumElements(batch.shape());
-  const int64_t tasks = 1 + (NumElements(batch.all_values().shape) + 512 * items) / (1 << 16);
-  return executor.TryRanges(items, items / tasks, [&](int64_t begin, int64_t end, int) -> Status {
-    for (int64_t item = begin; item < end; ++item) {
-      TE_RETURN_IF_ERROR(AboutItem(task(item), name, item, batch.shape()));
+// Encodes every chunk, and writes the stream unless it would be longer than `most_bytes` without
+// its index. Returns whether it did.
+Result<bool> WriteStream(Header& header, const KeyFormat& format,
+                         std::shared_ptr<const Codebook> codebook, const Operands& item,
+                         int64_t most_bytes, const StringAllocator& allocate,
+                         const Executor& executor) {
+  const std::string header_bytes = header.Write();
+  const ChunkCoder coder(header, format, std::move(codebook));
+  const ChunkGrid& grid = header.grid;
+  const int64_t chunks = grid.size(), grain = grid.ChunksPerTask();
+  StreamParts parts = {kStreamVersion, AsBytes(header_bytes), 0, Dims(chunks)};
+  std::vector<ChunkRun> runs((chunks + grain - 1) / grain);
+  std::atomic<uint32_t> digest{0};
+  const auto encode_run = [&](int64_t begin, int64_t end, int) -> Status {
+    ChunkRun& run = runs[begin / grain] =
+        coder.NewRun(end - begin, NumElements(grid.chunk_shape()));
+    for (int64_t number = end - 1; number >= begin; --number) {
+      const int64_t before = run.bytes().size();
+      TE_RETURN_IF_ERROR(chunks == 1 ? coder.Encode(number, item, run)
+                                     : coder.Encode(number, item.Crop(grid.BoxOf(number)), run));
+      parts.chunk_sizes[number] = run.bytes().size() - before;
+      digest += DigestTerm(number, CheckOf(run.bytes()));
     }
     return {};
-  });
+  };
+  TE_RETURN_IF_ERROR(chunks == 1 ? encode_run(0, 1, 0)
+                                 : executor.TryRanges(chunks, grain, encode_run));
+  int64_t size = header_bytes.size();
+  for (const ChunkRun& run : runs) {
+    parts.runs.push_back(run.bytes());
+    size += run.bytes().size();
+  }
+  if (size > most_bytes) return false;
+  parts.digest = digest;
+  parts.Write(allocate, executor);
+  return true;
 }
 
-Status EncodeStream(const View& values, const OptionalView& indexes,
-                    std::shared_ptr<const TableSet> tables, const Dims& requested_chunk_shape,
-                    const std::function<char*(int64_t)>& allocate, const Executor& executor) {
-  TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(values.shape, requested_chunk_shape));
-  const ChunkGrid grid(values.shape, std::move(chunk_shape));
-  const bool carry_tables = tables == nullptr;
-  if (carry_tables) {
-    TE_ASSIGN_OR_RETURN(const std::string fitted, FitTables(values, indexes, executor));
-    TE_ASSIGN_OR_RETURN(tables, TableSet::Parse(AsBytes(fitted)));
+// The size of a stream that has no model, without its index.
+int64_t SizeIfStored(Header& header, const KeyFormat& format) {
+  int64_t size = header.Write().size();
+  for (int64_t number = 0, chunks = header.grid.size(); number < chunks; ++number) {
+    size += ChunkCoder::StoredSize(format, NumElements(header.grid.BoxOf(number).shape));
   }
-  const std::string header = WriteHeader(values.type, grid, *tables, carry_tables);
-  const int64_t grain = grid.ChunksPerTask();
-  std::vector<std::string> runs((grid.size() + grain - 1) / grain);
-  std::vector<int64_t> ends(grid.size());
-  TE_RETURN_IF_ERROR(executor.TryRanges(grid.size(), grain, [&](int64_t begin, int64_t end, int) {
-    std::string& run = runs[begin / grain];
-    for (int64_t number = begin; number < end; ++number) {
-      const Box box = grid.Chunk(number);
-      const int64_t before = run.size();
-      TE_RETURN_IF_ERROR(EncodeChunk({HeaderChecksum(AsBytes(header)), number}, *tables,
-                                     values.Crop(box), Crop(indexes, box), run));
-      ends[number] = run.size() - before;
+  return size;
+}
+
+Status WriteFitted(Header& plain, const Operands& item, const StringAllocator& allocate,
+                   const Executor& executor) {
+  const KeyFormat format = KeyFormat::Of(plain.type, plain.tolerance);
+  if (const int64_t count = item.values.size(); count > 0) {
+    TE_ASSIGN_OR_RETURN(const FittedBins fitted,
+                        FitBins(item.values, item.indexes, format, executor));
+    if (fitted.bytes < (1 - kLeastSaving) * count * SizeOf(format.narrowest)) {
+      const std::string model = SerializeBins(fitted.tables);
+      Header header = plain;
+      header.model = Header::kCarried;
+      header.carried = AsBytes(model);
+      TE_ASSIGN_OR_RETURN(const bool written,
+                          WriteStream(header, format, std::make_shared<Codebook>(fitted.tables),
+                                      item, SizeIfStored(plain, format), allocate, executor));
+      if (written) return {};
     }
-    return Status();
-  }));
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<Bytes> pieces(runs.size());
-  std::transform(runs.begin(), runs.end(), pieces.begin(), AsBytes);
-  const StreamWriter writer(AsBytes(header), ends, std::move(pieces));
-  writer.WriteTo(allocate(writer.size()), executor);
-  return {};
-}
-
-Status DecodeStream(const StreamReader& stream, std::shared_ptr<const TableSet> tables,
-                    const OptionalView& indexes, const View& values, const Executor& executor) {
-  TE_ASSIGN_OR_RETURN(tables, stream.Tables(std::move(tables)));
-  const ChunkGrid& grid = stream.grid();
-  return executor.TryRanges(
-      grid.size(), grid.ChunksPerTask(), [&](int64_t begin, int64_t end, int) {
-        for (int64_t number = begin; number < end; ++number) {
-          const Box box = grid.Chunk(number);
-          TE_ASSIGN_OR_RETURN(const Bytes chunk, stream.Chunk(number));
-          TE_RETURN_IF_ERROR(DecodeChunk({HeaderChecksum(stream.header()), number}, *tables, chunk,
-                                         Crop(indexes, box), values.Crop(box)));
-        }
-        return Status();
-      });
-}
-
-Status CheckItemShape(const Dims& shape, const Dims& first, const DecodeRequest& request) {
-  TE_RETURN_IF_ERROR(CheckStreamShape(shape, request.item_shape));
-  if (request.ragged && shape.empty()) {
-    return InvalidArgument("the stream holds a scalar, which cannot be a ragged row");
   }
-  const int free_axes = request.ragged;
-  if (std::equal(shape.begin() + free_axes, shape.end(), first.begin() + free_axes, first.end())) {
-    return {};
-  }
-  return InvalidArgument("the stream has shape ", FormatDims(shape), ", but the batch's first has ",
-                         FormatDims(first),
-                         "; only with ragged=True may they differ, and only in the first axis");
+  return WriteStream(plain, format, nullptr, item, INT64_MAX, allocate, executor).status();
 }
 
-// With no stream to ask, the lowest rank of an item that `indexes` could broadcast to.
-int64_t LowestItemRank(const Dims& batch_shape, const Dims& indexes, bool ragged) {
-  // Ragged indexes have no rows here, and dense ones lack the ragged axis.
-  if (ragged) return indexes.size() + (indexes.empty() || indexes[0] != 0);
-  Dims outer = indexes;
-  while (!CheckIndexesShape(outer, batch_shape).ok()) outer.pop_back();
-  return indexes.size() - outer.size();
+// A stream of version 1 carried the tables that FitTables gives, so a program may pass those when
+// it decodes. Any others are a mistake.
+Status CheckNeedlessTables(const TableSet& tables, const Operands& decoded,
+                           const Executor& executor) {
+  if (IsInteger(decoded.values.type)) {
+    const Result<std::string> fitted = FitTables(decoded.values, decoded.indexes, executor);
+    if (fitted.ok() && FingerprintOf(AsBytes(*fitted)) == tables.fingerprint()) return {};
+  }
+  return InvalidArgument("the stream carries its own tables, which differ; leave tables out")
+      .Because(Status::kTablesDiffer);
 }
 
-Dims ItemShapeOfEmptyBatch(const Dims& batch_shape, const DecodeRequest& request) {
-  const Dims indexes = request.indexes_shape.value_or(Dims());
-  Dims shape = request.item_shape.value_or(
-      Dims(LowestItemRank(batch_shape, indexes, request.ragged), kUnknownDim));
-  for (size_t back = 1; back <= shape.size(); ++back) {
-    int64_t& size = shape[shape.size() - back];
-    if (size == kUnknownDim) size = back <= indexes.size() ? indexes[indexes.size() - back] : 0;
-  }
-  return shape;
+Status CheckLadder(const SharedTables& tables, const Operands& operands) {
+  if (!operands.latents) return {};
+  if (tables == nullptr) return InvalidArgument("tables is missing, but latents need them");
+  const std::optional<ScaleLadder>& ladder = operands.latents->ladder;
+  if (!ladder || ladder->size() == tables->size()) return {};
+  return InvalidArgument("there are ", tables->size(), " tables, but scale_range has ",
+                         ladder->size(), " scales");
 }
 
 }  // namespace
 
-Result<Batch> Batch::Make(View values, const OptionalView& indexes, Dims shape) {
-  Batch batch;
-  if (indexes) {
-    TE_ASSIGN_OR_RETURN(batch.indexes_, indexes->BroadcastTo(values.shape, "indexes", "values"));
+Status CheckBareTables(const SharedTables& tables, const Operands& operands) {
+  if (tables == nullptr)
+    return InvalidArgument("bare needs tables: a bare string carries no model");
+  if (!operands.latents && !IsInteger(operands.values.type)) {
+    return InvalidArgument("a bare string holds integers, so its dtype cannot be ",
+                           NameOf(operands.values.type));
   }
-  batch.values_ = std::move(values);
-  batch.shape_ = std::move(shape);
-  return batch;
+  return CheckLadder(tables, operands);
 }
 
-Result<Batch> Batch::Dense(View values, const OptionalView& indexes, int64_t batch_dims) {
-  TE_ASSIGN_OR_RETURN(Dims shape, BatchShape(values.shape, batch_dims));
-  return Make(std::move(values), indexes, std::move(shape));
-}
-
-Result<Batch> Batch::Ragged(View values, const OptionalView& indexes,
-                            Span<const int64_t> row_splits) {
-  if (values.shape.empty()) return InvalidArgument("ragged values cannot be a scalar");
-  TE_RETURN_IF_ERROR(CheckRowSplits(row_splits, values.shape[0]));
-  TE_ASSIGN_OR_RETURN(Batch batch, Make(std::move(values), indexes, {row_splits.size() - 1}));
-  batch.row_splits_ = row_splits;
-  return batch;
-}
-
-OptionalView Batch::Indexes(int64_t item) const {
-  return indexes_ ? OptionalView(ItemOf(*indexes_, item)) : std::nullopt;
-}
-
-View Batch::ItemOf(const View& view, int64_t item) const {
-  if (row_splits_.empty()) return view.Item(shape_.size(), item);
-  Box rows{Dims(view.shape.size()), view.shape};
-  rows.origin[0] = row_splits_[item];
-  rows.shape[0] = row_splits_[item + 1] - row_splits_[item];
-  return view.Crop(rows);
-}
-
-Result<Dims> BatchShape(const Dims& values, int64_t batch_dims) {
-  if (batch_dims < 0 || batch_dims > static_cast<int64_t>(values.size())) {
-    return InvalidArgument("batch_dims is ", batch_dims, ", but values has shape ",
-                           FormatDims(values));
+Status CheckEncodeOptions(const Operands& operands, const EncodeOptions& options) {
+  const DType type = operands.values.type;
+  if (type > DType::kFloat64) return InvalidArgument("values cannot have the type ", NameOf(type));
+  if (const std::optional<double> tolerance = options.tolerance) {
+    if (!IsFloat(type))
+      return InvalidArgument("tolerance is for floats, but values holds ", NameOf(type));
+    if (!(*tolerance > 0 && std::isfinite(*tolerance))) {
+      return InvalidArgument("tolerance is ", *tolerance, "; it must be positive and finite");
+    }
   }
-  return Dims(values.begin(), values.begin() + batch_dims);
-}
-
-Status EncodeBatch(const Batch& batch, std::shared_ptr<const TableSet> tables,
-                   const Dims& chunk_shape, const StreamAllocator& allocate,
-                   const Executor& executor) {
+  if (options.tables != nullptr && !operands.latents && !IsInteger(type)) {
+    return InvalidArgument("with tables, values must hold integers, not ", NameOf(type));
+  }
+  if (options.bare && !options.chunk_shape.empty()) {
+    return InvalidArgument("chunk_shape cannot go with bare: a bare string has no chunks");
+  }
+  TE_RETURN_IF_ERROR(options.bare ? CheckBareTables(options.tables, operands)
+                                  : CheckLadder(options.tables, operands));
   // An empty tensor may have sizes that no decoder could allocate.
-  TE_RETURN_IF_ERROR(CheckedNumElements(batch.all_values().shape, "the shape of values").status());
-  return ForItems(batch, "item ", executor, [&](int64_t item) {
-    const auto allocate_item = [&](int64_t size) { return allocate(item, size); };
-    return EncodeStream(batch.Values(item), batch.Indexes(item), tables, chunk_shape, allocate_item,
-                        executor);
-  });
+  return CheckedNumElements(operands.values.shape, "the shape of values").status();
 }
 
-Result<StreamBatch> StreamBatch::Open(Span<const Bytes> streams, Dims shape) {
-  StreamBatch batch{std::move(shape), {}};
-  batch.items.reserve(streams.size());
-  for (int64_t item = 0; item < streams.size(); ++item) {
-    Result<StreamReader> stream = StreamReader::Open(streams[item]);
-    TE_RETURN_IF_ERROR(AboutItem(stream.status(), "data", item, batch.shape));
-    batch.items.push_back(std::move(*stream));
+Status EncodeItem(const Operands& item, const EncodeOptions& options,
+                  const StringAllocator& allocate, const Executor& executor) {
+  const ScopedIeeeArithmetic ieee;
+  if (options.bare) {
+    TE_ASSIGN_OR_RETURN(const std::string code, EncodeBare(item, options.tables));
+    code.copy(allocate(code.size()), code.size());
+    return {};
   }
-  return batch;
+  TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(item.values.shape, options.chunk_shape));
+  Header header = {kStreamVersion, item.latents ? DType::kInt32 : item.values.type,
+                   ChunkGrid(item.values.shape, std::move(chunk_shape)), options.tolerance};
+  if (options.tables == nullptr) return WriteFitted(header, item, allocate, executor);
+  header.model = Header::kGiven;
+  header.fingerprint = options.tables->fingerprint();
+  return WriteStream(header, KeyFormat::ForTables(header.type),
+                     std::make_shared<Codebook>(options.tables), item, INT64_MAX, allocate,
+                     executor)
+      .status();
+}
+
+Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, const Operands& item,
+                  const Executor& executor) {
+  const ScopedIeeeArithmetic ieee;
+  const Header& header = stream.header();
+  const bool needs_no_tables = header.version > 1 && header.model != Header::kGiven;
+  if (item.latents && needs_no_tables) {
+    return InvalidArgument("the stream carries its own tables, so it holds no latents")
+        .Because(Status::kTablesDiffer);
+  }
+  TE_RETURN_IF_ERROR(item.latents ? CheckLadder(options.tables, item)
+                                  : CheckDecodedType(header.type, item.values.type));
+  TE_ASSIGN_OR_RETURN(const ChunkCoder coder,
+                      ChunkCoder::ForStream(header, options.tables, options.cache));
+  const ChunkGrid& grid = header.grid;
+  const int64_t chunks = grid.size();
+  const auto decode_run = [&](int64_t begin, int64_t end, int) -> Status {
+    for (int64_t number = begin; number < end; ++number) {
+      TE_ASSIGN_OR_RETURN(const Bytes chunk, stream.Chunk(number));
+      TE_RETURN_IF_ERROR(chunks == 1 ? coder.Decode(number, chunk, item)
+                                     : coder.Decode(number, chunk, item.Crop(grid.BoxOf(number))));
+    }
+    return {};
+  };
+  TE_RETURN_IF_ERROR(chunks == 1 ? decode_run(0, 1, 0)
+                                 : executor.TryRanges(chunks, grid.ChunksPerTask(), decode_run));
+  TE_RETURN_IF_ERROR(stream.CheckDigest());
+  return needs_no_tables && options.tables ? CheckNeedlessTables(*options.tables, item, executor)
+                                           : Status();
+}
+
+Status EncodeStream(const Operands& operands, const EncodeOptions& options,
+                    const StringAllocator& allocate, const Executor& executor) {
+  TE_RETURN_IF_ERROR(CheckEncodeOptions(operands, options));
+  if (!operands.indexes && !operands.latents)
+    return EncodeItem(operands, options, allocate, executor);
+  TE_ASSIGN_OR_RETURN(const Operands item, operands.ForEncoding());
+  return operands.ExplainEncoding(EncodeItem(item, options, allocate, executor));
+}
+
+Status DecodeStream(const StreamReader& stream, const DecodeOptions& options,
+                    const Operands& operands, const Executor& executor) {
+  TE_RETURN_IF_ERROR(CheckStreamShape(stream.grid().shape(), operands.values.shape));
+  if (!operands.indexes && !operands.latents)
+    return DecodeItem(stream, options, operands, executor);
+  TE_ASSIGN_OR_RETURN(const Operands item, operands.ForDecoding());
+  return operands.ExplainDecoding(DecodeItem(stream, options, item, executor));
+}
+
+Status DecodeBareStream(Bytes data, const SharedTables& tables, const Operands& operands) {
+  const ScopedIeeeArithmetic ieee;
+  TE_RETURN_IF_ERROR(CheckBareTables(tables, operands));
+  TE_ASSIGN_OR_RETURN(const Operands item, operands.ForDecoding());
+  return operands.ExplainDecoding(DecodeBare(data, tables, item));
+}
+
+Status CheckDecodedType(DType encoded, DType wanted) {
+  if (encoded == wanted || (IsInteger(encoded) && IsInteger(wanted))) return {};
+  return InvalidArgument("dtype is ", NameOf(wanted), ", but the stream holds ", NameOf(encoded),
+                         " values")
+      .Because(IsInteger(encoded) ? Status::kOther : Status::kWrongType);
 }
 
 Status CheckStreamShape(const Dims& shape, const PartialShape& wanted) {
   const auto fits = [](int64_t size, int64_t asked) {
     return asked == size || asked == kUnknownDim;
   };
-  if (!wanted || std::equal(shape.begin(), shape.end(), wanted->begin(), wanted->end(), fits)) {
+  if (!wanted || std::equal(shape.begin(), shape.end(), wanted->begin(), wanted->end(), fits))
     return {};
-  }
   return InvalidArgument("shape is ", FormatDims(*wanted), ", but the stream has shape ",
                          FormatDims(shape));
-}
-
-Result<DecodedLayout> PlanDecode(const StreamBatch& streams, const DecodeRequest& request) {
-  if (request.max_elements < 0) return InvalidArgument("max_elements cannot be negative");
-  if (request.ragged && streams.shape.size() != 1) {
-    return InvalidArgument("with ragged=True data must be a vector, but it has shape ",
-                           FormatDims(streams.shape));
-  }
-  const Dims first = streams.items.empty() ? ItemShapeOfEmptyBatch(streams.shape, request)
-                                           : streams.items[0].grid().shape();
-  DecodedLayout layout{request.ragged ? Dims() : streams.shape, Dims(request.ragged, 0)};
-  int64_t allowed = request.max_elements;
-  for (size_t item = 0; item < streams.items.size(); ++item) {
-    const Dims& shape = streams.items[item].grid().shape();
-    TE_RETURN_IF_ERROR(
-        AboutItem(CheckItemShape(shape, first, request), "data", item, streams.shape));
-    allowed -= NumElements(shape);
-    int64_t rows = 0;
-    if (allowed < 0 ||
-        (request.ragged && __builtin_add_overflow(layout.row_splits.back(), shape[0], &rows))) {
-      return InvalidArgument("data holds more than max_elements (", request.max_elements,
-                             ") values, with a stream of shape ", FormatDims(shape));
-    }
-    if (request.ragged) layout.row_splits.push_back(rows);
-  }
-  layout.shape.insert(layout.shape.end(), first.begin(), first.end());
-  if (request.ragged) {
-    if (first.empty()) return InvalidArgument("with ragged=True, shape needs at least one axis");
-    layout.shape[0] = layout.row_splits.back();
-  }
-  return layout;
-}
-
-Status DecodeBatch(const StreamBatch& streams, std::shared_ptr<const TableSet> tables,
-                   const Batch& output, const Executor& executor) {
-  return ForItems(output, "data", executor, [&](int64_t item) {
-    return DecodeStream(streams.items[item], tables, output.Indexes(item), output.Values(item),
-                        executor);
-  });
 }
 
 }  // namespace tf_entropy

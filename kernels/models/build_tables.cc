@@ -92,8 +92,7 @@ Result<Candidate> TryDesign(const Source& source, Span<const Symbol> window, con
   Candidate candidate{{}, design.state_loss};
   Table& table = candidate.table;
   if (!kept.empty()) {
-    table = {design.precision, kept[0].value,
-             std::vector<uint16_t>(kept.back().value - kept[0].value + 1)};
+    table = {design.precision, kept[0].value, kept.back().value - kept[0].value + 1, {}};
   }
   std::vector<double> weights = {source.tail};
   for (const Symbol& symbol : source.symbols) {
@@ -101,8 +100,8 @@ Result<Candidate> TryDesign(const Source& source, Span<const Symbol> window, con
       weights.push_back(symbol.probability);
     } else {
       weights[0] += symbol.probability;
-      candidate.bits += symbol.probability * 8 *
-                        VarintSize(EscapeCode(symbol.value, table.offset, table.counts.size()));
+      candidate.bits +=
+          symbol.probability * 8 * VarintSize(EscapeCode(symbol.value, table.offset, table.width));
     }
   }
   std::vector<int32_t> counts(weights.size());
@@ -110,7 +109,7 @@ Result<Candidate> TryDesign(const Source& source, Span<const Symbol> window, con
   for (size_t i = 0; i < counts.size(); ++i) {
     // The tail's own bytes are about the same in every design, so they are left out.
     candidate.bits += weights[i] * Bits(counts[i] / slots);
-    if (i > 0) table.counts[kept[i - 1].value - table.offset] = counts[i];
+    if (i > 0) table.owners.push_back({kept[i - 1].value, static_cast<uint16_t>(counts[i])});
   }
   return candidate;
 }
@@ -199,7 +198,7 @@ Result<std::string> BuildTables(int64_t count,
     const int64_t shares = each.fitted ? count : 1;
     const int64_t width = std::min(kMaxTotalWidth / shares, kMaxTableWidth);
     TE_ASSIGN_OR_RETURN(tables[i], BuildTable(each, width, kMaxTotalSlots / shares));
-    total_width += tables[i].counts.size();
+    total_width += tables[i].width;
     return {};
   }));
   return SerializeTables(tables);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <list>
-#include <mutex>
 
 #include "kernels/base/checksum.h"
 #include "kernels/base/portable_math.h"
@@ -118,46 +116,6 @@ TableModel MediansChecksum(const FactorizedPrior& prior, int64_t row_size) {
   return model;
 }
 
-class PriorCache {
- public:
-  using Tables = std::shared_ptr<const std::string>;
-
-  Tables Find(const FactorizedPrior& prior) {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    const auto found = std::find_if(newest_first_.begin(), newest_first_.end(), [&](auto& entry) {
-      return entry.prior.filters == prior.filters && entry.prior.weights == prior.weights;
-    });
-    if (found == newest_first_.end()) return nullptr;
-    newest_first_.splice(newest_first_.begin(), newest_first_, found);
-    return found->tables;
-  }
-
-  void Add(FactorizedPrior prior, Tables tables) {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    newest_first_.push_front({std::move(prior), std::move(tables)});
-    bytes_ += newest_first_.front().bytes();
-    // A codec uses a few priors in turn, so that many stay however large they are.
-    while (newest_first_.size() > (bytes_ > kMostBytes ? 4 : kMostEntries)) {
-      bytes_ -= newest_first_.back().bytes();
-      newest_first_.pop_back();
-    }
-  }
-
- private:
-  static constexpr size_t kMostBytes = size_t{64} << 20;
-  static constexpr size_t kMostEntries = 64;
-
-  struct Entry {
-    size_t bytes() const { return sizeof(double) * prior.weights.size() + tables->size(); }
-    FactorizedPrior prior;
-    Tables tables;
-  };
-
-  std::mutex mutex_;
-  std::list<Entry> newest_first_;
-  size_t bytes_ = 0;
-};
-
 }  // namespace
 
 Result<int64_t> WeightsPerChannel(const std::vector<int32_t>& filters) {
@@ -190,17 +148,6 @@ Result<std::string> PriorTables(const FactorizedPrior& prior, const Executor& ex
     return ChannelModel(prior, i, row_size, reach);
   };
   return BuildTables(channels + 1, model, executor);
-}
-
-Result<std::shared_ptr<const std::string>> CachedPriorTables(FactorizedPrior prior,
-                                                             const Executor& executor) {
-  // Never destroyed: TensorFlow's threads may outlive static destructors.
-  static auto* cache = new PriorCache;
-  if (PriorCache::Tables known = cache->Find(prior)) return known;
-  TE_ASSIGN_OR_RETURN(std::string built, PriorTables(prior, executor));
-  auto tables = std::make_shared<const std::string>(std::move(built));
-  cache->Add(std::move(prior), tables);
-  return tables;
 }
 
 }  // namespace tf_entropy

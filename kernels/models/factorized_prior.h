@@ -5,7 +5,6 @@
 #define TF_ENTROPY_KERNELS_MODELS_FACTORIZED_PRIOR_H_
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -29,10 +28,6 @@ Result<int64_t> WeightsPerChannel(const std::vector<int32_t>& filters);
 // Serialized tables, one per channel, for a value's rounded distance from the channel's median.
 // One more holds a checksum of the medians, so that a stream is refused by a prior with others.
 Result<std::string> PriorTables(const FactorizedPrior& prior, const Executor& executor);
-
-// The same, remembered for the priors that were used last.
-Result<std::shared_ptr<const std::string>> CachedPriorTables(FactorizedPrior prior,
-                                                             const Executor& executor);
 
 }  // namespace tf_entropy
 

@@ -7,6 +7,7 @@
 
 #include "kernels/base/vector_loop.h"
 #include "kernels/models/build_tables.h"
+#include "kernels/models/keys.h"
 
 namespace tf_entropy {
 namespace {
@@ -24,7 +25,8 @@ struct Data {
 // Reads values and their indexes side by side.
 class PairReader {
  public:
-  explicit PairReader(const Data& data) : values_(data.values) {
+  explicit PairReader(const Data& data)
+      : format_(KeyFormat::ForTables(data.values.type)), values_(data.values, format_) {
     if (data.indexes) indexes_.emplace(*data.indexes);
   }
 
@@ -32,20 +34,21 @@ class PairReader {
   template <typename Visit>
   Status ForBlocks(int64_t begin, int64_t end, Visit visit) {
     for (; begin < end; begin += kBlockSize) {
-      const int count = std::min<int64_t>(kBlockSize, end - begin);
-      TE_ASSIGN_OR_RETURN(const int32_t* values, values_.Read(begin, count));
+      const int count = BlockCount(begin, end);
+      TE_ASSIGN_OR_RETURN(const void* values, values_.Read(begin, count));
       const uint16_t* indexes = nullptr;
       if (indexes_) {
         TE_ASSIGN_OR_RETURN(indexes, indexes_->Read(begin, count, kMaxTables));
       }
-      visit(values, indexes, count);
+      visit(static_cast<const int32_t*>(values), indexes, count);
     }
     return {};
   }
 
  private:
-  ValueReader values_;
-  std::optional<IndexReader> indexes_;
+  const KeyFormat format_;
+  KeyBlocks values_;
+  std::optional<IndexBlocks> indexes_;
 };
 
 struct Extent {
@@ -106,7 +109,7 @@ void CountBlock(const int32_t* values, const uint16_t* indexes, int count, const
   const auto count_all = [&](auto cell) {
     int i = 0;
     for (; i + 8 <= count; i += 8) {
-#pragma GCC unroll 8
+      TE_UNROLL(8)
       for (int j = 0; j < 8; ++j) ++counts[kCopies * cell(i + j) + j % kCopies];
     }
     for (; i < count; ++i) ++counts[kCopies * cell(i)];

@@ -1,178 +1,199 @@
-// Memory bounds these loops, so the vectors that every CPU has are wide enough.
-
 #include "kernels/models/latents.h"
 
-#include <algorithm>
 #include <cmath>
-#include <limits>
+#include <cstring>
 
-#include "kernels/base/half.h"
-#include "kernels/base/vector.h"
+#include "kernels/base/cpu.h"
 #include "kernels/tensor/broadcast.h"
 
 namespace tf_entropy {
 namespace {
 
-constexpr int64_t kGrain = 1 << 16;
-
-template <typename Real>
-Status CheckFinite(const Shaped<Real>& array, int64_t index, std::string_view name) {
-  if (std::isfinite(array.values[index])) return {};
-  return InvalidArgument(name, FormatPlace(index, array.dims), " is ", array.values[index],
-                         "; it must be finite");
+const LatentLoops& ActiveLoops() {
+#if TE_X86
+  if (UseAvx2()) return kAvx2LatentLoops;
+#endif
+  return kPortableLatentLoops;
 }
 
-float Narrow(float scale) { return scale; }
-float Narrow(double scale) {
-  constexpr double kLargest = std::numeric_limits<float>::max();
-  return static_cast<float>(std::isfinite(scale) ? std::clamp(scale, -kLargest, kLargest) : scale);
+Status BadLatent() {
+  return InvalidArgument("a number is out of range").Because(Status::kBadLatent);
 }
 
-// Returns whether all were finite. The compiler vectorizes this when the count is a constant.
-template <typename Real>
-[[gnu::always_inline]] inline bool FindSomeRungs(const Real* __restrict scale, int count,
-                                                 int32_t low, int32_t high,
-                                                 uint8_t* __restrict rungs) {
-  constexpr int32_t kExponent = 0x7F800000;
-  constexpr int32_t kHalfStep = 1 << (ScaleLadder::kStepBits - 1);
-  int32_t any_bad = 0;
-  for (int i = 0; i < count; ++i) {
-    // Positive floats sort as their bits do, and negative ones are negative integers.
-    const auto bits = BitCast<int32_t>(Narrow(scale[i]));
-    any_bad |= -((bits & kExponent) == kExponent);
-    rungs[i] = (simd::Min(simd::Max(bits, low), high) - low + kHalfStep) >> ScaleLadder::kStepBits;
-  }
-  return any_bad == 0;
-}
-
-// Each of these maps a vector of inputs and one of locations, and marks the lanes that are wrong.
-template <typename Real>
-struct Rounder {
-  using Reals = simd::Vector<Real>;
-
-  template <typename Mask>
-  auto operator()(Reals y, Reals loc, Mask& wrong) const {
-    // From here up every value is whole, so adding it rounds a smaller magnitude.
-    constexpr Real kWhole = 1 / std::numeric_limits<Real>::epsilon();
-    const Reals difference = y - loc;
-    const Mask sign = reinterpret_cast<Mask>(difference) & reinterpret_cast<Mask>(-Reals{});
-    const auto magnitude = reinterpret_cast<Reals>(reinterpret_cast<Mask>(difference) ^ sign);
-    const Reals pivot = magnitude < kWhole ? simd::Splat(kWhole) : Reals{};
-    const auto rounded =
-        reinterpret_cast<Reals>(reinterpret_cast<Mask>((magnitude + pivot) - pivot) | sign);
-    const Mask fits = (rounded >= Real{-0x1p31}) & (rounded < Real{0x1p31});
-    wrong |= ~fits;
-    return simd::Convert<int32_t>(reinterpret_cast<Reals>(reinterpret_cast<Mask>(rounded) & fits));
-  }
-};
-
-template <typename Real>
-struct Restorer {
-  using Reals = simd::Vector<Real>;
-
-  template <typename Symbols, typename Mask>
-  Reals operator()(Symbols symbols, Reals loc, Mask& wrong) const {
-    const Reals magnitude = simd::Max(loc, -loc);
-    wrong |= ~(magnitude <= std::numeric_limits<Real>::max());
-    // TensorFlow's addition, which the layers' `call` uses, takes a denormal for zero.
-    return simd::Convert<Real>(symbols) +
-           (magnitude < std::numeric_limits<Real>::min() ? Reals{} : loc);
-  }
-};
-
-// Maps one run, in which `loc` advances by `step`, 0 or 1. Returns whether no value was wrong.
-template <typename Real, typename In, typename Out, typename Map>
-bool MapRun(const In* in, const Real* loc, int64_t step, int64_t size, Map map, Out* out) {
-  constexpr int kLanes = simd::kLanes<Real>;
-  const auto repeated = simd::Splat(*loc);
-  decltype(repeated < 0) wrong = {};
-  int64_t i = 0;
-  for (; i + kLanes <= size; i += kLanes) {
-    simd::Vector<In, kLanes> inputs;
-    std::memcpy(&inputs, in + i, sizeof(inputs));
-    simd::Store(map(inputs, step ? simd::Load(loc + i) : repeated, wrong), out + i);
-  }
-  for (; i < size; ++i) {
-    out[i] = map(in[i] - simd::Vector<In, kLanes>{}, simd::Splat(loc[i * step]), wrong)[0];
-  }
-  return !simd::Any(wrong);
-}
-
-// Fails with explain(place in `in`, place in `loc`) for the first value that is wrong.
-template <typename Real, typename In, typename Out, typename Map, typename Explain>
-Status MapAll(const Shaped<In>& in, const Shaped<Real>& loc, Map map, Explain explain, Out* out,
-              const Executor& executor) {
-  return executor.TryRanges(NumElements(in.dims), kGrain, [&](int64_t begin, int64_t end, int) {
-    for (BroadcastWalk walk(loc.dims, in.dims, begin, end); walk.Next();) {
-      const auto map_part = [&](int64_t skipped, int64_t size) {
-        const int64_t first = walk.target() + skipped;
-        return MapRun(in.values + first, loc.values + walk.source() + skipped * walk.step(),
-                      walk.step(), size, map, out + first);
-      };
-      if (map_part(0, walk.size())) continue;
-      int64_t good = 0;
-      while (good + 1 < walk.size() && map_part(good, 1)) ++good;
-      return explain(walk.target() + good, walk.source() + good * walk.step());
+// One number of an argument, for an error.
+class Culprit {
+ public:
+  // Takes the one that is broadcast to element `i` of `shape`.
+  Culprit(const char* name, const View& view, const Dims& shape, int64_t i) {
+    const View numbering = View::Dense(view.type, nullptr, view.shape).BroadcastTo(shape);
+    const char* address = BlockAccess(view.BroadcastTo(shape)).At(i);
+    int64_t own = 0;
+    for (size_t axis = shape.size(); axis-- > 0; i /= shape[axis]) {
+      own += i % shape[axis] * numbering.strides[axis];
     }
-    return Status();
-  });
+    const auto read = [&](auto number) {
+      std::memcpy(&number, address, sizeof(number));
+      finite = std::isfinite(number);
+      positive = number > 0 && std::isnormal(number);
+      value = FormatNumber(number);
+    };
+    view.type == DType::kFloat64 ? read(0.0) : read(0.0f);
+    text = Concat(name, FormatPlace(own, view.shape), " is ", value);
+  }
+
+  bool finite, positive;
+  std::string value, text;
+};
+
+Status Explain(int64_t i, const Dims& shape, const OptionalView& y, const Latents& latents) {
+  if (latents.step) {
+    const Culprit step("step", *latents.step, shape, i);
+    if (!step.positive) return InvalidArgument(step.text, "; it must be positive and finite");
+  }
+  for (const auto& [name, view] :
+       {std::pair("scale", &latents.scale), {"y", &y}, {"loc", &latents.loc}}) {
+    if (!*view) continue;
+    const Culprit number(name, **view, shape, i);
+    if (!number.finite) return InvalidArgument(number.text, "; it must be finite");
+  }
+  const auto value_of = [&](const OptionalView& view) {
+    return Culprit("", *view, shape, i).value;
+  };
+  return InvalidArgument(Culprit("y", *y, shape, i).text, " and its loc is ",
+                         latents.loc ? value_of(latents.loc) : "0", "; the difference",
+                         latents.step ? ", in steps of " + value_of(latents.step) + "," : "",
+                         " must fit int32");
+}
+
+// Calls each(blocks, begin, count) on every block, and explains a failure.
+template <typename Each>
+Status ForBlocks(const View& values, const OptionalView& y, const Latents& latents,
+                 const Executor& executor, Each each) {
+  constexpr int64_t kValuesPerTask = 16 * kBlockSize;
+  Latents broadcast = latents;
+  if (latents.loc) {
+    TE_RETURN_IF_ERROR(
+        CheckBroadcast(latents.loc->shape, "loc", values.shape, y ? "y" : "the decoded values"));
+    broadcast.loc = latents.loc->BroadcastTo(values.shape);
+  }
+  const Status status =
+      executor.TryRanges(values.size(), kValuesPerTask, [&](int64_t begin, int64_t end, int) {
+        LatentBlocks blocks(values, broadcast);
+        for (; begin < end; begin += kBlockSize)
+          TE_RETURN_IF_ERROR(each(blocks, begin, BlockCount(begin, end)));
+        return Status();
+      });
+  return status.ok() ? status : ExplainLatents(values.shape, y, latents);
 }
 
 }  // namespace
 
-Result<ScaleLadder> ScaleLadder::Between(float low, float high) {
-  if (!(1e-3f <= low && low <= high && high <= 1e6f)) {
-    return InvalidArgument("scale_range is (", low, ", ", high,
-                           "); it must be (low, high) with 0.001 <= low <= high <= 1e6");
+Result<Dims> LatentsShape(const Dims& y, const Latents& latents) {
+  std::optional<Dims> shape = y;
+  for (const OptionalView* view : {&latents.scale, &latents.loc, &latents.step}) {
+    if (shape && *view) shape = BroadcastShapes(*shape, (*view)->shape);
   }
-  return ScaleLadder(BitCast<int32_t>(low), BitCast<int32_t>(high));
-}
-
-template <typename Real>
-Status ScaleLadder::FindRungs(const Shaped<Real>& scale, uint8_t* rungs,
-                              const Executor& executor) const {
-  return executor.TryRanges(NumElements(scale.dims), kGrain, [&](int64_t begin, int64_t end, int) {
-    constexpr int kBlock = 256;
-    bool finite = true;
-    int64_t i = begin;
-    for (; i + kBlock <= end; i += kBlock) {
-      finite &= FindSomeRungs(scale.values + i, kBlock, low_, high_, rungs + i);
-    }
-    finite &= FindSomeRungs(scale.values + i, end - i, low_, high_, rungs + i);
-    for (i = begin; !finite && i < end; ++i) TE_RETURN_IF_ERROR(CheckFinite(scale, i, "scale"));
-    return Status();
+  if (shape) return *shape;
+  std::string shapes = "y " + FormatDims(y);
+  Latents::ForEachView(latents, [&](const char* name, const View& view) {
+    if (view.type != DType::kBool) shapes += Concat(", ", name, " ", FormatDims(view.shape));
   });
+  return InvalidArgument("these shapes do not broadcast together: ", shapes);
 }
 
-template <typename Real>
-Status RoundLatents(const Shaped<Real>& y, const Shaped<Real>& loc, int32_t* symbols,
-                    const Executor& executor) {
-  TE_RETURN_IF_ERROR(CheckBroadcast(loc.dims, "loc", y.dims, "y"));
-  const auto explain = [&](int64_t in_y, int64_t in_loc) {
-    TE_RETURN_IF_ERROR(CheckFinite(y, in_y, "y"));
-    TE_RETURN_IF_ERROR(CheckFinite(loc, in_loc, "loc"));
-    return InvalidArgument("y", FormatPlace(in_y, y.dims), " is ", y.values[in_y],
-                           " and its loc is ", loc.values[in_loc],
-                           "; the difference must fit int32");
+LatentBlocks::LatentBlocks(const View& y, const Latents& latents) : loops_(ActiveLoops()), y_(y) {
+  if (latents.scale) {
+    scale_.emplace(*latents.scale);
+    low_bits_ = latents.ladder->low_bits();
+    high_bits_ = latents.ladder->high_bits();
+  }
+  if (latents.loc) loc_.emplace(*latents.loc);
+  if (latents.step) step_.emplace(*latents.step);
+  if (latents.where) where_.emplace(*latents.where);
+}
+
+const uint8_t* LatentBlocks::Where(int64_t begin, int count) {
+  return where_ ? static_cast<const uint8_t*>(where_->Read(begin, count)) : nullptr;
+}
+
+LatentBlock LatentBlocks::Block(int64_t begin, int count, bool with_loc) {
+  return {count, y_.type() == DType::kFloat64,
+          with_loc && loc_ ? loc_->Read(begin, count) : nullptr,
+          step_ ? step_->Read(begin, count) : nullptr, Where(begin, count)};
+}
+
+Result<uint16_t*> LatentBlocks::Indexes(int64_t begin, int count) {
+  uint16_t* indexes = indexes_.Get<uint16_t>(count);
+  const bool sound = loops_.find_indexes(
+      Block(begin, count, /*with_loc=*/false), scale_->Read(begin, count),
+      scale_->type() == DType::kFloat64, low_bits_, high_bits_, ScaleLadder::kStepBits, indexes);
+  if (!sound) return BadLatent();
+  return indexes;
+}
+
+Result<const int32_t*> LatentBlocks::Round(int64_t begin, int count) {
+  int32_t* symbols = symbols_.Get<int32_t>(count);
+  if (!loops_.round(Block(begin, count, /*with_loc=*/true), y_.Read(begin, count), symbols))
+    return BadLatent();
+  return symbols;
+}
+
+Status LatentBlocks::Restore(int64_t begin, int count, const int32_t* symbols) {
+  if (!loops_.restore(Block(begin, count, /*with_loc=*/true), symbols, y_.Room(begin)))
+    return BadLatent();
+  y_.Commit(begin, count);
+  return {};
+}
+
+Status FindScaleIndexes(const View& scale, ScaleLadder ladder, uint8_t* indexes,
+                        const Executor& executor) {
+  const auto find = [&](LatentBlocks& blocks, int64_t begin, int count) -> Status {
+    TE_ASSIGN_OR_RETURN(const uint16_t* found, blocks.Indexes(begin, count));
+    ConvertIntegers(DType::kUint16, found, count, DType::kUint8, indexes + begin, {0, UINT16_MAX});
+    return {};
   };
-  return MapAll(y, loc, Rounder<Real>(), explain, symbols, executor);
+  return ForBlocks(scale, std::nullopt, {ladder, scale}, executor, find);
 }
 
-template <typename Real>
-Status RestoreLatents(const Shaped<int32_t>& symbols, const Shaped<Real>& loc, Real* y_hat,
+Status RoundLatents(const View& y, const View& loc, int32_t* symbols, const Executor& executor) {
+  const auto round = [&](LatentBlocks& blocks, int64_t begin, int count) -> Status {
+    TE_ASSIGN_OR_RETURN(const int32_t* rounded, blocks.Round(begin, count));
+    std::copy_n(rounded, count, symbols + begin);
+    return {};
+  };
+  return ForBlocks(y, y, {{}, {}, loc}, executor, round);
+}
+
+Status RestoreLatents(const int32_t* symbols, const View& loc, const View& y_hat,
                       const Executor& executor) {
-  TE_RETURN_IF_ERROR(CheckBroadcast(loc.dims, "loc", symbols.dims, "the decoded values"));
-  const auto explain = [&](int64_t, int64_t in_loc) { return CheckFinite(loc, in_loc, "loc"); };
-  return MapAll(symbols, loc, Restorer<Real>(), explain, y_hat, executor);
+  const auto restore = [&](LatentBlocks& blocks, int64_t begin, int count) {
+    return blocks.Restore(begin, count, symbols + begin);
+  };
+  return ForBlocks(y_hat, std::nullopt, {{}, {}, loc}, executor, restore);
 }
 
-#define TE_INSTANTIATE(Real)                                                                    \
-  template Status ScaleLadder::FindRungs(const Shaped<Real>&, uint8_t*, const Executor&) const; \
-  template Status RoundLatents(const Shaped<Real>&, const Shaped<Real>&, int32_t*,              \
-                               const Executor&);                                                \
-  template Status RestoreLatents(const Shaped<int32_t>&, const Shaped<Real>&, Real*,            \
-                                 const Executor&)
-TE_INSTANTIATE(float);
-TE_INSTANTIATE(double);
+Status ExplainLatents(const Dims& shape, const OptionalView& y, const Latents& latents) {
+  const ScopedIeeeArithmetic ieee;
+  Latents broadcast = latents;
+  Latents::ForEachView(broadcast, [&](const char*, View& view) { view = view.BroadcastTo(shape); });
+  // When decoding, y is taken to lie at its loc, so that only the parameters can be at fault.
+  static constexpr double kZero = 0;
+  const DType type = y              ? y->type
+                     : latents.loc  ? latents.loc->type
+                     : latents.step ? latents.step->type
+                                    : DType::kFloat32;
+  const View stand_in = y ? *y : latents.loc ? *latents.loc : View::Dense(type, &kZero, {});
+  LatentBlocks blocks(stand_in.BroadcastTo(shape), broadcast);
+  const auto sound = [&](int64_t begin, int count) {
+    return (!blocks.has_scale() || blocks.Indexes(begin, count).ok()) &&
+           blocks.Round(begin, count).ok();
+  };
+  for (int64_t begin = 0, size = NumElements(shape); begin < size; begin += kBlockSize) {
+    if (sound(begin, BlockCount(begin, size))) continue;
+    while (sound(begin, 1)) ++begin;
+    return Explain(begin, shape, y, latents);
+  }
+  return BadLatent();
+}
 
 }  // namespace tf_entropy

@@ -36,15 +36,19 @@ class Totals {
 void AppendTable(const Table& table, std::string& out) {
   AppendFixed(out, table.precision, 1);
   AppendVarint(out, ZigZag(table.offset));
-  AppendVarint(out, table.counts.size());
-  for (auto next = table.counts.begin(); next != table.counts.end();) {
-    const uint16_t count = *next++;
-    AppendVarint(out, count);
-    if (count > 0) continue;
-    const auto run_end = std::find_if(next, table.counts.end(), [](uint16_t c) { return c > 0; });
-    AppendVarint(out, run_end - next);
-    next = run_end;
+  AppendVarint(out, table.width);
+  int64_t next = table.offset;
+  const auto skip_to = [&](int64_t value) {
+    if (value == next) return;
+    AppendVarint(out, 0);
+    AppendVarint(out, value - next - 1);
+  };
+  for (const Table::Owner owner : table.owners) {
+    skip_to(owner.value);
+    AppendVarint(out, owner.count);
+    next = int64_t{owner.value} + 1;
   }
+  skip_to(int64_t{table.offset} + table.width);
 }
 
 Status Malformed() { return DataLoss("tables are malformed"); }
@@ -59,13 +63,15 @@ Result<Table> ReadTable(ByteReader& reader, Totals& totals) {
     return Malformed();
   }
   TE_RETURN_IF_ERROR(totals.Add(width, precision));
-  Table table{precision, static_cast<int32_t>(offset), std::vector<uint16_t>(width)};
+  Table table{precision, static_cast<int32_t>(offset), static_cast<int32_t>(width), {}};
   int64_t escape = int64_t{1} << precision;
   for (int64_t i = 0; i < width; ++i) {
     const int64_t count = reader.Varint();
     const int64_t more_zeros = count == 0 ? reader.Varint() : 0;
     if (!reader.ok() || count >= escape || more_zeros >= width - i) return Malformed();
-    table.counts[i] = count;
+    if (count > 0) {
+      table.owners.push_back({static_cast<int32_t>(offset + i), static_cast<uint16_t>(count)});
+    }
     escape -= count;
     i += more_zeros;
   }
@@ -84,7 +90,7 @@ Result<std::string> SerializeTables(Span<const Table> tables) {
   AppendVarint(out, tables.size());
   Totals totals;
   for (const Table& table : tables) {
-    TE_RETURN_IF_ERROR(totals.Add(table.counts.size(), table.precision));
+    TE_RETURN_IF_ERROR(totals.Add(table.width, table.precision));
     AppendTable(table, out);
   }
   AppendFixed(out, Crc32c(out.data(), out.size()), 4);

@@ -21,12 +21,19 @@ inline constexpr int64_t kMaxTables = 32768;
 inline constexpr int64_t kMaxTotalWidth = int64_t{1} << 24;
 inline constexpr int64_t kMaxTotalSlots = int64_t{1} << 28;
 
-// The value `offset + i` owns `counts[i]` of the 2^precision slots. The escape owns the rest, at
-// least one, and stands for every value that owns none.
+// Values own the 2^precision slots in proportion to their probabilities. The escape owns the rest,
+// at least one, and stands for every value that owns none.
 struct Table {
+  struct Owner {
+    int32_t value;
+    uint16_t count;  // Not zero.
+  };
+
   int precision = kMinTablePrecision;
+  // The owners lie among the `width` values from `offset` up, in rising order.
   int32_t offset = 0;
-  std::vector<uint16_t> counts;
+  int32_t width = 0;
+  std::vector<Owner> owners;
 };
 
 // Fails past the limits above.

@@ -1,94 +1,92 @@
-// Integer tensors of any type and layout, read and written as blocks of int32.
+// Tensors of any layout, read and written in row-major order, a block that fits the cache at a
+// time.
 
 #ifndef TF_ENTROPY_KERNELS_TENSOR_BLOCKS_H_
 #define TF_ENTROPY_KERNELS_TENSOR_BLOCKS_H_
 
+#include <algorithm>
 #include <cstdint>
-#include <optional>
+#include <string>
 
+#include "kernels/base/scratch.h"
 #include "kernels/base/status.h"
-#include "kernels/coders/rans.h"
-#include "kernels/tensor/dims.h"
 #include "kernels/tensor/view.h"
 
 namespace tf_entropy {
 
-// Whether the one shape broadcasts to the other. Dimensions may be unknown.
-Status CheckIndexesShape(const Dims& indexes, const Dims& values);
+// Streams check and code their values in blocks of this size, so it is part of their format.
+inline constexpr int kBlockSize = 4096;
 
-// A view's elements in row-major order.
-class FlatView {
+// Of the block that starts at `begin`.
+inline int BlockCount(int64_t begin, int64_t size) {
+  return std::min<int64_t>(kBlockSize, size - begin);
+}
+
+// Each call takes at most kBlockSize elements. What it returns is valid until the next call.
+class BlockAccess {
  public:
-  explicit FlatView(const View& view);
+  explicit BlockAccess(const View& view);
 
+  DType type() const { return type_; }
   int64_t size() const { return size_; }
 
   // The address of element `i`.
   char* At(int64_t i) const;
-  // Where a block's worth of memory lies that is worth prefetching, or else `otherwise`.
-  const void* Upcoming(int64_t begin, const void* otherwise) const;
 
- protected:
-  // Elements [begin, begin + count) side by side: where they lie, or else copied to `staged_`.
-  const void* Stage(int64_t begin, int count);
-  // Copies between those elements and `staged_`.
-  void CopyRuns(int64_t begin, int count, bool to_view);
+  // The elements side by side: where they lie, or else a copy.
+  const void* Read(int64_t begin, int count);
 
-  DType type_;
-  bool contiguous_;
-  alignas(32) char staged_[8 * kBlockSize];
+  // Where to put the elements from `begin` on, before calling Commit.
+  void* Room(int64_t begin) { return contiguous_ ? At(begin) : Staged(); }
+  void Commit(int64_t begin, int count) {
+    if (!contiguous_) CopyRuns(begin, count, /*to_view=*/true);
+  }
+
+  // A whole block of four-byte elements or larger that is worth prefetching, or else null.
+  const char* Upcoming(int64_t begin) const;
 
  private:
-  struct Axis {
-    int64_t size, stride;
-  };
+  char* Staged() { return staged_.Get<char>(BlockCount(0, size_) * SizeOf(type_)); }
+  void CopyRuns(int64_t begin, int count, bool to_view);
   template <typename Element>
   void CopyRunsOf(int64_t begin, int count, bool to_view);
 
+  DType type_;
   char* data_;
   int64_t size_;
-  std::vector<Axis> innermost_first_;
+  Axes axes_;
+  bool contiguous_;
+  Scratch staged_;
+  int64_t staged_begin_ = 0;
+  int staged_count_ = 0;
 };
 
-class ValueReader : public FlatView {
- public:
-  using FlatView::FlatView;
+struct IntegerRange {
+  // The part of an integer type that int64 has too.
+  static IntegerRange Of(DType type);
 
-  // At most kBlockSize values, valid until the next call. Fails on one that does not fit int32.
-  Result<const int32_t*> Read(int64_t begin, int count);
-  // One value, wrapped to int32.
-  int32_t Peek(int64_t i) const;
-
- private:
-  alignas(32) int32_t block_[kBlockSize];
+  int64_t low, high;
 };
 
-class IndexReader : public FlatView {
- public:
-  using FlatView::FlatView;
+// Casts integers, and returns whether all were in the range. The buffers must not overlap.
+bool ConvertIntegers(DType from_type, const void* from, int count, DType to_type, void* to,
+                     IntegerRange range);
 
-  // Like ValueReader::Read, but fails on an index that is not below `limit`.
-  Result<const uint16_t*> Read(int64_t begin, int count, int limit);
-  // One index, wrapped to uint16.
-  uint16_t Peek(int64_t i) const;
+// For an error: the first of these integers that is outside the range, as text.
+std::string FirstOutside(DType type, const void* values, int count, IntegerRange range);
+
+// Reads the numbers of tables, from any integer type.
+class IndexBlocks {
+ public:
+  explicit IndexBlocks(const View& view) : access_(view) {}
+
+  // Fails on an index that is not below `limit`.
+  Result<uint16_t*> Read(int64_t begin, int count, int limit);
+  const char* Upcoming(int64_t begin) const { return access_.Upcoming(begin); }
 
  private:
-  alignas(32) uint16_t block_[kBlockSize];
-};
-
-class ValueWriter : public FlatView {
- public:
-  using FlatView::FlatView;
-
-  // Where to put the values from `begin` on, before calling Commit.
-  int32_t* Block(int64_t begin);
-  // Fails on a value that does not fit the view's type.
-  Status Commit(int64_t begin, int count);
-
- private:
-  bool direct() const { return contiguous_ && type_ == DType::kInt32; }
-
-  alignas(32) int32_t block_[kBlockSize];
+  BlockAccess access_;
+  Scratch indexes_;
 };
 
 }  // namespace tf_entropy

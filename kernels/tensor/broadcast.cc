@@ -18,6 +18,13 @@ Status CheckBroadcast(const PartialShape& source, std::string_view source_name,
                          " to ", target_name, " of shape ", FormatDims(*target));
 }
 
+Status CheckOperandShape(const PartialShape& source, std::string_view source_name,
+                         const PartialShape& target, std::string_view target_name) {
+  if (CheckBroadcast(source, "", target, "").ok()) return {};
+  return InvalidArgument(source_name, " of shape ", FormatDims(*source), " cannot be broadcast to ",
+                         target_name, " of shape ", FormatDims(*target));
+}
+
 std::optional<Dims> BroadcastShapes(const Dims& a, const Dims& b) {
   Dims both = a.size() >= b.size() ? a : b;
   const Dims& shorter = a.size() >= b.size() ? b : a;

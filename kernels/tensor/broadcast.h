@@ -17,6 +17,11 @@ namespace tf_entropy {
 Status CheckBroadcast(const PartialShape& source, std::string_view source_name,
                       const PartialShape& target, std::string_view target_name);
 
+// The same, in the words that errors about the operands of a stream have had since the first
+// release.
+Status CheckOperandShape(const PartialShape& source, std::string_view source_name,
+                         const PartialShape& target, std::string_view target_name);
+
 // The shape that both broadcast to, if there is one. Dimensions may be unknown.
 std::optional<Dims> BroadcastShapes(const Dims& a, const Dims& b);
 

@@ -1,9 +1,14 @@
-#if defined(__x86_64__)
+#include "kernels/base/platform.h"
+
+#if TE_X86
 #include "kernels/tensor/convert_impl.h"
 
 namespace tf_entropy {
 
-const Conversions kAvx2Conversions = kConversions;
+bool ConvertAvx2(DType from_type, const void* from, int count, DType to_type, void* to, int64_t low,
+                 int64_t high) {
+  return ConvertAny(from_type, from, count, to_type, to, low, high);
+}
 
 }  // namespace tf_entropy
 #endif

@@ -13,14 +13,9 @@
 
 namespace tf_entropy {
 
-// Each returns whether every value fits.
-struct Conversions {
-  bool (*to_values)(DType type, const void* from, int count, int32_t* to);
-  bool (*to_indexes)(DType type, const void* from, int count, int limit, uint16_t* to);
-  bool (*from_values)(const int32_t* from, int count, DType type, void* to);
-};
-
-extern const Conversions kAvx2Conversions;
+// See ConvertIntegers.
+bool ConvertAvx2(DType from_type, const void* from, int count, DType to_type, void* to, int64_t low,
+                 int64_t high);
 
 namespace {
 
@@ -28,8 +23,6 @@ template <typename T>
 constexpr T kLowest = std::numeric_limits<T>::min();
 template <typename T>
 constexpr T kHighest = std::numeric_limits<T>::max();
-template <typename T>
-constexpr int64_t kHighestValue = sizeof(T) < 4 ? static_cast<int64_t>(kHighest<T>) : INT32_MAX;
 
 template <typename T>
 bool InRange(T value, int64_t low, int64_t high) {
@@ -41,8 +34,8 @@ bool InRange(T value, int64_t low, int64_t high) {
 }
 
 template <typename From, typename To>
-[[gnu::noinline]] bool Convert(const From* __restrict from, int count, To* __restrict to,
-                               int64_t low, int64_t high) {
+TE_NOINLINE bool Convert(const From* TE_RESTRICT from, int count, To* TE_RESTRICT to, int64_t low,
+                         int64_t high) {
   using Unsigned = std::make_unsigned_t<From>;
   const bool fits_below = InRange(kLowest<From>, low, high);
   const bool fits_above = InRange(kHighest<From>, low, high);
@@ -61,24 +54,15 @@ template <typename From, typename To>
   return farthest <= static_cast<Unsigned>(last - first);
 }
 
-constexpr Conversions kConversions = {
-    [](DType type, const void* from, int count, int32_t* to) {
-      return VisitInteger(type, [&](auto zero) {
-        return Convert(static_cast<const decltype(zero)*>(from), count, to, INT32_MIN, INT32_MAX);
-      });
-    },
-    [](DType type, const void* from, int count, int limit, uint16_t* to) {
-      return VisitInteger(type, [&](auto zero) {
-        return Convert(static_cast<const decltype(zero)*>(from), count, to, 0, limit - 1);
-      });
-    },
-    [](const int32_t* from, int count, DType type, void* to) {
-      return VisitInteger(type, [&](auto zero) {
-        using To = decltype(zero);
-        return Convert(from, count, static_cast<To*>(to), kLowest<To>, kHighestValue<To>);
-      });
-    },
-};
+bool ConvertAny(DType from_type, const void* from, int count, DType to_type, void* to, int64_t low,
+                int64_t high) {
+  return VisitInteger(from_type, [&](auto from_zero) {
+    return VisitSize(SizeOf(to_type), [&](auto to_zero) {
+      return Convert(static_cast<const decltype(from_zero)*>(from), count,
+                     static_cast<decltype(to_zero)*>(to), low, high);
+    });
+  });
+}
 
 }  // namespace
 }  // namespace tf_entropy

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy {
 
 // Streams store these numbers, up to kFloat64.
@@ -26,7 +28,7 @@ enum class DType {
   kComplex128,
 };
 
-inline constexpr int SizeOf(DType type) {
+TE_INLINE constexpr int SizeOf(DType type) {
   constexpr uint8_t kSizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 1, 1, 1, 2, 2, 4, 8, 8, 16};
   return kSizes[static_cast<int>(type)];
 }
@@ -71,6 +73,13 @@ auto VisitInteger(DType type, Function function) {
     default:
       return function(uint64_t());
   }
+}
+
+// Calls function(T()) with the unsigned type of 1, 2, 4 or 8 bytes.
+template <typename Function>
+auto VisitSize(int size, Function function) {
+  if (size <= 2) return size == 1 ? function(uint8_t()) : function(uint16_t());
+  return size == 4 ? function(uint32_t()) : function(uint64_t());
 }
 
 }  // namespace tf_entropy

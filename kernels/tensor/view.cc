@@ -44,7 +44,7 @@ View View::BroadcastTo(const Dims& target) const {
 Result<View> View::BroadcastTo(const Dims& target, std::string_view name,
                                std::string_view target_name) const {
   if (shape == target) return *this;
-  TE_RETURN_IF_ERROR(CheckBroadcast(shape, name, target, target_name));
+  TE_RETURN_IF_ERROR(CheckOperandShape(shape, name, target, target_name));
   return BroadcastTo(target);
 }
 

@@ -5,6 +5,7 @@ from tf_entropy._bounds import lower_bound
 from tf_entropy._cdf import pmf_to_quantized_cdf, quantize_pmf
 from tf_entropy._compressed import CompressedTensor
 from tf_entropy._loader import build_info
+from tf_entropy._pack import pack, unpack
 from tf_entropy._ragged import ragged_range
 from tf_entropy._range_coder import range_decode, range_encode
 from tf_entropy._slices import at
@@ -25,6 +26,7 @@ __all__ = [
     "encode",
     "layers",
     "lower_bound",
+    "pack",
     "pmf_to_quantized_cdf",
     "quant",
     "quantize_pmf",
@@ -32,4 +34,5 @@ __all__ = [
     "range_decode",
     "range_encode",
     "stream_info",
+    "unpack",
 ]

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_entropy._convert import TensorLike, as_int, as_integers, as_streams
 from tf_entropy._keys import Key, key_arguments
 from tf_entropy._loader import ops
-from tf_entropy._stream import integer_dtype, stream_info
+from tf_entropy._stream import decoded_dtype, stream_info
 from tf_entropy._tables import Tables, tables_input
 
 __all__ = ["CompressedTensor"]
@@ -29,7 +29,7 @@ class CompressedTensor(tf.experimental.ExtensionType):
         data: One string from `encode`, whose `chunk_shape` decides how much an access decodes.
         tables: Those that `encode` was given.
         indexes: Those that `encode` was given.
-        dtype: Of what is read and assigned: any integer type that holds the values.
+        dtype: Of what is read and assigned: as for `decode`.
         shape: The static shape, with None for any size. It is checked. By default it is the
             stream's in eager mode, and unknown when tracing.
         max_elements: Refuses an access that would decode or return more values than this.
@@ -53,7 +53,7 @@ class CompressedTensor(tf.experimental.ExtensionType):
         tables: Tables | None = None,
         *,
         indexes: TensorLike | None = None,
-        dtype: Any = tf.int32,
+        dtype: Any = None,
         shape: Any = None,
         max_elements: int = 2**30,
     ) -> None:
@@ -64,7 +64,7 @@ class CompressedTensor(tf.experimental.ExtensionType):
         # A copy, since restoring a checkpoint can change the caller's.
         self.tables = None if tables is None else Tables(*tables_input(tables))
         self.indexes = None if indexes is None else as_integers(indexes, "indexes")
-        self.dtype = integer_dtype(dtype)
+        self.dtype = decoded_dtype(dtype, data, tables)
         self.shape = _static_shape(data, shape)
         self.max_elements = as_int(max_elements, "max_elements")
         if not 0 <= self.max_elements < 2**63:

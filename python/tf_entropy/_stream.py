@@ -1,18 +1,36 @@
-"""Integer tensors to self-describing, checksummed streams, and back."""
+"""Tensors to self-describing, checksummed streams, and back."""
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers, as_shape, as_streams
+from tf_entropy._convert import (
+    TensorLike,
+    as_floats,
+    as_int,
+    as_integers,
+    as_shape,
+    as_streams,
+    as_tensor,
+    is_plain_python,
+)
 from tf_entropy._loader import ops
-from tf_entropy._rows import indexes_inputs, integer_rows
+from tf_entropy._rows import Rows, indexes_inputs
 from tf_entropy._tables import Tables, tables_input
 
 __all__ = ["StreamInfo", "decode", "encode", "stream_info"]
 
-for _op in ("DistributionTables", "PmfTables", "FittedTables", "Encode", "Decode", "StreamInfo"):
+for _op in ("Encode", "EncodeWithin", "Decode", "StreamInfo", "DefaultDtype"):
     tf.no_gradient(f"TfEntropy>{_op}")
+
+_VALUE_TYPES = frozenset(
+    tf.as_dtype(name)
+    for name in (
+        *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+        *("bool", "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
+    )
+)
 
 
 def encode(
@@ -22,11 +40,14 @@ def encode(
     indexes: TensorLike | None = None,
     batch_dims: int = 0,
     chunk_shape: TensorLike | None = None,
+    tolerance: TensorLike | None = None,
+    bare: bool = False,
 ) -> tf.Tensor:
-    """Entropy-codes integers, and returns one string for each item of the batch.
+    """Entropy-codes a tensor, and returns one string for each item of the batch.
 
     Args:
-        values: Integers of any type and shape that fit int32, or a `tf.RaggedTensor` of them.
+        values: Integers, floats or bools of any shape, or a `tf.RaggedTensor` of them. Every bit
+            comes back. With `tables` they must be integers that fit int32.
         tables: If None, each stream fits and carries its own, one per index.
         indexes: The number of each value's table; needed unless there is one table. Broadcasts to
             `values`. For ragged values it is equally ragged, or broadcasts to their inner axes.
@@ -34,19 +55,65 @@ def encode(
         chunk_shape: The tiles that an item is cut into, which `CompressedTensor` decodes one by
             one. It is clipped to the item, and None stands for a whole axis. By default only large
             items are cut, to keep all cores busy.
+        tolerance: For floats: each finite value may come back changed by this much, and never
+            more. NaNs and infinities come back as they were.
+        bare: Writes no header and no check, for items of a few bytes. Needs `tables`. Damage, or
+            other tables or indexes, then give wrong values and no error.
     """
-    rows = integer_rows(values, "values")
+    convert = as_integers if tables is not None and tolerance is None else _as_values
+    rows = Rows.of(values, "values", convert)
     batch_dims = as_int(batch_dims, "batch_dims")
     if rows.splits and batch_dims != 1:
         raise ValueError(f"ragged values need batch_dims=1, a string per row, not {batch_dims}")
-    return ops.tf_entropy_encode(
-        rows.flat,
-        tf.cast(as_shape(() if chunk_shape is None else chunk_shape, "chunk_shape"), tf.int64),
-        tables_input(tables),
+    if bare and tables is None:
+        raise ValueError("bare=True needs tables: a bare string carries no model")
+    sizes = [] if chunk_shape is None else tf.cast(as_shape(chunk_shape, "chunk_shape"), tf.int64)
+    inputs = indexes_inputs(indexes)
+    if tolerance is None:
+        return ops.tf_entropy_encode(
+            rows.flat,
+            sizes,
+            tables_input(tables),
+            row_splits=rows.splits,
+            batch_dims=batch_dims,
+            bare=bool(bare),
+            **inputs,
+        )
+    if tables is not None:
+        raise ValueError(
+            "tolerance cannot go with tables: it is for floats, and tables code integers"
+        )
+    floats = rows.flat
+    if not floats.dtype.is_floating:
+        if not is_plain_python(values) or floats.shape.num_elements() != 0:
+            raise TypeError(f"tolerance is for floats, but values holds {floats.dtype.name}")
+        floats = tf.cast(floats, tf.float32)
+    return ops.tf_entropy_encode_within(
+        floats,
+        sizes,
+        _as_tolerance(tolerance),
         row_splits=rows.splits,
         batch_dims=batch_dims,
-        **indexes_inputs(indexes),
+        **inputs,
     )
+
+
+def _as_values(values: TensorLike, name: str) -> tf.Tensor:
+    tensor = as_tensor(values, name)
+    if tensor is not values and tensor.shape.num_elements() == 0 and is_plain_python(values):
+        return as_integers(values, name)
+    if tensor.dtype not in _VALUE_TYPES:
+        raise TypeError(f"{name} must hold integers, floats or bools, not {tensor.dtype.name}")
+    return tensor
+
+
+def _as_tolerance(tolerance: TensorLike) -> tf.Tensor:
+    """A Python float stays float64: as a float32 it could be larger than what was asked for."""
+    if is_plain_python(tolerance) and not isinstance(tolerance, bool):
+        tolerance = np.float64(tolerance)
+        if tolerance.ndim == 0 and not 0 < tolerance < np.inf:
+            raise ValueError(f"tolerance is {tolerance}; it must be positive and finite")
+    return tf.cast(as_floats(tolerance, "tolerance"), tf.float64)
 
 
 def decode(
@@ -54,36 +121,52 @@ def decode(
     tables: Tables | None = None,
     *,
     indexes: TensorLike | None = None,
-    dtype: Any = tf.int32,
+    dtype: Any = None,
     shape: TensorLike | None = None,
     ragged: bool = False,
     max_elements: TensorLike = 2**30,
+    bare: bool = False,
 ) -> tf.Tensor | tf.RaggedTensor:
     """Returns the values that `encode` was given, shaped as `data` and then as an item.
 
     A damaged stream, other tables or other indexes raise `DataLossError` or
-    `InvalidArgumentError`.
+    `InvalidArgumentError`, unless the strings are bare.
 
     Args:
         data: Strings from `encode`, of any shape.
         tables: Those that `encode` was given.
         indexes: Those that `encode` was given.
-        dtype: Any integer type that holds the values.
+        dtype: For integers, any integer type that holds them; by default int32. For floats and
+            bools, the type that was encoded, which only a graph must name.
         shape: Each item's shape, with None for any size. It is checked, and becomes the static
             shape.
         ragged: Returns a `tf.RaggedTensor` with a row for each string of the vector `data`.
         max_elements: Refuses data that holds more values than this, before allocating them.
+        bare: As `encode` was given. It needs the whole `shape`. Any strings decode to some values.
     """
+    data = as_streams(data, "data")
+    if bare and tables is None:
+        raise ValueError("bare=True needs tables: a bare string carries no model")
+    if bare and shape is None:
+        raise ValueError("bare=True needs the whole shape: a bare string holds none")
     values, row_splits = ops.tf_entropy_decode(
-        as_streams(data, "data"),
-        as_integers(max_elements, "max_elements", tf.int64),
+        data,
+        limit_input(max_elements),
         shape_input(shape),
         tables_input(tables),
-        dtype=integer_dtype(dtype),
+        dtype=decoded_dtype(dtype, data, tables),
         ragged=bool(ragged),
+        bare=bool(bare),
         **indexes_inputs(indexes),
     )
     return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False) if ragged else values
+
+
+def limit_input(max_elements: TensorLike) -> TensorLike:
+    """The argument `max_elements` of a decoder. An op converts a Python integer quickest itself."""
+    if type(max_elements) is int and 0 <= max_elements < 2**63:
+        return max_elements
+    return as_integers(max_elements, "max_elements", tf.int64)
 
 
 def shape_input(shape: TensorLike | None) -> list[tf.Tensor]:
@@ -92,11 +175,17 @@ def shape_input(shape: TensorLike | None) -> list[tf.Tensor]:
     return [] if unknown else [as_shape(shape, "shape")]
 
 
-def integer_dtype(dtype: Any) -> tf.DType:
-    """The argument `dtype` of a decoder."""
+def decoded_dtype(dtype: Any, data: tf.Tensor, tables: Tables | None) -> tf.DType:
+    """The argument `dtype` of a decoder, or its default for these streams."""
+    if dtype is None:
+        if tables is not None or not tf.executing_eagerly():
+            return tf.int32
+        return tf.as_dtype(ops.tf_entropy_default_dtype(data).numpy().decode())
     dtype = tf.as_dtype(dtype)
-    if not dtype.is_integer:
-        raise TypeError(f"dtype must be an integer type, not {dtype.name}")
+    if dtype not in _VALUE_TYPES:
+        raise TypeError(f"dtype must be an integer, float or bool type, not {dtype.name}")
+    if tables is not None and not dtype.is_integer:
+        raise TypeError(f"with tables, dtype must be an integer type, not {dtype.name}")
     return dtype
 
 

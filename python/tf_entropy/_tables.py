@@ -14,6 +14,9 @@ from tf_entropy._rows import Rows, indexes_inputs, integer_rows
 
 __all__ = ["Tables"]
 
+for _op in ("DistributionTables", "PmfTables", "FittedTables"):
+    tf.no_gradient(f"TfEntropy>{_op}")
+
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
 @register_string_holder("tf_entropy.Tables")

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "kernels/base/byte_io.h"
+#include "kernels/base/cache.h"
 #include "kernels/base/half.h"
 #include "kernels/models/factorized_prior.h"
 #include "kernels/models/latents.h"
@@ -19,15 +20,20 @@ using testing::Threads;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
-template <typename T>
-Shaped<T> Flat(const std::vector<T>& values) {
-  return {values.data(), {static_cast<int64_t>(values.size())}};
+template <typename Real>
+View ViewOf(const std::vector<Real>& values, const Dims& shape) {
+  return View::Dense(sizeof(Real) == 4 ? DType::kFloat32 : DType::kFloat64, values.data(), shape);
 }
 
-TEST(ModelsScalesGoToTheNearestRung) {
-  std::vector<float> rungs;
-  for (float rung = 0.11f; rung < 272; rung = BitCast<float>(BitCast<int32_t>(rung) + (1 << 20))) {
-    rungs.push_back(rung);
+template <typename Real>
+View Flat(const std::vector<Real>& values) {
+  return ViewOf(values, {static_cast<int64_t>(values.size())});
+}
+
+TEST(ModelsScalesGoToTheNearestOfTheLadder) {
+  std::vector<float> steps;
+  for (float step = 0.11f; step < 272; step = BitCast<float>(BitCast<int32_t>(step) + (1 << 20))) {
+    steps.push_back(step);
   }
   Random random(1);
   std::vector<float> scales = {0, -0.0f, -3, 1e-42f, 3e38f, 0.11f, 256};
@@ -38,13 +44,13 @@ TEST(ModelsScalesGoToTheNearestRung) {
   const ScaleLadder ladder = *ScaleLadder::Between(0.11f, 256);
   std::vector<uint8_t> found(scales.size()), found_wide(scales.size());
   for (int threads : {1, 3}) {
-    EXPECT_OK(ladder.FindRungs(Flat(scales), found.data(), Threads(threads)));
-    EXPECT_OK(ladder.FindRungs(Flat(wide), found_wide.data(), Threads(threads)));
+    EXPECT_OK(FindScaleIndexes(Flat(scales), ladder, found.data(), Threads(threads)));
+    EXPECT_OK(FindScaleIndexes(Flat(wide), ladder, found_wide.data(), Threads(threads)));
     EXPECT(found == found_wide);
     EXPECT_EQ(Hash(found), 7989281175919553002u);
   }
   for (size_t i = 0; i < scales.size(); ++i) {
-    const double ratio = std::fmin(std::fmax(scales[i], 0.11f), 256) / rungs.at(found[i]);
+    const double ratio = std::fmin(std::fmax(scales[i], 0.11f), 256) / steps.at(found[i]);
     EXPECT(ratio > 1 / 1.0626 && ratio < 1.0626);
   }
 }
@@ -54,14 +60,15 @@ TEST(ModelsLadderRefusesBadRangesAndScales) {
     EXPECT_ERROR(ScaleLadder::Between(low, high), "scale_range");
   }
   const ScaleLadder widest = *ScaleLadder::Between(1e-3f, 1e6f);
-  std::vector<uint8_t> rungs(600);
-  EXPECT_OK(widest.FindRungs(Flat(std::vector{1e300}), rungs.data(), {}));
-  EXPECT_EQ(rungs[0], 239);
+  std::vector<uint8_t> steps(600);
+  EXPECT_OK(FindScaleIndexes(Flat(std::vector{1e300}), widest, steps.data(), {}));
+  EXPECT_EQ(steps[0], 239);
   for (int place : {0, 255, 599}) {
     for (float bad : {kNaN, kInfinity, -kInfinity}) {
       std::vector<float> scales(600, 1);
       scales[place] = bad;
-      EXPECT_ERROR(widest.FindRungs(Flat(scales), rungs.data(), {}), Concat("scale[", place, "]"));
+      EXPECT_ERROR(FindScaleIndexes(Flat(scales), widest, steps.data(), {}),
+                   Concat("scale[", place, "]"));
     }
   }
 }
@@ -81,9 +88,9 @@ void ExpectRoundingLikeLibm() {
   };
   for (const Case& each :
        {Case{dims, 1, 1 << 30}, {{}, 1, 1}, {{13}, 1, 13}, {{1753, 1}, 13, 1753}}) {
-    const Shaped<Real> locs = {loc.data(), each.dims};
-    EXPECT_OK(RoundLatents<Real>({y.data(), dims}, locs, symbols.data(), Threads(3)));
-    EXPECT_OK(RestoreLatents<Real>({symbols.data(), dims}, locs, y_hat.data(), Threads(2)));
+    const View locs = ViewOf(loc, each.dims);
+    EXPECT_OK(RoundLatents(ViewOf(y, dims), locs, symbols.data(), Threads(3)));
+    EXPECT_OK(RestoreLatents(symbols.data(), locs, ViewOf(y_hat, dims), Threads(2)));
     for (size_t i = 0; i < y.size(); ++i) {
       const Real its_loc = loc[i / each.repeats % each.period];
       EXPECT_EQ(static_cast<double>(symbols[i]), std::nearbyint(y[i] - its_loc));
@@ -116,7 +123,7 @@ TEST(ModelsRoundingNamesTheFirstBadValue) {
     EXPECT_ERROR(round(with(3e38f), with(-3e38f)), "must fit int32");
     EXPECT_OK(round(with(-0x1p31f), zeros));
     EXPECT_EQ(symbols[place], std::numeric_limits<int32_t>::min());
-    EXPECT_ERROR(RestoreLatents(Flat(symbols), Flat(with(kNaN)), y_hat.data(), {}),
+    EXPECT_ERROR(RestoreLatents(symbols.data(), Flat(with(kNaN)), Flat(y_hat), {}),
                  Concat("loc[", place, "] is NaN"));
   }
 }
@@ -142,12 +149,11 @@ TEST(ModelsPriorTablesAreFrozen) {
 TEST(ModelsPriorWithoutHiddenLayersIsLogistic) {
   const double slope = std::log1p(std::exp(-1.0));
   const Table table = (*ParseTables(AsBytes(*PriorTables({{}, {7.5, -1}}, {}))))[0];
-  EXPECT(table.counts.size() > 40);
-  for (size_t i = 0; i < table.counts.size(); ++i) {
-    const double value = table.offset + static_cast<double>(i);
+  EXPECT(table.owners.size() > 40);
+  for (const auto [value, count] : table.owners) {
     const double mass =
         (std::tanh(slope * (value + 0.5) / 2) - std::tanh(slope * (value - 0.5) / 2)) / 2;
-    EXPECT(std::abs(table.counts[i] - std::ldexp(mass, table.precision)) < 2);
+    EXPECT(std::abs(count - std::ldexp(mass, table.precision)) < 2);
   }
 }
 
@@ -163,18 +169,18 @@ TEST(ModelsPriorTablesTakeAnyFiniteWeights) {
   EXPECT_ERROR(PriorTables({{33}, {}}, {}), "from 1 to 32");
 }
 
-TEST(ModelsPriorCacheFollowsTheWeights) {
-  FactorizedPrior prior = RandomPrior({3}, 2, 5);
-  const auto first = *CachedPriorTables(prior, {});
-  EXPECT(*CachedPriorTables(prior, {}) == first);
-  Threads(3).ForEach(80, [&](int64_t i, int) {
-    FactorizedPrior moved = prior;
-    moved.weights[0] += 1 + i;  // The first median.
-    const auto tables = *CachedPriorTables(moved, {});
-    EXPECT(*tables != *first && *tables == *PriorTables(moved, {}));
-  });
-  const auto rebuilt = *CachedPriorTables(prior, {});
-  EXPECT(rebuilt != first && *rebuilt == *first);
+TEST(CacheKeepsWhatWasUsedLast) {
+  Cache<std::string> cache(1000, [](const std::string& value) -> int64_t { return value.size(); });
+  const auto get = [&](const std::string& key) {
+    return *cache.Get(key, [&]() -> Result<Cache<std::string>::Shared> {
+      return std::make_shared<const std::string>(key + std::string(100, '!'));
+    });
+  };
+  const auto first = get("first");
+  EXPECT(get("first") == first);
+  Threads(3).ForEach(80,
+                     [&](int64_t i, int) { EXPECT_EQ(get(Concat(i))->find(Concat(i, "!")), 0u); });
+  EXPECT(get("first") != first && *get("first") == *first);
 }
 
 }  // namespace

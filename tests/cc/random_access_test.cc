@@ -2,6 +2,7 @@
 
 #include "kernels/base/byte_io.h"
 #include "kernels/formats/stream.h"
+#include "kernels/models/fit_tables.h"
 #include "tests/cc/testing.h"
 
 namespace tf_entropy {
@@ -10,18 +11,17 @@ namespace {
 using Values = std::vector<int16_t>;
 
 std::string Encode(const Values& values, const Dims& shape, const Dims& chunk_shape,
-                   std::shared_ptr<const TableSet> tables = nullptr) {
+                   SharedTables tables = nullptr) {
   std::string stream;
-  const auto batch = Batch::Dense(View::Dense(DType::kInt16, values.data(), shape), {}, 0);
-  const auto allocate = [&](int64_t, int64_t size) { return stream.resize(size), stream.data(); };
-  EXPECT_OK(EncodeBatch(*batch, std::move(tables), chunk_shape, allocate, {}));
+  const auto allocate = [&](int64_t size) { return stream.resize(size), stream.data(); };
+  EXPECT_OK(EncodeStream({View::Dense(DType::kInt16, values.data(), shape)}, {tables, chunk_shape},
+                         allocate, {}));
   return stream;
 }
 
-CompressedTensor Open(const std::string& stream, std::shared_ptr<const TableSet> tables = nullptr,
+CompressedTensor Open(const std::string& stream, SharedTables tables = nullptr,
                       int64_t max_elements = 1 << 30) {
-  auto tensor =
-      CompressedTensor::Open(AsBytes(stream), std::move(tables), {}, DType::kInt16, max_elements);
+  auto tensor = CompressedTensor::Open(AsBytes(stream), {tables}, {}, DType::kInt16, max_elements);
   EXPECT_OK(tensor);
   return *tensor;
 }
@@ -57,15 +57,15 @@ void CheckRandomAccess(testing::Random& random, const Executor& executor) {
     key.strides.push_back(stride);
   }
   Values dense = RandomValues(random, shape);
-  const std::string fitted = Encode(dense, shape, {});
-  const auto tables = *StreamReader::Open(AsBytes(fitted))->Tables(nullptr);
+  const View view = View::Dense(DType::kInt16, dense.data(), shape);
+  const SharedTables tables = *TableSet::Parse(AsBytes(*FitTables(view, {}, {})));
   const std::string stream = Encode(dense, shape, chunk_shape, tables);
   const CompressedTensor tensor = Open(stream, tables);
   const ResolvedSlice slice = *ResolveSlice(shape, key);
 
   Values actual, expected(NumElements(slice.dense_shape));
-  WriteView(View::Dense(DType::kInt16, expected.data(), slice.dense_shape),
-            SliceView(View::Dense(DType::kInt16, dense.data(), shape), slice), Overwriting(2));
+  WriteView(View::Dense(DType::kInt16, expected.data(), slice.dense_shape), SliceView(view, slice),
+            Overwriting(2));
   EXPECT_OK(tensor.Read(slice, Into(actual), executor));
   EXPECT(actual == expected);
 
@@ -108,16 +108,16 @@ TEST(RandomAccessNeverReadsWrongValues) {
   for (size_t i = 0; i < stream.size(); ++i) {
     std::string damaged = stream;
     damaged[i] ^= 1 << i % 8;
-    const auto tensor = CompressedTensor::Open(AsBytes(damaged), nullptr, {}, DType::kInt16, 40);
+    const auto tensor = CompressedTensor::Open(AsBytes(damaged), {}, {}, DType::kInt16, 40);
     Values row;
     if (!tensor.ok() || !tensor->Gather(RowsOf({2}), Into(row), {}).ok()) continue;
     EXPECT(row == Values(dense.begin() + 20, dense.begin() + 30));
     ++unnoticed;
   }
-  // The other three chunks, and the index entry of the first, are not looked at.
+  // The other three chunks, the index entry of the first and the digest are not looked at.
   const StreamReader reader = *StreamReader::Open(AsBytes(stream));
   EXPECT_EQ(unnoticed,
-            reader.Chunk(0)->size() + reader.Chunk(1)->size() + reader.Chunk(3)->size() + 1);
+            reader.Chunk(0)->size() + reader.Chunk(1)->size() + reader.Chunk(3)->size() + 1 + 4);
 }
 
 TEST(RandomAccessCountsDecodedValuesAgainstItsLimit) {

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "kernels/base/checksum.h"
+#include "kernels/formats/pack.h"
 #include "kernels/models/build_tables.h"
 #include "tests/cc/testing.h"
 
@@ -13,7 +16,6 @@ namespace {
 
 using testing::Random;
 using Integers = std::vector<int32_t>;
-using SharedTables = std::shared_ptr<const TableSet>;
 
 SharedTables Parsed(const Result<std::string>& serialized) {
   EXPECT_OK(serialized);
@@ -24,39 +26,49 @@ SharedTables Laplace(const std::vector<float>& scales) {
   return Parsed(DistributionTables(Distribution::kLaplace, scales, Executor()));
 }
 
-struct Work {
-  Dims shape;
-  Integers values, indexes;
-  SharedTables tables;
-  Dims chunk_shape;
+StringAllocator Into(std::string& string) {
+  return [&string](int64_t size) { return string.assign(size, 0).data(); };
+}
 
-  Batch With(const Integers& these) const {
-    OptionalView picks;
-    if (!indexes.empty()) picks = View::Dense(DType::kInt32, indexes.data(), shape);
-    return *Batch::Dense(View::Dense(DType::kInt32, these.data(), shape), picks, 0);
+template <typename T>
+struct WorkOf {
+  Dims shape;
+  std::vector<T> values;
+  Integers indexes = {};
+  EncodeOptions options = {};
+  DType type = DType::kInt32;
+
+  Operands With(const std::vector<T>& these) const {
+    Operands operands = {View::Dense(type, these.data(), shape)};
+    if (!indexes.empty()) operands.indexes = View::Dense(DType::kInt32, indexes.data(), shape);
+    return operands;
   }
 
   std::string Encode(const Executor& executor = {}) const {
     std::string stream;
-    const auto allocate = [&](int64_t, int64_t size) { return stream.assign(size, 0).data(); };
-    EXPECT_OK(EncodeBatch(With(values), tables, chunk_shape, allocate, executor));
+    EXPECT_OK(EncodeStream(With(values), options, Into(stream), executor));
     return stream;
   }
 
-  Result<Integers> Decode(const std::string& stream, const Executor& executor = {}) const {
+  Result<std::vector<T>> Decode(const std::string& stream, const Executor& executor = {}) const {
     // A copy of the exact size, so that a sanitizer sees any read past the end.
     const std::vector<uint8_t> copy(stream.begin(), stream.end());
-    TE_ASSIGN_OR_RETURN(const auto streams, StreamBatch::Open(std::vector<Bytes>{copy}, {}));
-    if (streams.items[0].grid().shape() != shape) TE_TEST_FAIL("a changed header passed");
-    Integers decoded(values.size());
-    TE_RETURN_IF_ERROR(DecodeBatch(streams, tables, With(decoded), executor));
+    std::vector<T> decoded(values.size());
+    if (options.bare) {
+      TE_RETURN_IF_ERROR(DecodeBareStream(copy, options.tables, With(decoded)));
+      return decoded;
+    }
+    TE_ASSIGN_OR_RETURN(const StreamReader reader, StreamReader::Open(copy));
+    if (reader.grid().shape() != shape) TE_TEST_FAIL("a changed header passed");
+    TE_RETURN_IF_ERROR(DecodeStream(reader, {options.tables}, With(decoded), executor));
     return decoded;
   }
 };
+using Work = WorkOf<int32_t>;
 
 // Values up to `spread` times the table's number, and a few from anywhere in int32.
 Work RandomWork(Random& random, Dims shape, SharedTables tables, int count, int spread) {
-  Work work{shape, {}, {}, tables, {}};
+  Work work{shape, {}, {}, {tables}};
   for (int64_t i = NumElements(shape); i > 0; --i) {
     const int index = random.Between(0, count - 1);
     const int64_t size = random.Between(0, spread * (index % 50 + 1));
@@ -68,14 +80,15 @@ Work RandomWork(Random& random, Dims shape, SharedTables tables, int count, int 
 }
 
 // The stream, once every instruction set and thread count has written and read it.
-std::string RoundTrip(const Work& work) {
+template <typename T>
+std::string RoundTrip(const WorkOf<T>& work) {
   std::string first;
   testing::ForEachIsa([&] {
     const Executor executor = first.empty() ? Executor() : testing::Threads(3);
     const std::string stream = work.Encode(executor);
     if (first.empty()) first = stream;
     EXPECT(stream == first);
-    const Result<Integers> decoded = work.Decode(stream, executor);
+    const auto decoded = work.Decode(stream, executor);
     EXPECT_OK(decoded);
     EXPECT(*decoded == work.values);
   });
@@ -104,7 +117,121 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
     }
   }
   all += RoundTrip(RandomWork(random, {3, 270'001}, kinds[3].tables, 5, 2));
-  EXPECT_EQ(testing::Hash(all), 6987171419056347119u);
+  EXPECT_EQ(testing::Hash(all), 10680274981201568725u);
+}
+
+// Keys of each kind of spread, which between them get every kind of bin.
+template <typename Bits>
+std::vector<Bits> RandomKeys(Random& random, int64_t size, int kind) {
+  std::vector<Bits> pool(kind == 0 ? 2 : 300), keys(size);
+  for (Bits& key : pool) key = random.Next();
+  for (int64_t i = 0; i < size; ++i) {
+    const uint64_t noise = random.Next(), other = random.Next();
+    const uint64_t bell = (noise >> 2) + (other >> 2) - (uint64_t{1} << 62);
+    const int unused_bits = 64 - 8 * sizeof(Bits);
+    const uint64_t kinds[] = {
+        pool[noise % pool.size()],                                // A mask.
+        pool[noise % pool.size() * (other % 8) / 7],              // A dictionary.
+        static_cast<uint64_t>(static_cast<int64_t>(bell) >> 60),  // A few small values.
+        static_cast<uint64_t>(static_cast<int64_t>(bell) >> (unused_bits + 3)),   // A wide density.
+        (bell >> unused_bits) & (i < size / 2 ? ~uint64_t{0x1F} : ~uint64_t{0}),  // Unused bits.
+        i % 997 == 0 ? noise : noise % 23,                                        // Outliers.
+        noise,
+    };
+    keys[i] = kinds[kind];
+  }
+  return keys;
+}
+
+TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
+  Random random(6);
+  std::string all;
+  for (int number = 0; number <= static_cast<int>(DType::kFloat64); ++number) {
+    const auto type = static_cast<DType>(number);
+    VisitSize(SizeOf(type), [&](auto bits) {
+      using Bits = decltype(bits);
+      for (int kind = 0; kind < 7; ++kind) {
+        for (int64_t size : {0, 1, 77, 4100, kind % 2 == number % 2 ? 70'001 : 900}) {
+          WorkOf<Bits> work{{size}, RandomKeys<Bits>(random, size, kind), {}, {}, type};
+          if (type == DType::kBool) {
+            for (Bits& value : work.values) value = value % 5 == 0;
+          }
+          if (size == 4100) {
+            for (int i = 0; i < size; ++i) work.indexes.push_back(i % 3 * 1000);
+          }
+          const std::string stream = RoundTrip(work);
+          EXPECT(stream.size() <= size * sizeof(Bits) + 32);
+          all += stream;
+        }
+      }
+    });
+  }
+  EXPECT_EQ(testing::Hash(all), 12632711791257122097u);
+}
+
+template <typename Real>
+std::string CheckTolerance(DType type, double tolerance) {
+  Random random(7);
+  WorkOf<Real> work{{9000}, {0, -0.0, INFINITY, -INFINITY, NAN, 3e38f, -1e-42f}, {}, {}, type};
+  while (work.values.size() < 9000) {
+    const int exponent = work.values.size() % 9 == 0 ? random.Between(-40, 40) : 0;
+    work.values.push_back(std::ldexp(random.Uniform() - random.Uniform(), exponent));
+  }
+  work.options.tolerance = tolerance;
+  const std::string stream = work.Encode();
+  testing::ForEachIsa([&] {
+    EXPECT(work.Encode(testing::Threads(2)) == stream);
+    const std::vector<Real> decoded = *work.Decode(stream);
+    for (size_t i = 0; i < decoded.size(); ++i) {
+      const Real value = work.values[i];
+      EXPECT(std::isfinite(value) ? std::abs(1.0L * decoded[i] - value) <= tolerance
+                                  : std::memcmp(&decoded[i], &value, sizeof(Real)) == 0);
+    }
+  });
+  return stream;
+}
+
+TEST(StreamsKeepTheirTolerance) {
+  std::string all;
+  for (double tolerance : {1e-300, 1e-9, 0.01, 0.5, 1e30, 1e308}) {
+    all += CheckTolerance<float>(DType::kFloat32, tolerance);
+    all += CheckTolerance<double>(DType::kFloat64, tolerance);
+  }
+  EXPECT_EQ(testing::Hash(all), 5853671759883898531u);
+}
+
+TEST(BareStringsAreThoseOfEveryReleaseAndMachine) {
+  Random random(8);
+  const SharedTables tables = Laplace({0.1, 1, 7, 40, 300});
+  std::string all;
+  for (int64_t size : {1, 2, 50, 50, 50, 5000}) {
+    Work work = RandomWork(random, {size}, tables, 5, 3);
+    work.options.bare = true;
+    const std::string code = RoundTrip(work);
+    EXPECT(*work.Decode(code + std::string(3, 0)) == work.values);
+    std::string noise(size, 0);
+    for (char& byte : noise) byte = random.Next();
+    EXPECT_OK(work.Decode(noise));
+    all += code;
+  }
+  EXPECT_EQ(testing::Hash(all), 14223140329247038428u);
+}
+
+TEST(PacksRefuseEveryCutChangedByteAndOtherTag) {
+  const std::string long_one(200, 'x');
+  const std::vector<Bytes> strings = {AsBytes("abc"), {}, AsBytes(long_one), AsBytes("z")};
+  std::string packed;
+  Pack(strings, AsBytes("model"), Into(packed));
+  const std::vector<Bytes> unpacked = *Unpack(AsBytes(packed), AsBytes("model"));
+  EXPECT_EQ(unpacked.size(), strings.size());
+  for (size_t i = 0; i < strings.size(); ++i) EXPECT(AsText(unpacked[i]) == AsText(strings[i]));
+  EXPECT(!Unpack(AsBytes(packed), AsBytes("other")).ok());
+  for (size_t i = 0; i < packed.size(); ++i) {
+    std::string changed = packed;
+    changed[i] ^= 1 << (i % 8);
+    EXPECT(!Unpack(AsBytes(changed), AsBytes("model")).ok());
+    EXPECT(!Unpack(AsBytes(packed.substr(0, i)), AsBytes("model")).ok());
+  }
 }
 
 TEST(TablesAreThoseOfEveryReleaseAndMachine) {
@@ -128,7 +255,7 @@ TEST(StreamsOfRandomTilesRoundTrip) {
       chunk_shape.push_back(random.Between(2, 14));
     }
     Work work = RandomWork(random, shape, tables, 3, 4);
-    work.chunk_shape = chunk_shape;
+    work.options.chunk_shape = chunk_shape;
     RoundTrip(work);
   }
 }
@@ -141,7 +268,8 @@ TEST(StreamsOfEveryCountRoundTrip) {
     for (int i = 0; i < 100; ++i) {
       const int slots = 1 << precision;
       const uint16_t first = i < 20 ? i + 1 : random.Between(1, slots - 2);
-      tables.push_back({precision, -1, {first, static_cast<uint16_t>(slots - 1 - first)}});
+      const uint16_t second = slots - 1 - first;
+      tables.push_back({precision, -1, 2, {{-1, first}, {0, second}}});
     }
     RoundTrip(RandomWork(random, {30'000}, Parsed(SerializeTables(tables)), 100, 0));
     RoundTrip(RandomWork(random, {30'000}, Parsed(SerializeTables(tables)), 2, 1));
@@ -153,7 +281,7 @@ TEST(StreamsRefuseEveryCutAndChangedByte) {
   for (const SharedTables& tables : {Laplace({1, 4}), SharedTables()}) {
     for (const Dims& chunk_shape : {Dims(), Dims{2, 5}}) {
       Work work = RandomWork(random, {3, 7}, tables, 2, 2);
-      work.chunk_shape = chunk_shape;
+      work.options.chunk_shape = chunk_shape;
       const std::string stream = RoundTrip(work);
       for (size_t i = 0; i < stream.size(); ++i) {
         EXPECT(!work.Decode(stream.substr(0, i)).ok());
@@ -184,11 +312,22 @@ TEST(StreamsRefuseDamageInVectorLoops) {
 }
 
 TEST(StreamsRefuseSwappedChunks) {
-  const Work work{{2}, {0, 1}, {}, Laplace({1}), {1}};
+  const Work work{{2}, {0, 1}, {}, {Laplace({1}), {1}}};
   std::string stream = work.Encode();
-  const auto second = stream.end() - 10;  // Each chunk has nine bytes.
-  std::swap_ranges(second - 9, second, second);
+  const int64_t size = StreamReader::Open(AsBytes(stream))->Chunk(1)->size();
+  const auto second = stream.end() - 1 - size;
+  std::swap_ranges(second - size, second, second);
   EXPECT_ERROR(work.Decode(stream), "chunk 0 of the stream is damaged");
+}
+
+TEST(StreamsRefuseChunksOfTwoVersions) {
+  const Work before{{3}, {0, 1, 0}, {}, {Laplace({1}), {1}}};
+  const Work after{{3}, {1, 0, 1}, {}, before.options};
+  const std::string old_stream = before.Encode(), new_stream = after.Encode();
+  for (size_t cut = 0; cut < old_stream.size(); ++cut) {
+    const std::string torn = new_stream.substr(0, cut) + old_stream.substr(cut);
+    EXPECT(torn == old_stream || torn == new_stream || !before.Decode(torn).ok());
+  }
 }
 
 }  // namespace

@@ -26,8 +26,9 @@ int64_t ReadNumber(ByteReader& reader) {
 }
 
 // Values may stray outside both tables.
-std::shared_ptr<const TableSet> TwoTables() {
-  static const std::vector<Table> tables = {{12, -1, {900, 2000, 900}}, {13, 0, {1, 8000}}};
+SharedTables TwoTables() {
+  static const std::vector<Table> tables = {{12, -1, 3, {{-1, 900}, {0, 2000}, {1, 900}}},
+                                            {13, 0, 2, {{0, 1}, {1, 8000}}}};
   static const auto set = *TableSet::Parse(AsBytes(*SerializeTables(tables)));
   return set;
 }
@@ -46,21 +47,27 @@ struct Case {
 
   std::string Encode(const Values& from) const {
     std::string out;
-    const auto batch = Batch::Dense(View::Dense(DType::kInt16, from.data(), shape), Indexes(), 0);
-    const auto allocate = [&](int64_t, int64_t size) { return out.resize(size), out.data(); };
-    Require(EncodeBatch(*batch, TwoTables(), chunk_shape, allocate, {}).ok());
+    const Operands operands = {View::Dense(DType::kInt16, from.data(), shape), Indexes()};
+    const auto allocate = [&](int64_t size) { return out.resize(size), out.data(); };
+    Require(EncodeStream(operands, {TwoTables(), chunk_shape}, allocate, {}).ok());
     return out;
   }
 
   Result<CompressedTensor> Open(const std::string& bytes) const {
-    return CompressedTensor::Open(AsBytes(bytes), TwoTables(), Indexes(), DType::kInt16,
+    return CompressedTensor::Open(AsBytes(bytes), {TwoTables()}, Indexes(), DType::kInt16,
                                   kMostValues);
   }
 };
 
 void FillStream(Case& test, int64_t count, ByteReader reader) {
   if (count > kMostValues) {
-    test.stream = WriteHeader(DType::kInt16, {test.shape, test.chunk_shape}, *TwoTables(), false);
+    test.stream = Header{kStreamVersion,
+                         DType::kInt16,
+                         {test.shape, test.chunk_shape},
+                         {},
+                         Header::kGiven,
+                         TwoTables()->fingerprint()}
+                      .Write();
     test.stream += AsText(reader.rest());
     return;
   }
@@ -87,8 +94,9 @@ void CheckRead(const Case& test, const CompressedTensor& tensor, const ResolvedS
   if (!tensor.Read(slice, Into(actual), {}).ok()) return Require(!test.intact);
   if (!test.values) return;
   Values expected(actual.size());
-  WriteView(slice.dense_shape, expected.data(), DenseView(slice.dense_shape), test.values->data(),
-            SliceView(slice), Overwriting(2));
+  WriteView(View::Dense(DType::kInt16, expected.data(), slice.dense_shape),
+            SliceView(View::Dense(DType::kInt16, test.values->data(), test.shape), slice),
+            Overwriting(2));
   Require(actual == expected);
 }
 
@@ -115,7 +123,8 @@ void CheckUpdate(const Case& test, const CompressedTensor& tensor, const Resolve
   }
   if (!test.values) return;
   Values expected = *test.values, actual;
-  UpdateSlice(slice, expected.data(), &value, value_shape, writer, expected.data(), {});
+  UpdateSlice(slice, expected.data(), View::Dense(DType::kInt16, &value, value_shape), writer,
+              expected.data(), {});
   if (test.intact) return Require(stream == test.Encode(expected));
   // An update must not make damage look sound.
   const Result<CompressedTensor> updated = test.Open(stream);

@@ -6,18 +6,18 @@
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
-#include "kernels/formats/v1/chunk.h"
+#include "kernels/formats/stream.h"
 #include "kernels/models/build_tables.h"
 
 namespace tf_entropy {
 namespace {
 
-void CheckRoundTrip(const TableSet& tables, Bytes seed) {
+void CheckRoundTrip(const SharedTables& tables, Bytes seed) {
   const int64_t count = 1 + 37 * seed[0];
   std::vector<int32_t> values(count), indexes(count), decoded(count);
   for (int64_t i = 0; i < count; ++i) {
-    indexes[i] = i % tables.size();
-    values[i] = tables[indexes[i]].offset + (seed[i % seed.size()] - 2u) * (1 + i % 3 / 2 * i);
+    indexes[i] = i % tables->size();
+    values[i] = (*tables)[indexes[i]].offset + (seed[i % seed.size()] - 2u) * (1 + i % 3 / 2 * i);
   }
   const auto view = [&](const auto& each) {
     return View::Dense(DType::kInt32, each.data(), {count});
@@ -25,11 +25,13 @@ void CheckRoundTrip(const TableSet& tables, Bytes seed) {
   std::string first;
   for (Isa isa : SupportedIsas()) {
     SetIsaForTesting(isa);
-    std::string chunk;
-    if (!EncodeChunk({}, tables, view(values), view(indexes), chunk).ok()) std::abort();
-    if (first.empty()) first = chunk;
-    if (!DecodeChunk({}, tables, AsBytes(chunk), view(indexes), view(decoded)).ok()) std::abort();
-    if (chunk != first || decoded != values) std::abort();
+    std::string stream;
+    const auto allocate = [&](int64_t size) { return stream.resize(size), stream.data(); };
+    if (!EncodeStream({view(values), view(indexes)}, {tables}, allocate, {}).ok()) std::abort();
+    if (first.empty()) first = stream;
+    const StreamReader reader = *StreamReader::Open(AsBytes(stream));
+    if (!DecodeStream(reader, {tables}, {view(decoded), view(indexes)}, {}).ok()) std::abort();
+    if (stream != first || decoded != values) std::abort();
   }
 }
 
@@ -57,6 +59,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   const Bytes input(data, size);
   const auto tables = TableSet::Parse(AsBytes(TablesFrom(input)));
-  if (tables.ok() && (*tables)->size() > 0) CheckRoundTrip(**tables, input);
+  if (tables.ok() && (*tables)->size() > 0) CheckRoundTrip(*tables, input);
   return 0;
 }

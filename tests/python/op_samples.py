@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_entropy as te
+from tf_entropy._loader import ops
 
 VALUES = np.int32([[0, 1, 2], [2, 0, 1]])
 FLOATS = np.float32(VALUES) + 0.25
@@ -29,6 +30,21 @@ def streams():
     te.stream_info(data)
     rows = tf.ragged.constant([[1], [0, 2]])
     te.decode(te.encode(rows, indexes=rows, batch_dims=1), indexes=rows, ragged=True)
+
+
+def floats_and_bare_strings():
+    te.decode(te.encode(FLOATS))
+    te.decode(te.encode(FLOATS, tolerance=0.1), dtype=tf.float32)
+    tables = te.Tables.gaussian(2)
+    strings = te.encode(VALUES, tables, batch_dims=1, bare=True)
+    te.decode(te.unpack(te.pack(strings, tag="a"), tag="a"), tables, shape=[3], bare=True)
+
+
+def latents():
+    model = {"scale": [FLOATS], "loc": [FLOATS], "step": [], "where": [VALUES > 0]}
+    model |= {"tables": [], "indexes": [], "distribution": "gaussian", "low": 0.11, "high": 256.0}
+    strings = ops.tf_entropy_compress_latents(FLOATS, **model)
+    ops.tf_entropy_decompress_latents(strings, 100, shape=[], dtype=tf.float32, **model)
 
 
 def slices():
@@ -102,6 +118,8 @@ def compat_handles():
 SAMPLES = [
     foundation,
     streams,
+    floats_and_bare_strings,
+    latents,
     slices,
     slices_with_arrays,
     step_encoder,

@@ -82,6 +82,17 @@ def streams(x):
 
 
 @without_layers
+def floats_and_bare_strings(x):
+    tables = te.Tables.gaussian(2)
+    data = te.pack(te.encode(integers(x), tables, batch_dims=1, bare=True), tag="model")
+    return [
+        te.decode(te.encode(x), dtype=x.dtype),
+        te.decode(te.encode(x, tolerance=0.1), dtype=x.dtype),
+        te.decode(te.unpack(data, tag="model"), tables, shape=[3], bare=True),
+    ]
+
+
+@without_layers
 def slices(x):
     values = integers(x)
     packed = te.CompressedTensor(te.encode(values, chunk_shape=[1, 2]))

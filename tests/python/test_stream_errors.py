@@ -55,7 +55,7 @@ def claiming(*sizes):
         (lambda: te.decode(b""), "empty"),
         (lambda: te.decode(b"\x89PNG"), "not from te.encode"),
         (lambda: te.decode(DATA[:-3], TABLES, indexes=INDEXES), "cut short"),
-        (lambda: te.decode(DATA[:1] + b"\2" + DATA[2:]), "version 2.*newer"),
+        (lambda: te.decode(DATA[:1] + b"\3" + DATA[2:]), "version 3.*newer"),
         (lambda: te.stream_info(DATA[:5] + b"\7" + DATA[6:]), "checksum"),
         (lambda: te.decode([DATA, b"x"], TABLES, indexes=INDEXES), r"data\[1\]"),
         (lambda: te.decode(DATA, ONE), "tables are not the ones"),
@@ -93,9 +93,9 @@ def test_mismatched_streams(call, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: te.encode([0.5]), "values must hold integers"),
-        (lambda: te.encode([True]), "values must hold integers"),
-        (lambda: te.encode([2**31]), "2147483648.*int32"),
+        (lambda: te.encode([0.5], ONE), "values must hold integers"),
+        (lambda: te.encode([True], ONE), "values must hold integers"),
+        (lambda: te.encode([2**31], ONE), "2147483648.*int32"),
         (lambda: te.encode([-(2**31) - 1], ONE), "int32"),
         (lambda: te.encode(np.uint32([2**31]), ONE), "int32"),
         (lambda: te.encode(np.uint64([2**64 - 1]), ONE), "int32"),

@@ -1,36 +1,21 @@
-// One chunk: a checksum, then a rANS message.
+// The chunks of version 1. They are still written, but only to update a stream of that version.
 
 #ifndef TF_ENTROPY_KERNELS_FORMATS_V1_CHUNK_H_
 #define TF_ENTROPY_KERNELS_FORMATS_V1_CHUNK_H_
 
-#include <cstdint>
-#include <string>
+#include "kernels/formats/chunk.h"
 
-#include "kernels/coders/table_set.h"
-#include "kernels/tensor/blocks.h"
+namespace tf_entropy::v1 {
 
-namespace tf_entropy {
+// Words and escapes.
+inline constexpr int kMostBytesPerValue = 7;
 
-// The checksum ties a chunk to its stream, its place and its indexes, but not to other chunks.
-struct ChunkId {
-  uint32_t header_checksum;
-  int64_t number;
-};
+// Writes downwards from `end`, and returns the chunk's first byte.
+Result<uint8_t*> EncodeChunk(ChunkId id, const TableSet& tables, OperandBlocks& blocks, int lanes,
+                             uint8_t* end);
 
-// In both, `indexes` has the shape of `values`, and may be absent if there is one table.
+Status DecodeChunk(ChunkId id, const TableSet& tables, OperandBlocks& blocks, Bytes chunk);
 
-// Appends the chunk to `out`.
-Status EncodeChunk(ChunkId id, const TableSet& tables, const View& values,
-                   const OptionalView& indexes, std::string& out);
-
-// Verifies the chunk too. On failure `values` holds nonsense.
-Status DecodeChunk(ChunkId id, const TableSet& tables, Bytes chunk, const OptionalView& indexes,
-                   const View& values);
-
-inline OptionalView Crop(const OptionalView& view, const Box& box) {
-  return view ? OptionalView(view->Crop(box)) : std::nullopt;
-}
-
-}  // namespace tf_entropy
+}  // namespace tf_entropy::v1
 
 #endif  // TF_ENTROPY_KERNELS_FORMATS_V1_CHUNK_H_

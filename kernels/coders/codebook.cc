@@ -1,0 +1,207 @@
+#include "kernels/coders/codebook.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "kernels/base/cpu.h"
+
+namespace tf_entropy {
+namespace {
+
+constexpr uint16_t kNoTable = 0xFFFF;
+
+int LowOf(uint32_t field) { return field & 0xFF; }
+int HighOf(uint32_t field) { return (field >> 8) & 0xFF; }
+
+// Whether the encoder's look-up, which has a place for every key in the span, would be small.
+bool KeysCanBeSymbols(const BinTable& table) {
+  const std::vector<Bin>& bins = table.bins;
+  if (bins.empty()) return true;
+  const auto has_raw_bits = [](const Bin& bin) { return bin.high > bin.low; };
+  if (std::any_of(bins.begin(), bins.end(), has_raw_bits)) return false;
+  // The lowest int32 stays free, to stand for the int64 keys that do not fit.
+  return bins.front().first > INT32_MIN && bins.back().first <= INT32_MAX &&
+         bins.back().first - bins.front().first < 8 * static_cast<int64_t>(bins.size()) + 64;
+}
+
+// Linear between powers of two, which is near enough for an estimate.
+double RoughLog2(uint32_t count) {
+  const int whole = FloorLog2(count);
+  return whole - 1 + static_cast<double>(count) / (1 << whole);
+}
+
+template <typename Key>
+size_t CellOf(const BinGuesses& guesses, Key key) {
+  using Bits = std::make_unsigned_t<Key>;
+  return (static_cast<Bits>(key >> guesses.key_shift) * static_cast<Bits>(guesses.factor)) >>
+         guesses.hash_shift;
+}
+
+}  // namespace
+
+Codebook::Codebook(const BinTables& fitted) : index_limit_(fitted.back().index + 1) {
+  const bool binned = !std::all_of(fitted.begin(), fitted.end(), KeysCanBeSymbols);
+  if (fitted.size() < static_cast<size_t>(index_limit_))
+    table_of_index_.assign(index_limit_, kNoTable);
+  std::vector<Table> tables;
+  for (const BinTable& each : fitted) {
+    if (!table_of_index_.empty()) table_of_index_[each.index] = tables.size();
+    Table& table = tables.emplace_back(Table{each.precision, 0, 0, {}});
+    table.owners.reserve(each.bins.size());
+    for (const Bin& bin : each.bins) {
+      const double bits = each.precision - RoughLog2(bin.count) + (bin.high - bin.low);
+      expected_bits_ += bits * bin.count / (int64_t{1} << each.precision) / fitted.size();
+      const auto place = static_cast<uint32_t>(table.owners.size());
+      table.owners.push_back({static_cast<int32_t>(binned ? bins_.size() : bin.first), bin.count});
+      if (!binned) continue;
+      bins_.push_back(
+          {static_cast<uint32_t>(bin.first), bin.low | (bin.high << 8) | (place << 16)});
+      firsts_.push_back(bin.first);
+      widest_ = std::max(widest_, bin.high - bin.low);
+      highest_ = std::max<int>(highest_, bin.high);
+    }
+    if (table.owners.empty()) continue;
+    table.offset = table.owners.front().value;
+    table.width = table.owners.back().value - table.offset + 1;
+  }
+  if (binned) {
+    bins_.push_back({0, 0});
+    firsts_.push_back(0);
+  }
+  tables_ = std::make_shared<const TableSet>(tables, 0, TableSet::kCarried);
+}
+
+bool Codebook::Renumber(uint16_t* indexes, int count) const {
+  if (table_of_index_.empty()) return true;
+  for (int i = 0; i < count; ++i) indexes[i] = table_of_index_[indexes[i]];
+  return std::find(indexes, indexes + count, kNoTable) == indexes + count;
+}
+
+int64_t Codebook::Anchor(int table) const {
+  const DecodeEntry likeliest = (*tables_)[table].likeliest;
+  return likeliest.start == 0 ? 0 : binned() ? firsts_[likeliest.value] : likeliest.value;
+}
+
+template <typename Key>
+bool Codebook::Holds(int32_t bin, Key key) const {
+  const uint32_t field = bins_[bin].field;
+  const uint64_t raw_mask = (uint64_t{1} << HighOf(field)) - (uint64_t{1} << LowOf(field));
+  return ((key ^ firsts_[bin]) & ~raw_mask) == 0;
+}
+
+int32_t Codebook::SearchBin(int table, int64_t key) const {
+  int32_t bin = (*tables_)[table].offset, size = (*tables_)[table].width;
+  if (size == 0) return no_bin();
+  for (; size > 1; size -= size / 2) bin += -int32_t{firsts_[bin + size / 2] <= key} & (size / 2);
+  return Holds(bin, key) ? bin : no_bin();
+}
+
+// A bin fills a cell for each value of key >> key_shift in it. Narrower bins then share cells, and
+// much wider ones would need too many, so the shift is the one that leaves the most slots guessed.
+void Codebook::PrepareGuesses(int key_bits) const {
+  constexpr int kWidestGuessed = 5, kCellsPerFilled = 8, kMostCellBits = 18;
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const Span<const DecodeEntry> entries = tables_->EntriesOf(0).subspan(1);
+  const auto cells_of = [&](int bin, int shift) {
+    const int excess = HighOf(bins_[bin].field) - shift;
+    return excess > kWidestGuessed ? 0 : 1 << std::max(excess, 0);
+  };
+  uint64_t highs = 0;
+  for (int bin = 0; bin < no_bin(); ++bin) highs |= uint64_t{1} << HighOf(bins_[bin].field);
+  int64_t most_guessed = -1, filled = 1;
+  for (; highs != 0; highs &= highs - 1) {
+    const int shift = CountTrailingZeros(highs);
+    int64_t guessed = 0, cells = 1, best_in_cell = 0;
+    for (int bin = 0; bin < no_bin(); ++bin) {
+      if (bin == 0 || (firsts_[bin] >> shift) != (firsts_[bin - 1] >> shift)) best_in_cell = 0;
+      if (cells_of(bin, shift) == 0 || entries[bin].count <= best_in_cell) continue;
+      guessed += entries[bin].count - std::exchange(best_in_cell, entries[bin].count);
+      cells += cells_of(bin, shift);
+    }
+    if (guessed >= most_guessed) most_guessed = guessed, filled = cells, guesses_.key_shift = shift;
+  }
+
+  const int cell_bits = std::min(CeilLog2(kCellsPerFilled * filled), kMostCellBits);
+  guesses_.hash_shift = key_bits - cell_bits;
+  // Returns about how many slots lost their cells to likelier bins.
+  const auto fill = [&](uint64_t factor) {
+    guesses_.factor = factor;
+    cells_.assign(size_t{1} << cell_bits, kNoTable);
+    double lost = 0;
+    const auto weight = [&](int bin) {
+      return 1.0 * entries[bin].count / cells_of(bin, guesses_.key_shift);
+    };
+    for (int bin = 0; bin < no_bin(); ++bin) {
+      for (int64_t i = 0; i < cells_of(bin, guesses_.key_shift); ++i) {
+        const int64_t key = firsts_[bin] + (i << guesses_.key_shift);
+        uint16_t& cell =
+            cells_[key_bits == 64 ? CellOf(guesses_, key) : CellOf<int32_t>(guesses_, key)];
+        if (cell != kNoTable) lost += std::min(weight(cell), weight(bin));
+        if (cell == kNoTable || weight(bin) > weight(cell)) cell = bin;
+      }
+    }
+    std::replace(cells_.begin(), cells_.end(), kNoTable, uint16_t{0});
+    return lost;
+  };
+  // Keeping the low bits suits neighbouring bins, and the golden ratio scattered ones.
+  const uint64_t keeps_low_bits = uint64_t{1} << guesses_.hash_shift;
+  const double lost = fill(keeps_low_bits);
+  if (lost > 1 && fill((kGoldenRatio >> (64 - key_bits)) | 1) > lost) fill(keeps_low_bits);
+  guesses_.cells = cells_.data();
+}
+
+template <typename Key>
+uint64_t Codebook::FindBins(const BlockInfo& block, const Key* keys, int32_t* symbols,
+                            uint32_t* fields) const {
+  constexpr int kFewestToGuess = 256;
+  uint64_t raw_bits = 0;
+  const auto settle = [&](int i, int32_t bin) {
+    symbols[i] = bin;
+    fields[i] = bins_[bin].field;
+    if (bin != no_bin()) raw_bits |= keys[i] ^ firsts_[bin];
+  };
+  if (tables_->size() > 1 || block.count < kFewestToGuess) {
+    for (int i = 0; i < block.count; ++i) settle(i, SearchBin(block.TableOf(i), keys[i]));
+    return raw_bits;
+  }
+  std::call_once(guesses_once_, [this] { PrepareGuesses(8 * sizeof(Key)); });
+  int done = 0;
+#if TE_X86
+  if constexpr (sizeof(Key) == 4) {
+    if (UseAvx2()) {
+      done = block.count & -8;
+      Escapes missed;
+      raw_bits =
+          GuessBinsAvx2(bins_.data(), guesses_, keys, done, symbols, fields, missed.Reset(done));
+      missed.ForEach([&](int i) { settle(i, SearchBin(0, keys[i])); });
+    }
+  }
+#endif
+  const BinGuesses guesses = guesses_;
+  for (int i = done; i < block.count; ++i) {
+    const int32_t guess = guesses.cells[CellOf(guesses, keys[i])];
+    settle(i, TE_LIKELY(Holds(guess, keys[i])) ? guess : SearchBin(0, keys[i]));
+  }
+  return raw_bits;
+}
+
+template <typename Key>
+void Codebook::OpenBins(const int32_t* symbols, int count, Key* keys, uint32_t* fields) const {
+  int done = 0;
+#if TE_X86
+  if constexpr (sizeof(Key) == 4) {
+    if (UseAvx2()) OpenBinsAvx2(bins_.data(), keys, done = count & -8, fields);
+  }
+#endif
+  for (int i = done; i < count; ++i) {
+    fields[i] = bins_[symbols[i]].field;
+    keys[i] = firsts_[symbols[i]];
+  }
+}
+
+template uint64_t Codebook::FindBins(const BlockInfo&, const int32_t*, int32_t*, uint32_t*) const;
+template uint64_t Codebook::FindBins(const BlockInfo&, const int64_t*, int32_t*, uint32_t*) const;
+template void Codebook::OpenBins(const int32_t*, int, int32_t*, uint32_t*) const;
+template void Codebook::OpenBins(const int32_t*, int, int64_t*, uint32_t*) const;
+
+}  // namespace tf_entropy

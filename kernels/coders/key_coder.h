@@ -1,0 +1,81 @@
+// Codes blocks of keys with a codebook, into a rANS message and some side bytes (docs/format.md).
+//
+// A block's symbols go through the lanes first, and then its raw bits, sixteen at a time. The side
+// bytes hold, for each block, the lowest raw bit that any of its keys uses, and its escaped keys.
+
+#ifndef TF_ENTROPY_KERNELS_CODERS_KEY_CODER_H_
+#define TF_ENTROPY_KERNELS_CODERS_KEY_CODER_H_
+
+#include <cstdint>
+#include <string>
+
+#include "kernels/base/byte_io.h"
+#include "kernels/base/scratch.h"
+#include "kernels/coders/codebook.h"
+
+namespace tf_entropy {
+
+class KeyEncoder {
+ public:
+  // One block adds at most this many bytes of words for each of its keys.
+  static constexpr int kMostBytesPerKey = 10;
+
+  // See RansEncoder. `wide` keys are int64, and others int32.
+  KeyEncoder(const Codebook& codebook, bool wide, int64_t values, int lanes, uint8_t* end)
+      : codebook_(codebook), wide_(wide), rans_(codebook.tables(), values, lanes, end) {}
+
+  // Takes the blocks last to first.
+  void Put(const BlockInfo& block, const void* keys) {
+    wide_ ? Put(block, static_cast<const int64_t*>(keys))
+          : Put(block, static_cast<const int32_t*>(keys));
+  }
+
+  RansEncoder& rans() { return rans_; }
+  const std::string& reversed_side_bytes() const { return reversed_side_bytes_; }
+
+ private:
+  template <typename Key>
+  void Put(const BlockInfo& block, const Key* keys);
+  void PutRaw(int count, int floor, const int32_t* keys, uint32_t* fields);
+  void PutRaw(int count, int floor, const int64_t* keys, uint32_t* fields);
+
+  const Codebook& codebook_;
+  const bool wide_;
+  RansEncoder rans_;
+  std::string reversed_side_bytes_;
+  Scratch symbols_, fields_, halves_;
+};
+
+// Safe on any bytes, as RansDecoder is.
+class KeyDecoder {
+ public:
+  KeyDecoder(const Codebook& codebook, bool wide, int64_t values, int lanes, Bytes side_bytes,
+             Bytes message)
+      : codebook_(codebook),
+        wide_(wide),
+        side_bytes_(side_bytes),
+        rans_(codebook.tables(), values, lanes, message) {}
+
+  void Take(const BlockInfo& block, void* keys) {
+    wide_ ? Take(block, static_cast<int64_t*>(keys)) : Take(block, static_cast<int32_t*>(keys));
+  }
+
+  bool failed() const { return rans_.failed() || !side_bytes_.ok(); }
+  bool AtEnd() const { return rans_.AtEnd() && side_bytes_.ok() && side_bytes_.rest().empty(); }
+
+ private:
+  template <typename Key>
+  void Take(const BlockInfo& block, Key* keys);
+  void TakeRaw(int count, int floor, int32_t* keys, uint32_t* fields);
+  void TakeRaw(int count, int floor, int64_t* keys, uint32_t* fields);
+
+  const Codebook& codebook_;
+  const bool wide_;
+  ByteReader side_bytes_;
+  Scratch symbols_, fields_, halves_;
+  RansDecoder rans_;
+};
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_CODERS_KEY_CODER_H_

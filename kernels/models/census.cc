@@ -1,0 +1,152 @@
+#include "kernels/models/census.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+namespace tf_entropy {
+namespace {
+
+// A sample of n values costs about 0.7 / n bit a value for each bin. One value in 64 keeps that
+// near six bytes a bin, whatever the size, and takes a small part of the time of coding.
+constexpr int64_t kValuesPerSample = 64;
+constexpr int64_t kFewestSamples = 1 << 12;
+// Each stretch is a cache miss. Past this many, each gives more values instead, up to eight bytes.
+constexpr int64_t kMostStretches = 1 << 16;
+
+constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+
+// A hash table of counts.
+class Tally {
+ public:
+  int64_t size() const { return size_; }
+
+  template <typename Key>
+  void Add(const Key* keys, int count) {
+    Census::Row* rows = rows_.data();
+    int shift = shift_;
+    for (int i = 0; i < count; ++i) {
+      Census::Row& row = rows[Home(keys[i], shift)];
+      if (TE_LIKELY(row.key == keys[i] && row.count > 0)) {
+        ++row.count;
+        continue;
+      }
+      Insert({keys[i], 1});
+      if (2 * size_ > static_cast<int64_t>(rows_.size())) Grow();
+      rows = rows_.data();
+      shift = shift_;
+    }
+  }
+
+  std::vector<Census::Row> TakeRows() {
+    size_t kept = 0;
+    for (const Census::Row row : rows_) {
+      rows_[kept] = row;
+      kept += row.count > 0;
+    }
+    rows_.resize(kept);
+    return std::move(rows_);
+  }
+
+ private:
+  // Only keys made to collide need more. They go uncounted, which costs bytes but no time.
+  static constexpr int kMostProbes = 64;
+
+  static size_t Home(int64_t key, int shift) {
+    const uint64_t bits = key;
+    return ((bits ^ (bits >> 32)) * kGoldenRatio) >> shift;
+  }
+
+  void Insert(Census::Row added) {
+    const size_t home = Home(added.key, shift_);
+    for (int probe = 0; probe < kMostProbes; ++probe) {
+      Census::Row& row = rows_[(home + probe * (probe + 1) / 2) & (rows_.size() - 1)];
+      if (row.count > 0 && row.key != added.key) continue;
+      size_ += row.count == 0;
+      row = {added.key, row.count + added.count};
+      return;
+    }
+  }
+
+  void Grow() {
+    const std::vector<Census::Row> old = TakeRows();
+    shift_ -= 2;
+    rows_.assign(size_t{1} << (64 - shift_), {});
+    size_ = 0;
+    for (const Census::Row row : old) Insert(row);
+  }
+
+  std::vector<Census::Row> rows_ = std::vector<Census::Row>(256);
+  int shift_ = 64 - 8;
+  int64_t size_ = 0;
+};
+
+// A radix sort, over only the bytes in which the keys differ.
+void SortByKey(std::vector<Census::Row>& rows) {
+  if (rows.size() < 128) {
+    return std::sort(rows.begin(), rows.end(), [](auto a, auto b) { return a.key < b.key; });
+  }
+  uint64_t least =
+      std::min_element(rows.begin(), rows.end(), [](auto a, auto b) { return a.key < b.key; })->key;
+  uint64_t differing = 0;
+  for (const Census::Row row : rows) differing |= row.key - least;
+  std::vector<Census::Row> sorted(rows.size());
+  for (int shift = CountTrailingZeros(differing); shift < BitWidth(differing); shift += 8) {
+    const auto digit = [&](Census::Row row) { return ((row.key - least) >> shift) & 0xFF; };
+    uint32_t starts[257] = {};
+    for (const Census::Row row : rows) ++starts[digit(row) + 1];
+    std::partial_sum(starts, starts + 256, starts);
+    for (const Census::Row row : rows) sorted[starts[digit(row)]++] = row;
+    rows.swap(sorted);
+  }
+}
+
+// A number below `limit` that has no pattern in `seed`.
+int64_t Scattered(uint64_t seed, int64_t limit) {
+  const uint64_t mixed = (seed + 1) * kGoldenRatio;
+  return MultiplyHigh((mixed ^ (mixed >> 31)) * kGoldenRatio, limit);
+}
+
+}  // namespace
+
+std::optional<Census> CountAll(const View& values, const KeyFormat& format, int64_t most_keys) {
+  const int64_t size = values.size();
+  KeyBlocks blocks(values, format);
+  Tally tally;
+  for (int64_t begin = 0; begin < size; begin += kBlockSize) {
+    const int count = BlockCount(begin, size);
+    const void* keys = *blocks.Read(begin, count);
+    format.wide() ? tally.Add(static_cast<const int64_t*>(keys), count)
+                  : tally.Add(static_cast<const int32_t*>(keys), count);
+    if (tally.size() > most_keys) return std::nullopt;
+  }
+  Census census = {tally.TakeRows(), size, size};
+  SortByKey(census.rows);
+  return census;
+}
+
+Census CountSample(const View& values, const KeyFormat& format) {
+  const int64_t size = values.size();
+  if (size <= 2 * kFewestSamples) return *CountAll(values, format, size);
+  const int element_size = SizeOf(values.type);
+  const int64_t wanted = std::max(size / kValuesPerSample, kFewestSamples);
+  const int64_t stretches = std::min(wanted, kMostStretches);
+  const int64_t run = std::min<int64_t>(2 * wanted / stretches - 1, 8 / element_size);
+  const BlockAccess access(values);
+  Scratch sample;
+  VisitSize(element_size, [&](auto zero) {
+    auto* next = sample.Get<decltype(zero)>(stretches * run);
+    const int64_t length = size / stretches, longer = size % stretches;
+    for (int64_t stretch = 0; stretch < stretches; ++stretch) {
+      const int64_t first = stretch * length + std::min(stretch, longer) +
+                            Scattered(stretch, length + (stretch < longer) - run + 1);
+      for (int64_t i = 0; i < run; ++i) std::memcpy(next++, access.At(first + i), sizeof(zero));
+    }
+  });
+  Census census =
+      *CountAll(View::Dense(values.type, sample.Get<char>(0), {stretches * run}), format, size);
+  census.population = size;
+  return census;
+}
+
+}  // namespace tf_entropy

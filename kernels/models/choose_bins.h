@@ -1,0 +1,25 @@
+#ifndef TF_ENTROPY_KERNELS_MODELS_CHOOSE_BINS_H_
+#define TF_ENTROPY_KERNELS_MODELS_CHOOSE_BINS_H_
+
+#include <cstdint>
+
+#include "kernels/models/bins.h"
+#include "kernels/models/census.h"
+
+namespace tf_entropy {
+
+struct BinChoice {
+  BinTable table;
+  double bits;  // Expected for each value, with the table's own description.
+};
+
+// The bins that code the census's population in the fewest bits, or in nearly as few and faster.
+// Nothing here is a stored format: a decoder takes any bins.
+BinChoice ChooseBins(const Census& census, int key_bits, int64_t most_bins);
+
+// Whether counting every value could give much shorter codes than this choice from a sample.
+bool WorthCountingAll(const Census& sample, const BinChoice& choice);
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_MODELS_CHOOSE_BINS_H_

@@ -1,0 +1,94 @@
+#include "kernels/models/fit_bins.h"
+
+#include <numeric>
+
+#include "kernels/models/choose_bins.h"
+
+namespace tf_entropy {
+namespace {
+
+BinChoice FitTable(const View& values, const KeyFormat& format, int64_t most_bins) {
+  const int key_bits = 8 * SizeOf(format.key_type());
+  const Census sample = CountSample(values, format);
+  const BinChoice choice = ChooseBins(sample, key_bits, most_bins);
+  if (!WorthCountingAll(sample, choice)) return choice;
+  const std::optional<Census> all = CountAll(values, format, kMaxTableWidth);
+  if (!all) return choice;
+  const BinChoice exact = ChooseBins(*all, key_bits, most_bins);
+  return exact.bits < choice.bits ? exact : choice;
+}
+
+// Calls visit(begin, indexes, count) on each block.
+template <typename Visit>
+Status ForIndexBlocks(const View& indexes, Visit visit) {
+  IndexBlocks blocks(indexes);
+  for (int64_t begin = 0, size = indexes.size(); begin < size; begin += kBlockSize) {
+    const int count = BlockCount(begin, size);
+    TE_ASSIGN_OR_RETURN(const uint16_t* block, blocks.Read(begin, count, kMaxTables));
+    visit(begin, block, count);
+  }
+  return {};
+}
+
+// A copy of the values in which those of each index lie together.
+class Groups {
+ public:
+  Status Fill(const View& values, const View& indexes) {
+    type_ = values.type;
+    TE_RETURN_IF_ERROR(ForIndexBlocks(indexes, [&](int64_t, const uint16_t* block, int count) {
+      const size_t needed = *std::max_element(block, block + count) + 2;
+      if (needed > starts_.size()) starts_.resize(needed);
+      for (int i = 0; i < count; ++i) ++starts_[block[i] + 1];
+    }));
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    std::vector<int64_t> next = starts_;
+    BlockAccess access(values);
+    return VisitSize(SizeOf(type_), [&](auto zero) {
+      using Element = decltype(zero);
+      Element* grouped = memory_.Get<Element>(values.size());
+      data_ = reinterpret_cast<char*>(grouped);
+      return ForIndexBlocks(indexes, [&](int64_t begin, const uint16_t* block, int count) {
+        const auto* elements = static_cast<const Element*>(access.Read(begin, count));
+        for (int i = 0; i < count; ++i) grouped[next[block[i]]++] = elements[i];
+      });
+    });
+  }
+
+  int size() const { return starts_.size() - 1; }
+  int64_t CountOf(int index) const { return starts_[index + 1] - starts_[index]; }
+  View operator[](int index) const {
+    return View::Dense(type_, data_ + starts_[index] * SizeOf(type_), {CountOf(index)});
+  }
+
+ private:
+  DType type_;
+  std::vector<int64_t> starts_;
+  Scratch memory_;
+  char* data_;
+};
+
+}  // namespace
+
+Result<FittedBins> FitBins(const View& values, const OptionalView& indexes, const KeyFormat& format,
+                           const Executor& executor) {
+  if (!indexes) {
+    BinChoice choice = FitTable(values, format, kMaxBins);
+    return FittedBins{{std::move(choice.table)}, choice.bits * values.size() / 8};
+  }
+  Groups groups;
+  TE_RETURN_IF_ERROR(groups.Fill(values, *indexes));
+  BinTables tables;
+  for (int index = 0; index < groups.size(); ++index) {
+    if (groups.CountOf(index) > 0) tables.emplace_back().index = index;
+  }
+  std::vector<double> bits(tables.size());
+  executor.ForEach(tables.size(), [&](int64_t i, int) {
+    const int index = tables[i].index;
+    BinChoice choice = FitTable(groups[index], format, kMaxBins / tables.size());
+    tables[i] = {index, choice.table.precision, std::move(choice.table.bins)};
+    bits[i] = std::min(choice.bits, 8.0 * (SizeOf(format.key_type()) + 1)) * groups.CountOf(index);
+  });
+  return FittedBins{std::move(tables), std::accumulate(bits.begin(), bits.end(), 0.0) / 8};
+}
+
+}  // namespace tf_entropy
