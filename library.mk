@@ -21,6 +21,7 @@ $(BUILD_DIR)/%_avx512.emulated.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS)) -O1 
 endif
 
 CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc kernels/*/*/*.cc))
+C_API_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard lite/c/*.cc))
 TEST_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard tests/cc/*.cc))
 # Built a second time for tests/cc/avx512_emulation.h, and linked with the others as they are.
 NEED_AVX512 := $(filter %_avx512.o %/base/cpu.o,$(CORE_OBJECTS))
@@ -47,10 +48,12 @@ $(BUILD_DIR)/emulated_tests: $(TEST_OBJECTS) $(EMULATED_OBJECTS) \
 $(BUILD_DIR)/cc_tests $(BUILD_DIR)/emulated_tests:
 	$(call step,linking $@) $(CXX) $(CXXFLAGS) $^ $(LDFLAGS) -pthread -o $@
 
+$(BUILD_DIR)/tests/fuzz/c_api_fuzz: $(C_API_OBJECTS)
 $(FUZZERS): %: %.o $(CORE_OBJECTS)
 	$(call step,linking $@) $(CXX) $(CXXFLAGS) -fsanitize=fuzzer $^ $(LDFLAGS) -o $@
 
--include $(CORE_OBJECTS:.o=.d) $(EMULATED_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(FUZZERS:=.d)
+-include $(CORE_OBJECTS:.o=.d) $(EMULATED_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(FUZZERS:=.d) \
+  $(C_API_OBJECTS:.o=.d)
 
 ifneq ($(filter library,$(MAKECMDGOALS)),)
 TF_VERSION := $(shell $(PYTHON) tf_ops/build_flags.py version)

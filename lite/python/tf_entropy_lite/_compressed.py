@@ -1,0 +1,181 @@
+"""Random access into a stream."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tf_entropy_lite import _native
+from tf_entropy_lite._convert import (
+    Array,
+    ArrayLike,
+    Buffer,
+    as_bytes,
+    as_dtype,
+    as_integers,
+    as_shape,
+)
+from tf_entropy_lite._stream import stream_info
+from tf_entropy_lite._tables import Tables, handle_of
+
+Key: TypeAlias = Any
+"""An integer, a slice, `...` or `None`, or a tuple of them."""
+
+
+class CompressedTensor:
+    """A stream that is indexed like an array, decoding and verifying only the chunks it touches.
+
+    `np.asarray` decodes it whole. It reads `data` and `indexes` in place, so they must not change.
+
+    Args:
+        data: A stream from `encode`, whose `chunk_shape` decides how much an access decodes.
+        tables: Those that `encode` was given.
+        indexes: Those that `encode` was given.
+        dtype: As for `decode`.
+        shape: The shape that the stream must have, with None for any size.
+        max_elements: Refuses an access that would decode or return more values than this.
+        threads: As for `decode`.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __init__(
+        self,
+        data: Buffer,
+        tables: Tables | None = None,
+        *,
+        indexes: ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
+        shape: ArrayLike | None = None,
+        max_elements: int = 2**30,
+        threads: int | None = None,
+    ) -> None:
+        info = stream_info(data)
+        self.shape = info.shape
+        self.dtype = info.dtype if dtype is None else as_dtype(dtype)
+        self._tables, self._max_elements, self._threads = tables, max_elements, threads
+        self._indexes = None if indexes is None else as_integers(indexes, "indexes")
+        sizes = None if shape is None else as_shape(shape, "shape")
+        self._data = as_bytes(data, "data")
+        try:
+            self._handle = _native.compressed_open(
+                self._data,
+                handle_of(tables),
+                self._indexes,
+                self.dtype,
+                sizes,
+                max_elements,
+                threads,
+            )
+        except BaseException:
+            del self._data  # Through the traceback, it would keep an mmap open.
+            raise
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
+        return self.shape[0]
+
+    def __getitem__(self, key: Key) -> Any:
+        """The values at `key`, as NumPy's basic indexing gives them."""
+        ranges, rest = _split_key(key, self.shape)
+        return self._read(ranges)[rest]
+
+    def gather(self, rows: ArrayLike) -> Array:
+        """Picks along the first axis. `rows` has any shape, and no negatives.
+
+        A chunk is decoded once, however many of the rows lie in it.
+        """
+        return self._gather(as_integers(rows, "rows"))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a CompressedTensor cannot be an array without being decoded")
+        return np.asarray(self._read([range(size) for size in self.shape]), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = {
+            "dtype": self.dtype,
+            "max_elements": self._max_elements,
+            "threads": self._threads,
+        }
+        reopen = functools.partial(CompressedTensor, indexes=self._indexes, **options)
+        return reopen, (bytes(self._data), self._tables)
+
+    def __repr__(self) -> str:
+        return f"<tf_entropy_lite.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
+
+    def _read(self, ranges: Sequence[range]) -> Array:
+        """An array of full rank, given the places to take along each axis."""
+        bounds = np.array([_bounds(places) for places in ranges], np.int64)
+        return _native.compressed_slice(self._handle, bounds, self._threads)
+
+    def _gather(self, rows: Array) -> Array:
+        return _native.compressed_gather(self._handle, rows, self._threads)
+
+
+def _bounds(places: range) -> tuple[int, int, int]:
+    """As a slice, in which a stop of -1 would count from the end."""
+    if len(places) <= 1:
+        return places.start, places.start + len(places), 1
+    return places.start, places.stop if places.stop >= 0 else -(2**63), places.step
+
+
+def _split_key(key: Key, shape: tuple[int, ...]) -> tuple[list[range], tuple[Any, ...]]:
+    """The places that `key` takes along each axis, and the key that then drops and adds axes."""
+    entries = key if isinstance(key, tuple) else (key,)
+    ellipses = sum(entry is ... for entry in entries)
+    indexed = sum(entry is not None for entry in entries) - ellipses
+    if ellipses > 1:
+        raise IndexError("a key can have only one ellipsis")
+    if indexed > len(shape):
+        raise IndexError(f"too many indexes: the key has {indexed} for shape {shape}")
+    ranges = [range(size) for size in shape]
+    rest = list(entries)
+    axis = 0
+    for position, entry in enumerate(entries):
+        if entry is ...:
+            axis += len(shape) - indexed
+        elif entry is not None:
+            ranges[axis] = _places(entry, f"key[{position}]", axis, shape[axis])
+            rest[position] = slice(None) if isinstance(entry, slice) else 0
+            axis += 1
+    return ranges, tuple(rest)
+
+
+def _places(entry: Any, name: str, axis: int, size: int) -> range:
+    if isinstance(entry, slice):
+        start, stop, step = (
+            None if bound is None else _integer(bound, f"the {part} of {name}")
+            for part, bound in (("start", entry.start), ("stop", entry.stop), ("step", entry.step))
+        )
+        if step == 0:
+            raise ValueError(f"the step of {name} cannot be zero")
+        return range(size)[start:stop:step]
+    index = _integer(entry, name)
+    if not -size <= index < size:
+        raise IndexError(f"index {index} is out of range for axis {axis} of size {size}")
+    return range(index % size, index % size + 1)
+
+
+def _integer(entry: Any, name: str) -> int:
+    if isinstance(entry, bool | np.bool_):
+        raise TypeError(f"{name} must be an integer, not a bool")
+    try:
+        return operator.index(entry)
+    except TypeError:
+        advice = "; `gather` picks rows" if isinstance(entry, list | np.ndarray) else ""
+        raise TypeError(f"{name} must be an integer, not {type(entry).__name__}{advice}") from None

@@ -1,0 +1,143 @@
+"""Arrays to self-describing, checksummed streams, and back."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tf_entropy_lite import _native
+from tf_entropy_lite._calls import dtype_named
+from tf_entropy_lite._convert import (
+    Array,
+    ArrayLike,
+    Buffer,
+    as_array,
+    as_bytes,
+    as_dtype,
+    as_integers,
+    as_real,
+    as_shape,
+)
+from tf_entropy_lite._tables import Tables, handle_of
+
+
+def encode(
+    values: ArrayLike,
+    tables: Tables | None = None,
+    *,
+    indexes: ArrayLike | None = None,
+    chunk_shape: ArrayLike | None = None,
+    tolerance: float | None = None,
+    bare: bool = False,
+    threads: int | None = None,
+) -> bytes:
+    """Entropy-codes one array, into the bytes that `tf_entropy.encode` gives for it.
+
+    Args:
+        values: Of any shape. With `tables`, integers that fit int32. Without, any integers, bools,
+            or floats of 8 to 64 bits; every bit comes back.
+        tables: If None, the stream fits and carries its own, one per index.
+        indexes: The number of each value's table; needed unless there is one table. Broadcasts to
+            `values`.
+        chunk_shape: The tiles that the array is cut into, which `CompressedTensor` decodes one by
+            one. It is clipped to the array, and None stands for a whole axis. By default only large
+            arrays are cut, to keep all cores busy.
+        tolerance: For floats: each finite value comes back within this distance, not exactly.
+        bare: Write no header and no checksum, for items of a few bytes. Needs `tables`.
+        threads: The most to use, by default one for each core. It never changes the result.
+    """
+    return _native.encode(
+        as_array(values, "values"),
+        handle_of(tables),
+        None if indexes is None else as_integers(indexes, "indexes"),
+        None if chunk_shape is None else as_shape(chunk_shape, "chunk_shape"),
+        None if tolerance is None else as_real(tolerance, "tolerance"),
+        bare,
+        threads,
+    )
+
+
+def decode(
+    data: Buffer,
+    tables: Tables | None = None,
+    *,
+    indexes: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    shape: ArrayLike | None = None,
+    max_elements: int = 2**30,
+    bare: bool = False,
+    threads: int | None = None,
+) -> Array:
+    """Returns the values that `encode` was given.
+
+    Args:
+        data: A stream of any version, in any buffer.
+        tables: Those that `encode` was given.
+        indexes: Those that `encode` was given.
+        dtype: By default the type that was encoded, or int32 for a bare stream. Integers go to any
+            integer type that holds them.
+        shape: The shape that the stream must have, with None for any size.
+        max_elements: Refuses a stream that holds more values than this, before allocating them.
+        bare: As given to `encode`. It needs the whole `shape`, and any bytes decode to some values.
+        threads: As for `encode`.
+
+    Raises:
+        DataLossError: The stream is damaged, or was written with other tables or indexes.
+    """
+    return _native.decode(
+        as_bytes(data, "data"),
+        handle_of(tables),
+        None if indexes is None else as_integers(indexes, "indexes"),
+        None if dtype is None else as_dtype(dtype),
+        None if shape is None else as_shape(shape, "shape"),
+        max_elements,
+        bare,
+        threads,
+    )
+
+
+class StreamInfo(NamedTuple):
+    """What a stream's header says."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    """The type that was encoded."""
+    version: int
+    chunks: int
+    """How many chunks there are."""
+    chunk_shape: tuple[int, ...]
+
+
+def stream_info(data: Buffer) -> StreamInfo:
+    """Reads and verifies the header of a stream. Decodes nothing."""
+    shape, type_name, version, chunks, chunk_shape, _ = _native.stream_info(as_bytes(data, "data"))
+    return StreamInfo(shape, dtype_named(type_name), version, chunks, chunk_shape)
+
+
+def pack(strings: Iterable[Buffer], *, tag: str | Buffer = "") -> bytes:
+    """Joins strings of bytes into one, under one checksum.
+
+    Args:
+        strings: Any number of them.
+        tag: A model's name or hash. The checksum covers it, and it is not stored.
+    """
+    if isinstance(strings, bytes | bytearray | memoryview | str):
+        raise TypeError("strings must be a list of strings of bytes, not one")
+    each = (as_bytes(string, f"strings[{i}]") for i, string in enumerate(strings))
+    return _native.pack(tuple(each), _as_tag(tag))
+
+
+def unpack(data: Buffer, *, tag: str | Buffer = "") -> list[bytes]:
+    """Returns the strings that `pack` was given.
+
+    Raises:
+        DataLossError: `data` is damaged, or was packed with another tag.
+    """
+    places = _native.unpack(as_bytes(data, "data"), _as_tag(tag))
+    whole = as_bytes(data, "data")
+    return [bytes(whole[start : start + size]) for start, size in places.tolist()]
+
+
+def _as_tag(tag: str | Buffer) -> bytes:
+    return tag.encode() if isinstance(tag, str) else bytes(as_bytes(tag, "tag"))
