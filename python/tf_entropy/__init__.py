@@ -6,6 +6,7 @@ from tf_entropy._cdf import pmf_to_quantized_cdf, quantize_pmf
 from tf_entropy._compressed import CompressedTensor
 from tf_entropy._loader import build_info
 from tf_entropy._pack import pack, unpack
+from tf_entropy._portable import portable
 from tf_entropy._ragged import ragged_range
 from tf_entropy._range_coder import range_decode, range_encode
 from tf_entropy._slices import at
@@ -28,6 +29,7 @@ __all__ = [
     "lower_bound",
     "pack",
     "pmf_to_quantized_cdf",
+    "portable",
     "quant",
     "quantize_pmf",
     "ragged_range",

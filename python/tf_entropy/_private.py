@@ -6,7 +6,7 @@ if such a name is used in any other module.
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
@@ -16,11 +16,18 @@ from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.framework import type_spec_registry
+from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 _HolderClass = TypeVar("_HolderClass", bound="type[StringHolder]")
 
 _BUILDING = threading.RLock()
+
+NEVER_INLINED = {"_noinline": True}
+"""For the `experimental_attributes` of a `tf.function`."""
+
+CONTROL_FLOW_HINTS = {"_lower_using_switch_merge", "_read_only_resource_inputs"}
+"""The attrs that say how to run a call, a conditional or a loop, whatever its functions compute."""
 
 
 class StringHolder(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable):
@@ -106,6 +113,29 @@ def captured_by_reference(tensor: tf.Tensor) -> tf.Tensor:
                 graph.function_captures._create_placeholder_helper(graph, tensor, "string")
             graph = graph.outer_graph
     return tensor
+
+
+def graph_of_function(caller: tf.Operation, name: str) -> Any:
+    """A new graph, with `inputs` and `outputs`, of a function that an attr of `caller` names."""
+    return get_func_graph(caller, None, name)
+
+
+class ModuleThatExportsVariables(tf.Module):
+    """Puts variables in a SavedModel, but not in checkpoints, which would match them by order."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name)
+        self.__dict__["_exported"] = {}  # An assignment would track it.
+
+    def _export(self, variables: Iterable[tf.Variable]) -> None:
+        vars(self)["_exported"].update({id(variable): variable for variable in variables})
+
+    def _trackable_children(self, save_type: Any = "checkpoint", **kwargs: Any) -> Any:
+        children = super()._trackable_children(save_type, **kwargs)
+        if save_type == "savedmodel":
+            found = enumerate(vars(self)["_exported"].values())
+            children = {**children, **{f"variable_{i}": variable for i, variable in found}}
+        return children
 
 
 def eagerly() -> AbstractContextManager[None]:

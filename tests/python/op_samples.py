@@ -94,6 +94,20 @@ def integer_arithmetic():
     te.quant.convert(model, np.float32(x))(np.float32(x))
 
 
+def portable_arithmetic():
+    ops.tf_entropy_portable_map([FLOATS, FLOATS[0]], function="add")
+    ops.tf_entropy_portable_compare(FLOATS, FLOATS[0], function="less")
+    ops.tf_entropy_portable_cast(FLOATS, dtype=tf.int32)
+    ops.tf_entropy_portable_einsum(FLOATS[None], FLOATS, equation="...mk,nk->...mn")
+    ops.tf_entropy_portable_reduce(FLOATS, [1], function="mean", keep_dims=False)
+    ops.tf_entropy_portable_scan(FLOATS, 1, function="sum", exclusive=False, reverse=False)
+    ops.tf_entropy_portable_softmax(FLOATS, log=False)
+    x, filters, shape = FLOATS[None], np.ones((2, 3, 3), np.float32), np.int64([1, 2, 3])
+    for transposed in (False, True):
+        options = {"strides": [2], "dilations": [1], "transposed": transposed}
+        ops.tf_entropy_portable_conv(x, filters, np.int64([1]), shape, **options)
+
+
 def compat_plain():
     compat = te.compat
     compat.pmf_to_quantized_cdf(FLOATS / 4, 4)
@@ -126,6 +140,7 @@ SAMPLES = [
     step_decoder,
     entropy_layers,
     integer_arithmetic,
+    portable_arithmetic,
     compat_plain,
     compat_handles,
 ]

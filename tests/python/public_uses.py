@@ -126,6 +126,17 @@ def integer_arithmetic(x):
     ]
 
 
+@use
+def portable():
+    weights = tf.Variable(FLOATS.T / 4)
+
+    def network(x):
+        y = tf.nn.avg_pool2d(tf.nn.conv2d(image(x), weights[None, None], 1, "SAME"), 2, 1, "SAME")
+        return tf.nn.softmax(x @ weights), tf.image.resize(tf.nn.selu(y), [3, 3]), tf.sort(x)
+
+    return te.portable(network)
+
+
 @without_layers
 def compat_ops(x):
     compat, values, lookup = te.compat, integers(x), [-4, 0, 4, 9, 16]

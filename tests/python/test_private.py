@@ -48,6 +48,7 @@ RELIED_ON = {
     "Layer._maybe_build": ["call_spec"],
     "Layer._trackable_children": [],
     "Layer._tracker.unlock": [],
+    "Trackable._trackable_children": ["save_type"],
     "Trackable._maybe_initialize_trackable": [],
     "Trackable._track_trackable": ["trackable", "name", "overwrite"],
     "TypeSpec._component_specs": None,

@@ -1,0 +1,60 @@
+"""`te.portable`: traces a function, and puts our own float arithmetic in the place of TensorFlow's.
+
+`_rewrite` copies the traced graph op by op. `_allowed` lists the ops that stay, and `_rules` says
+what each of the others becomes, in terms of the ops that `_arithmetic` wraps.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_entropy._portable._rewrite import rewrite_call
+from tf_entropy._private import NEVER_INLINED, ModuleThatExportsVariables
+
+__all__ = ["portable"]
+
+
+def portable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A version of `function` whose results have the same bits on every machine.
+
+    It takes and returns what `function` does, reads its variables as they are at each call, and has
+    no gradient. An output depends only on the values that enter it, and not on the batch around it.
+
+    Like a `tf.function`, it is traced for each new shape, unless it is called from one with an
+    `input_signature`. The promise is for one traced graph. Another TensorFlow or Keras may trace
+    the same code differently, so give the encoder and the decoder one SavedModel.
+
+    Args:
+        function: A Keras model or layer, or any function of tensors.
+
+    Raises:
+        ValueError: When it is traced, if `function` uses an op that has no portable form.
+    """
+    if not callable(function):
+        raise TypeError(f"function must be a model, a layer or a function, not {function!r}")
+    return _Portable(function)
+
+
+class _Portable(ModuleThatExportsVariables):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(name="portable")
+
+        # Once inlined, its ops could be drawn into a rewrite of the caller's, such as Grappler's
+        # mixed precision.
+        @tf.function(autograph=False, experimental_attributes=NEVER_INLINED)
+        def predict(*args: Any, **kwargs: Any) -> Any:
+            if tf.executing_eagerly():  # Under tf.config.run_functions_eagerly.
+                return predict.get_concrete_function(*args, **kwargs)(*args, **kwargs)
+
+            def call() -> Any:
+                return function(*args, **kwargs)
+
+            traced = tf.function(call).get_concrete_function()
+            self._export(traced.variables)
+            return rewrite_call(traced)
+
+        self.__dict__["__call__"] = predict  # A loaded SavedModel is called through this name.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__dict__["__call__"](*args, **kwargs)

@@ -1,0 +1,266 @@
+"""te.portable on Keras layers, control flow and variables: its promises and its refusals."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import in_fresh_process
+from keras import layers
+
+import tf_entropy as te
+
+plainly = tf.autograph.experimental.do_not_convert  # Saves the time of converting a test.
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def bits(values):
+    return [np.asarray(each).tobytes() for each in tf.nest.flatten(values)]
+
+
+def with_signature(function, *shapes):
+    return tf.function(function, input_signature=[*map(tf.TensorSpec, shapes)], autograph=False)
+
+
+def image_layers(x):
+    kinds = [
+        layers.Conv2D(4, 3, 2, "same"),
+        layers.Conv2D(6, 3, groups=2, dilation_rate=2),
+        layers.DepthwiseConv2D(3, depth_multiplier=2, dilation_rate=2, padding="same"),
+        layers.SeparableConv2D(3, 3, 2),
+        layers.Conv2DTranspose(3, 5, 2, "same"),
+        layers.BatchNormalization(),
+        layers.LayerNormalization(),
+        layers.GroupNormalization(2),
+        layers.UnitNormalization(),
+        te.layers.GDN(),
+        te.layers.GDN(inverse=True),
+        layers.MaxPooling2D(),
+        layers.AveragePooling2D(3, 2, "same"),
+        layers.GlobalAveragePooling2D(),
+        layers.UpSampling2D(),
+        layers.UpSampling2D(3, interpolation="bilinear"),
+        layers.Resizing(5, 4, "nearest"),
+        layers.PReLU(shared_axes=[1, 2]),
+        layers.ReLU(2, 0.1, 0.5),
+        layers.Dropout(0.5),
+        *([layers.RMSNormalization()] if hasattr(layers, "RMSNormalization") else []),
+    ]
+    return [layer(x) for layer in kinds]
+
+
+def sequence_layers(x):
+    tokens = keras.ops.argmax(x, -1)
+    words = layers.Embedding(4, 4, mask_zero=True)(tokens)
+    return [
+        layers.Dense(3)(x),
+        layers.EinsumDense("abc,cde->abde", (None, 2, 3), bias_axes="de")(x),
+        layers.Conv1D(3, 3, padding="causal", dilation_rate=2)(x),
+        layers.SeparableConv1D(3, 3, 2)(x),
+        layers.Conv1DTranspose(3, 3, 2)(x),
+        layers.AveragePooling1D(2)(x),
+        layers.GlobalAveragePooling1D()(words),
+        layers.MultiHeadAttention(2, 3)(x, x, use_causal_mask=True),
+        *layers.MultiHeadAttention(2, 3)(x, words, return_attention_scores=True),
+        layers.GroupQueryAttention(2, 4, 2)(x, x),
+        layers.Attention(use_scale=True)([x, x]),
+        layers.LSTM(3, return_sequences=True)(words),
+        layers.Bidirectional(layers.GRU(3))(x),
+    ]
+
+
+def activations(x):
+    names = [name for name in dir(keras.activations) if name[0] != "_"]
+    others = {"deserialize", "get", "serialize", "threshold"}
+    functions = [getattr(keras.activations, name) for name in names if name not in others]
+    functions.append(lambda x: keras.activations.gelu(x, approximate=True))
+    return [layers.Lambda(function)(x) for function in functions]
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [(image_layers, (3, 7, 8, 4)), (sequence_layers, (3, 9, 4)), (activations, (3, 6))],
+)
+def test_keras_layers_with_unknown_shapes(make, shape):
+    unknown = [None] * (len(shape) - 1) + [shape[-1]]
+    inputs = keras.Input(batch_shape=unknown)
+    model = keras.Model(inputs, make(inputs))
+    for seed, weight in enumerate(model.weights):
+        weight.assign_add(noise(*weight.shape, seed=seed) / 8)
+    x, predict = noise(*shape), with_signature(te.portable(plainly(model)), unknown)
+    for output, ours, theirs, alone in zip(
+        model.outputs, predict(x), model(x), predict(x[1:2]), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, 2e-5, 2e-6, err_msg=output.name, strict=True)
+        assert bits(ours[1:2]) == bits(alone), output.name
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16", "float64"])
+def test_other_precisions(policy):
+    model = keras.Sequential(
+        [layers.Conv1D(4, 3, activation="gelu", dtype=policy), layers.Dense(3, dtype=policy)]
+    )
+    ours, theirs = te.portable(model)(noise(2, 9, 4)), model(noise(2, 9, 4))  # Ours builds it.
+    assert ours.dtype == theirs.dtype
+    np.testing.assert_allclose(
+        np.float64(ours), np.float64(theirs), atol=1e-14 if policy == "float64" else 0.04
+    )
+
+
+def test_a_half_precision_op_rounds_once():
+    a, b = np.float16(noise(5, 300)), np.float16(noise(300, 7))
+    product = te.portable(tf.matmul)
+    assert bits(product(a, b)) == bits(np.float16(product(np.float32(a), np.float32(b))))
+
+
+def test_the_image_around_a_pixel_changes_nothing():
+    model = keras.Sequential(
+        [
+            layers.Conv2DTranspose(24, 5, 2, "same", activation="gelu"),
+            te.layers.GDN(),
+            layers.UpSampling2D(3, interpolation="bilinear"),
+            layers.AveragePooling2D(3, 1, "same"),
+            layers.Conv2D(3, 3, padding="same"),
+        ]
+    )
+    x, predict = noise(2, 40, 30, 20), with_signature(te.portable(model), [None, None, None, 20])
+    whole, part = predict(x)[1:, 6 * 31 : 6 * 37, 6 * 11 : 6 * 19], predict(x[1:, 31:37, 11:19])
+    assert bits(whole[:, 14:-14, 14:-14]) == bits(part[:, 14:-14, 14:-14])
+
+
+def test_a_masked_pass_equals_steps_with_a_cache():
+    attention, x = layers.MultiHeadAttention(2, 8), noise(1, 300, 16)
+    whole = te.portable(lambda x: attention(x, x, use_causal_mask=True))(x)
+    step = with_signature(te.portable(lambda past: attention(past[:, -1:], past)), [1, None, 16])
+    assert bits(whole) == bits(tf.concat([step(x[:, : i + 1]) for i in range(300)], 1))
+
+
+class Recurrence(tf.Module):
+    """Has its float arithmetic inside a call, a loop, a conditional and a switch."""
+
+    def __init__(self):
+        self.weights, self.calls = tf.Variable(noise(4, 4)), tf.Variable(0)
+
+    @tf.function(jit_compile=True)
+    def step(self, state):
+        return tf.tanh(state @ self.weights)
+
+    def __call__(self, inputs, *, scale=1.0):
+        self.calls.assign_add(1)
+        state, states = inputs["state"], tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        for i in tf.range(inputs["steps"]):
+            state = self.step(state) if tf.reduce_sum(state) > 0 else tf.exp(state)
+            states = states.write(i, tf.switch_case(i % 2, [lambda: scale * state, lambda: -state]))  # noqa: B023
+        return {"states": states.stack(), "more": (self.calls + 0, None)}
+
+
+def float_ops(graph):
+    definition = graph.as_graph_def()
+    nodes = [*definition.node, *(n for each in definition.library.function for n in each.node_def)]
+    return {node.op for node in nodes} & {"MatMul", "Tanh", "Exp", "Sum", "Mul"}
+
+
+def test_control_flow_structures_and_variables():
+    module, inputs = Recurrence(), {"state": tf.constant(noise(2, 4)), "steps": tf.constant(6)}
+    predict = te.portable(module)
+    for calls in (1, 3):
+        ours, theirs = predict(inputs, scale=2.0), module(inputs, scale=2.0)
+        np.testing.assert_allclose(ours["states"], theirs["states"], atol=1e-4)
+        assert ours["more"] == (calls, None)
+        module.weights.assign(-module.weights)
+    graph = tf.function(lambda: te.portable(predict)(inputs)).get_concrete_function().graph
+    assert not float_ops(graph)
+    assert len(float_ops(tf.function(lambda: module(inputs)).get_concrete_function().graph)) == 5
+
+
+def test_it_has_no_gradient():
+    x = tf.constant(noise(3))
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = te.portable(lambda x: (tf.exp(x), x[::-1]))(x)
+        total = y[0] + y[1] + 2 * x
+    np.testing.assert_array_equal(tape.gradient(total, x), [2, 2, 2])
+
+
+def test_it_stays_portable_when_functions_run_eagerly():
+    x = noise(1000)
+    expected = te.portable(tf.math.erf)(x)
+    tf.config.run_functions_eagerly(True)
+    try:
+        assert bits(te.portable(tf.math.erf)(x)) == bits(expected) != bits(tf.math.erf(x))
+    finally:
+        tf.config.run_functions_eagerly(False)
+
+
+class Codec(keras.Model):
+    """The coders may stand inside the portable function, or outside it."""
+
+    def __init__(self):
+        super().__init__()
+        self.scales, self.coder = layers.Dense(4, "softplus"), te.layers.GaussianConditional()
+        self.portable_scales = te.portable(self.scales)
+
+    def call(self, y):
+        return self.portable_scales(y)
+
+    def compress(self, y):
+        return self.coder.compress(y, self.scales(tf.ones_like(y)))
+
+
+def load_and_run(folder, y):
+    codec, alone = tf.saved_model.load(folder / "codec"), tf.saved_model.load(folder / "alone")
+    return codec.serve(y).numpy(), codec.compress(y).numpy(), alone(y).numpy()
+
+
+def test_in_a_keras_model_and_a_saved_model(tmp_path):
+    codec, y = Codec(), noise(2, 5, 4)
+    expected = codec(y)
+    assert bits(codec.predict(y, verbose=0)) == bits(expected)
+    archive, spec = keras.export.ExportArchive(), [tf.TensorSpec([None, None, 4])]
+    archive.track(codec)
+    archive.add_endpoint("serve", codec.call, spec)
+    archive.add_endpoint("compress", te.portable(codec.compress), spec)
+    archive.write_out(tmp_path / "codec", verbose=False)
+    tf.saved_model.save(codec.portable_scales, tmp_path / "alone")
+    served, strings, alone = in_fresh_process(load_and_run, tmp_path, y)
+    assert bits(served) == bits(alone) == bits(expected)
+    y_hat = codec.coder.decompress(strings, codec(np.ones_like(y)))
+    np.testing.assert_array_equal(y_hat, np.round(y))
+
+
+def test_denormals_count_in_comparisons():
+    tiny = np.full(10**5, 1e-45, np.float32)
+    function = te.portable(lambda x: [x > 0, tf.cast(x, tf.bool), tf.nn.relu(x), tf.reduce_max(x)])
+    assert bits(function(tiny)) == bits([tiny > 0, tiny > 0, tiny, tiny[0]])
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x + tf.random.normal([4]), r"RandomStandardNormal .*test_portable.py, line \d+"),
+        (lambda x: tf.py_function(abs, [x], tf.float32), "EagerPyFunc"),
+        (tf.signal.rfft, "RFFT"),
+        (lambda x: tf.exp(tf.bitcast(tf.reshape(x, [2, 2]), tf.complex64)), "Exp .* complex64"),
+        (lambda x: tf.scatter_nd([[0]] * 4, x, [1]), "ScatterNd"),
+        (lambda x: keras.random.dropout(x, 0.5, seed=1), "Stateless"),
+        (lambda x: tf.cond(x[0] > 0, lambda: x, lambda: tf.math.digamma(x)), "Digamma at cond > "),
+    ],
+)
+def test_refusals_name_the_op_and_its_place(function, message):
+    with pytest.raises(ValueError, match=f"cannot take the op {message}"):
+        te.portable(plainly(function))(noise(4))
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="function must be"):
+        te.portable(noise(2))
+    for function, message in [
+        (tf.matmul, "do not suit the product"),
+        (tf.add, "do not broadcast"),
+        (lambda x, w: tf.nn.conv1d(x, w, 1, "SAME"), "filters of shape"),
+    ]:
+        predict = with_signature(te.portable(function), [None] * 3, [None] * 3)
+        with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+            predict(noise(1, 2, 3), noise(1, 2, 4))
