@@ -1,25 +1,41 @@
 #include "kernels/formats/mixture_stream.h"
+#include "kernels/tensor/broadcast.h"
 #include "tf_ops/stream_support.h"
 
 namespace tf_entropy {
 namespace {
 
+// The first two ops are the V2 ones without `distribution`, `step` and `where`.
+enum Version { kV1, kV2 };
+
+template <Version kVersion>
 Status InferEncode(InferenceContext* context) {
-  ShapeHandle shape;
-  TE_RETURN_IF_ERROR(FromTf(context->Concatenate(context->input(0), context->Vector(1), &shape)));
-  for (int parameter = 1; parameter <= 3; ++parameter) {
-    TE_RETURN_IF_ERROR(FromTf(tensorflow::shape_inference::BroadcastBinaryOpOutputShapeFnHelper(
-        context, shape, context->input(parameter), true, &shape)));
+  PartialShape shape = InputShape(context, "y");
+  const auto broadcast_with = [&](const char* name) {
+    const PartialShape other = InputShape(context, name);
+    const PartialShape both = shape && other ? BroadcastShapes(*shape, *other) : std::nullopt;
+    if (shape && other && !both) {
+      return InvalidArgument(name, " has shape ", FormatDims(*other),
+                             ", which does not broadcast with ", FormatDims(*shape));
+    }
+    shape = both;
+    return Status();
+  };
+  if (kVersion == kV2) {
+    TE_ASSIGN_OR_RETURN(const bool has_step, HasInput(context, "step"));
+    if (has_step) TE_RETURN_IF_ERROR(broadcast_with("step"));
   }
-  context->set_output(0, context->Vector(context->Dim(shape, 0)));
+  if (shape) shape->push_back(1);
+  for (const char* name : {"scale", "loc", "weights"}) TE_RETURN_IF_ERROR(broadcast_with(name));
+  SetOutputShape(context, 0, Dims{shape ? shape->front() : kUnknownDim});
   return {};
 }
 
 Status InferDecode(InferenceContext* context) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 1, "data"));
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 4, 0, "max_elements"));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "data", 1));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "max_elements", 0));
   TE_ASSIGN_OR_RETURN(PartialShape shape, OptionalItemShape(context));
-  const PartialShape data = InputShape(context, 0);
+  const PartialShape data = InputShape(context, "data");
   if (shape) shape->insert(shape->begin(), data ? data->front() : kUnknownDim);
   SetOutputShape(context, 0, shape);
   return {};
@@ -34,7 +50,7 @@ REGISTER_OP("TfEntropy>MixtureEncode")
     .Attr("T: {float, double}")
     .Attr("min_scale: float")
     .Attr("max_scale: float")
-    .SetShapeFn(ShapeFn<InferEncode>)
+    .SetShapeFn(ShapeFn<InferEncode<kV1>>)
     .Doc(R"(Rounds `y` to int32, ties to even, and codes each value with its own Gaussian mixture.
 
 The parameters have a last axis of components, and otherwise broadcast with `y`. There is one string
@@ -56,25 +72,66 @@ REGISTER_OP("TfEntropy>MixtureDecode")
 
 Damage, parameters that are not the encoder's, and more than `max_elements` values are errors.)");
 
-template <typename T>
-MixtureOperand<T> Operand(OpKernelContext* context, int index) {
-  return {Values<T>(context->input(index)), DimsOf(context->input(index))};
-}
+#define TE_MIXTURE_MODEL()                       \
+  Input("scale: float")                          \
+      .Input("loc: float")                       \
+      .Input("weights: float")                   \
+      .Input("step: Tstep")                      \
+      .Input("where: num_where * bool")          \
+      .Attr("Tstep: list({float, double}) >= 0") \
+      .Attr("num_where: int >= 0")               \
+      .Attr("min_scale: float")                  \
+      .Attr("max_scale: float")                  \
+      .Attr("distribution: {'gaussian', 'logistic'} = 'gaussian'")
+
+REGISTER_OP("TfEntropy>MixtureEncodeV2")
+    .Input("y: T")
+    .TE_MIXTURE_MODEL()
+    .Output("data: string")
+    .Attr("T: {float, double}")
+    .SetShapeFn(ShapeFn<InferEncode<kV2>>)
+    .Doc(R"(MixtureEncode for either distribution. Each list input holds one tensor or none.
+
+`step` has the type of `y`, broadcasts with it, and divides `y`, `scale` and `loc`. `where` broadcasts
+to the values; those outside it are not coded, and nothing about them is checked.)");
+
+REGISTER_OP("TfEntropy>MixtureDecodeV2")
+    .Input("data: string")
+    .TE_MIXTURE_MODEL()
+    .Input("max_elements: int64")
+    .TE_OPTIONAL_ITEM_SHAPE()
+    .Output("values: int32")
+    .SetShapeFn(ShapeFn<InferDecode>)
+    .Doc("MixtureDecode for MixtureEncodeV2. The values are in steps, and 0 outside `where`.");
 
 class MixtureOp : public Op {
  public:
   explicit MixtureOp(OpKernelConstruction* context)
       : Op(context),
+        version_(context->HasAttr("distribution") ? kV2 : kV1),
+        is_logistic_(version_ == kV2 && Attr<std::string>(context, "distribution") == "logistic"),
         min_scale_(Attr<float>(context, "min_scale")),
         max_scale_(Attr<float>(context, "max_scale")) {}
 
  protected:
-  MixtureModel Model(OpKernelContext* context) const {
-    return {Operand<float>(context, 1), Operand<float>(context, 2), Operand<float>(context, 3),
-            min_scale_, max_scale_};
+  Result<MixtureModel> Model(OpKernelContext* context) const {
+    MixtureModel model = {ViewOf(Input(context, "scale")),
+                          ViewOf(Input(context, "loc")),
+                          ViewOf(Input(context, "weights")),
+                          min_scale_,
+                          max_scale_,
+                          is_logistic_ ? MixtureKind::kLogistic : MixtureKind::kGaussian};
+    if (version_ == kV1) return model;
+    TE_ASSIGN_OR_RETURN(const Tensor* step, OptionalInput(context, "step"));
+    TE_ASSIGN_OR_RETURN(const Tensor* where, OptionalInput(context, "where"));
+    if (step != nullptr) model.step = ViewOf(*step);
+    if (where != nullptr) model.where = ViewOf(*where);
+    return model;
   }
 
  private:
+  const Version version_;
+  const bool is_logistic_;
   const float min_scale_, max_scale_;
 };
 
@@ -83,14 +140,12 @@ class MixtureEncodeOp : public MixtureOp {
   using MixtureOp::MixtureOp;
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(
-        const std::vector<std::string> streams,
-        context->input(0).dtype() == tensorflow::DT_FLOAT
-            ? EncodeMixture(Operand<float>(context, 0), Model(context), PoolOf(context))
-            : EncodeMixture(Operand<double>(context, 0), Model(context), PoolOf(context)));
+    TE_ASSIGN_OR_RETURN(const MixtureModel model, Model(context));
+    TE_ASSIGN_OR_RETURN(const std::vector<std::string> streams,
+                        EncodeMixture(ViewOf(Input(context, "y")), model, PoolOf(context)));
     const int64_t items = streams.size();
     TE_ASSIGN_OR_RETURN(Span<tstring> data, Output<tstring>(context, 0, {items}));
-    std::copy(streams.begin(), streams.end(), data.begin());
+    for (int64_t item = 0; item < items; ++item) SetString(data[item], streams[item]);
     return {};
   }
 };
@@ -100,16 +155,15 @@ class MixtureDecodeOp : public MixtureOp {
   using MixtureOp::MixtureOp;
 
   Status Run(OpKernelContext* context) override {
-    TE_RETURN_IF_ERROR(CheckRank(context->input(0), 1, "data"));
-    TE_RETURN_IF_ERROR(CheckRank(context->input(4), 0, "max_elements"));
-    const int64_t max_elements = Values<int64_t>(context->input(4))[0];
+    const Tensor &data = Input(context, "data"), &max_elements = Input(context, "max_elements");
+    TE_RETURN_IF_ERROR(CheckRank(data, 1, "data"));
+    TE_RETURN_IF_ERROR(CheckRank(max_elements, 0, "max_elements"));
     TE_ASSIGN_OR_RETURN(const PartialShape item_shape, OptionalItemShape(context));
-    std::vector<Bytes> data;
-    for (const tstring& stream : Values<tstring>(context->input(0)))
-      data.push_back(BytesOf(stream));
-    const MixtureModel model = Model(context);
+    TE_ASSIGN_OR_RETURN(const MixtureModel model, Model(context));
+    std::vector<Bytes> streams;
+    for (const tstring& stream : Values<tstring>(data)) streams.push_back(BytesOf(stream));
     TE_ASSIGN_OR_RETURN(const MixtureBatch batch,
-                        OpenMixture(data, model, item_shape, max_elements));
+                        OpenMixture(streams, model, item_shape, Values<int64_t>(max_elements)[0]));
     TE_ASSIGN_OR_RETURN(Span<int32_t> values, Output<int32_t>(context, 0, batch.shape));
     return DecodeMixture(batch, model, values, PoolOf(context));
   }
@@ -118,6 +172,10 @@ class MixtureDecodeOp : public MixtureOp {
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>MixtureEncode").Device(tensorflow::DEVICE_CPU),
                         MixtureEncodeOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>MixtureDecode").Device(tensorflow::DEVICE_CPU),
+                        MixtureDecodeOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>MixtureEncodeV2").Device(tensorflow::DEVICE_CPU),
+                        MixtureEncodeOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>MixtureDecodeV2").Device(tensorflow::DEVICE_CPU),
                         MixtureDecodeOp);
 
 }  // namespace

@@ -24,14 +24,15 @@ Result<Envelope> OpenEnvelope(const EnvelopeFormat& format, Bytes stream) {
     return DataLoss("was not written by ", format.writer, ", or is damaged");
   }
   const uint64_t version = reader.Fixed(1);
-  const Bytes body = reader.Take(stream.size() - 11);
+  const Bytes body = reader.Take(stream.size() - kOpeningSize - kSealSize);
   const uint32_t content_check = reader.Fixed(4), byte_check = reader.Fixed(4);
   if (!reader.ok()) return DataLoss("is cut short");
   if (version != format.version) {
     return DataLoss("has format version ", version, ", but this tf-entropy reads version ",
                     format.version, ": it needs a newer release, or is damaged");
   }
-  if (byte_check != Crc32c(stream.data(), stream.size() - 5) || stream.back() != format.tag) {
+  const int64_t checked = kOpeningSize + body.size() + sizeof(content_check);
+  if (byte_check != Crc32c(stream.data(), checked) || stream.back() != format.tag) {
     return DataLoss("is damaged or cut short: its checksum does not match");
   }
   return Envelope{body, content_check};
@@ -39,7 +40,7 @@ Result<Envelope> OpenEnvelope(const EnvelopeFormat& format, Bytes stream) {
 
 Status AboutStream(const Status& status, int64_t index, Span<const int64_t> batch_shape) {
   if (status.ok()) return status;
-  return {status.code(), Concat("data", FormatPlace(index, batch_shape), " ", status.message())};
+  return status.Reworded(Concat("data", FormatPlace(index, batch_shape), " ", status.message()));
 }
 
 }  // namespace tf_entropy

@@ -22,6 +22,9 @@ struct Envelope {
   uint32_t content_check;  // Of what was coded, to expose a decoder with another model.
 };
 
+// The bytes before the body, and those after it.
+inline constexpr int kOpeningSize = 2, kSealSize = 9;
+
 // Append the body between these two calls.
 std::string StartEnvelope(const EnvelopeFormat& format);
 void SealEnvelope(std::string& stream, uint32_t content_check);

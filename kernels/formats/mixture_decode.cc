@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "kernels/base/checksum.h"
 #include "kernels/base/platform.h"
 #include "kernels/coders/interval_coder.h"
 #include "kernels/formats/envelope.h"
@@ -14,7 +13,7 @@ namespace {
 
 constexpr int kMostLanesToGuess = 8;
 
-struct Chunk {
+struct ChunkToDecode {
   int64_t item;
   int64_t begin, end;  // Among the values of the whole batch.
   Span<const Bytes> codes;
@@ -25,8 +24,8 @@ Status AboutItem(const Status& status, int64_t item, int64_t items) {
 }
 
 Status OtherModel() {
-  return DataLoss("was written with other parameters; scale, loc, weights and the range of scales ",
-                  "must equal the encoder's bit for bit");
+  return DataLoss("was written with other parameters; scale, loc, weights, step, where and the ",
+                  "range of scales must equal the encoder's bit for bit");
 }
 
 uint32_t TakeUniform(IntervalDecoder& coder, uint32_t total) {
@@ -36,7 +35,7 @@ uint32_t TakeUniform(IntervalDecoder& coder, uint32_t total) {
 }
 
 TE_NOINLINE uint32_t TakeDistance(IntervalDecoder& coder) {
-  const uint32_t leading_bit = 1u << TakeUniform(coder, 32);
+  const uint32_t leading_bit = 1u << TakeUniform(coder, kDistanceLengths);
   return leading_bit + TakeUniform(coder, leading_bit) - 1;
 }
 
@@ -54,7 +53,7 @@ TE_NOINLINE void TakeBlock(const MixtureReader& reader, Span<IntervalDecoder> co
   // likeliest value is nearly always the right one.
   const bool guesses = coders.size() <= kMostLanesToGuess;
   MixtureBins guessed, found;
-  if (guesses) reader.FindValues(reader.block().guess, values.size(), guessed);
+  if (guesses) reader.FindValues(reader.block().guess, guessed);
 
   int32_t targets[kMaxMixtureLanes] = {};
   for (int lane = 0; lane < coders.size(); ++lane) targets[lane] = coders[lane].Peek(kMixtureTotal);
@@ -79,17 +78,21 @@ TE_NOINLINE void TakeBlock(const MixtureReader& reader, Span<IntervalDecoder> co
 }
 
 // Errors of the stream, unlike those of the parameters, are DataLoss.
-Result<ChunkCheck> DecodeChunk(const Chunk& chunk, MixtureReader& reader, Span<int32_t> values) {
+Result<ChunkCheck> DecodeChunk(const ChunkToDecode& chunk, MixtureReader& reader,
+                               Span<int32_t> values) {
   std::vector<IntervalDecoder> coders(chunk.codes.begin(), chunk.codes.end());
   ChunkCheck check;
-  int32_t starts[kMixtureBlockSize];
+  int32_t taken[kMixtureBlockSize], starts[kMixtureBlockSize];
   for (int64_t begin = chunk.begin; begin < chunk.end; begin += kMixtureBlockSize) {
     const int size = std::min<int64_t>(kMixtureBlockSize, chunk.end - begin);
     TE_RETURN_IF_ERROR(reader.Load(begin, size));
-    TakeBlock(reader, coders, values.subspan(begin, size), starts);
+    const CodedPositions& coded = reader.coded();
+    int32_t* const out = &values[begin];
+    if (coded.count > 0)
+      TakeBlock(reader, coders, {coded.all() ? out : taken, coded.count}, starts);
+    if (!coded.all()) coded.Spread(taken, out);
     if (coders.front().PastEnd()) return OtherModel();
-    check.values = Crc32c(&values[begin], size * sizeof(int32_t), check.values);
-    check.starts = Crc32c(starts, size * sizeof(int32_t), check.starts);
+    check.Add({out, size}, {starts, coded.count});
   }
   for (const IntervalDecoder& coder : coders) {
     if (!coder.AtEnd()) return OtherModel();
@@ -116,7 +119,7 @@ Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& mod
   TE_ASSIGN_OR_RETURN(const Dims model_shape, MixtureShape(model));
   MixtureBatch batch;
   for (int64_t item = 0; item < data.size(); ++item) {
-    Result<MixtureStream> stream = ReadMixtureStream(data[item]);
+    Result<MixtureStream> stream = ReadMixtureStream(model.kind, data[item]);
     TE_RETURN_IF_ERROR(AboutItem(stream.status(), item, data.size()));
     const Dims& shape = batch.streams.emplace_back(std::move(*stream)).shape;
     TE_RETURN_IF_ERROR(CheckStreamShape(shape, item_shape));
@@ -135,8 +138,13 @@ Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& mod
   Dims shape = batch.shape;
   shape.push_back(model_shape.back());
   TE_RETURN_IF_ERROR(CheckedNumElements(shape, "the shape of data with its components").status());
-  TE_RETURN_IF_ERROR(
-      CheckBroadcast(model_shape, "scale, loc and weights", shape, "data with its components"));
+  TE_RETURN_IF_ERROR(CheckBroadcast(
+      model_shape, model.step ? "scale, loc, weights and step" : "scale, loc and weights", shape,
+      "data with its components"));
+  // The shape of an empty batch is a guess.
+  if (model.where && !data.empty()) {
+    TE_RETURN_IF_ERROR(CheckBroadcast(model.where->shape, "where", batch.shape, "data"));
+  }
   return batch;
 }
 
@@ -145,7 +153,7 @@ Status DecodeMixture(const MixtureBatch& batch, const MixtureModel& model, Span<
   TE_ASSIGN_OR_RETURN(const Dims shape, MixtureShape(model, batch.shape));
   const int64_t items = batch.streams.size();
   const int64_t count = NumElements(Span<const int64_t>(batch.shape).subspan(1));
-  std::vector<Chunk> chunks;
+  std::vector<ChunkToDecode> chunks;
   for (int64_t item = 0; item < items; ++item) {
     const MixtureStream& stream = batch.streams[item];
     const auto [chunk_size, lanes] = stream.layout;

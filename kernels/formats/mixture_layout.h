@@ -9,6 +9,7 @@
 
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
+#include "kernels/models/mixture.h"
 #include "kernels/tensor/dims.h"
 
 namespace tf_entropy {
@@ -25,8 +26,14 @@ struct MixtureLayout {
   int lanes;  // A power of two, at most kMaxMixtureLanes.
 };
 
-// Running checksums of one chunk's values and of their intervals' starts.
+// A value past its window is followed by its distance, whose length in bits is one of this many.
+inline constexpr int kDistanceLengths = 32;
+
+// Running checksums of one chunk's values, with 0 for those not coded, and of the intervals'
+// starts.
 struct ChunkCheck {
+  void Add(Span<const int32_t> more_values, Span<const int32_t> more_starts);
+
   uint32_t values = 0, starts = 0;
 };
 
@@ -39,11 +46,11 @@ struct MixtureStream {
   uint32_t content_check;
 };
 
-std::string WriteMixtureStream(const MixtureStream& stream);
+std::string WriteMixtureStream(MixtureKind kind, const MixtureStream& stream);
 
 // Takes time and memory in proportion to the bytes, whatever they claim. See OpenEnvelope on
 // errors.
-Result<MixtureStream> ReadMixtureStream(Bytes data);
+Result<MixtureStream> ReadMixtureStream(MixtureKind kind, Bytes data);
 
 }  // namespace tf_entropy
 

@@ -1,4 +1,4 @@
-// Codes a batch of integer tensors, each value with a Gaussian mixture of its own.
+// Codes a batch of integer tensors, each value with a mixture of its own.
 
 #ifndef TF_ENTROPY_KERNELS_FORMATS_MIXTURE_STREAM_H_
 #define TF_ENTROPY_KERNELS_FORMATS_MIXTURE_STREAM_H_
@@ -20,10 +20,10 @@ namespace tf_entropy {
 inline constexpr int64_t kMaxMixtureValues = int64_t{1} << 36;
 inline constexpr int64_t kMaxMixtureStreams = 1 << 24;
 
-// One stream for each index of the first axis. `y`, of float or double, is rounded to int32.
-template <typename T>
-Result<std::vector<std::string>> EncodeMixture(const MixtureOperand<T>& y,
-                                               const MixtureModel& model, const Executor& executor);
+// One stream for each index of the first axis. `y` is row-major, of float32 or float64, and any
+// step has the same type. y / step is rounded to int32.
+Result<std::vector<std::string>> EncodeMixture(const View& y, const MixtureModel& model,
+                                               const Executor& executor);
 
 // Streams whose bytes are sound and whose shape suits the model.
 struct MixtureBatch {
@@ -35,6 +35,7 @@ struct MixtureBatch {
 Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& model,
                                  const PartialShape& item_shape, int64_t max_elements);
 
+// Writes the values in steps, and 0 outside `where`.
 Status DecodeMixture(const MixtureBatch& batch, const MixtureModel& model, Span<int32_t> values,
                      const Executor& executor);
 

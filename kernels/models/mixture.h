@@ -1,71 +1,80 @@
-// A tensor of Gaussian mixtures, read a block of values at a time.
+// A tensor of mixtures, read a block of values at a time.
 
 #ifndef TF_ENTROPY_KERNELS_MODELS_MIXTURE_H_
 #define TF_ENTROPY_KERNELS_MODELS_MIXTURE_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
+#include "kernels/models/coded_rows.h"
 #include "kernels/models/mixture_passes.h"
 #include "kernels/tensor/dims.h"
+#include "kernels/tensor/view.h"
 
 namespace tf_entropy {
 
 inline constexpr int64_t kMaxMixtureComponents = 1024;
 
-template <typename T>
-struct MixtureOperand {
-  Span<const T> values;
-  Dims shape;
-};
+enum class MixtureKind { kGaussian, kLogistic };
 
-// The three broadcast together. Their last axis is that of the components.
+// Every view is row-major.
 struct MixtureModel {
-  MixtureOperand<float> scale, loc, weights;
-  float min_scale, max_scale;
+  // Of float32. They broadcast together, and their last axis is that of the components.
+  View scale, loc, weights;
+  float min_scale, max_scale;  // In steps.
+  MixtureKind kind = MixtureKind::kGaussian;
+  // These two have no axis of components.
+  OptionalView step = {};  // The bins' width, of float32 or float64. It broadcasts with the values.
+  OptionalView where = {};  // Which values are coded. It broadcasts to them.
 };
 
-// Checks all but the parameters' values, and returns the shape that they broadcast to with the
-// values of `y`, components included.
+// Checks all but the parameters' values and `where`, and returns the shape that they broadcast to
+// with the values of `y`, components included.
 Result<Dims> MixtureShape(const MixtureModel& model, const Dims& y_shape = {});
 
-// One thread's scratch. The arguments of the constructor must outlive it.
+// One thread's scratch. The model must outlive it.
 class MixtureReader {
  public:
-  // `shape` has the components last, and the parameters broadcast to it.
+  // `shape` has the components last, and all of the model broadcasts to it.
   MixtureReader(const MixtureModel& model, const Dims& shape);
   MixtureReader(const MixtureReader&) = delete;
   MixtureReader& operator=(const MixtureReader&) = delete;
 
-  // Takes up 1 to kMixtureBlockSize values from `begin` on. Fails on bad parameters.
+  // Takes up 1 to kMixtureBlockSize positions from `begin` on. Fails on a coded value's bad
+  // parameters. The block then holds the coded values side by side.
   Status Load(int64_t begin, int size);
 
+  const CodedPositions& coded() const { return coded_; }
+  const MixtureBlock& block() const { return block_; }
+
   // See MixturePasses.
-  bool Round(const float* y, int size, int32_t* values) const {
-    return passes_.round(y, size, values);
+  bool Round(const float* y, int32_t* values) const {
+    return passes_.round(y, block_.rows.step, coded_.count, values);
   }
-  void FindValues(const int32_t* values, int size, MixtureBins& bins) const {
-    passes_.find_values(block_, values, size, bins);
+  void FindValues(const int32_t* values, MixtureBins& bins) const {
+    passes_.find_values(block_, values, coded_.count, bins);
   }
   void FindCounts(const int32_t* targets, int begin, int size, MixtureBins& bins) const {
     (size <= 8 ? narrow_passes_ : passes_).find_counts(block_, targets, begin, size, bins);
   }
 
-  const MixtureBlock& block() const { return block_; }
-
  private:
-  const float* Rows(const MixtureOperand<float>& operand, int64_t begin, int size,
-                    std::vector<float>& copy) const;
+  const float* ReadSteps();
+  Status ExplainBadParameters(const MixtureRows& rows) const;
 
   const MixtureModel& model_;
-  const Dims& shape_;
-  const int64_t parameter_count_;
   const MixturePasses& passes_;
   const MixturePasses& narrow_passes_;  // Quicker for up to eight values.
+  CodedRows<float> scale_, loc_, weights_;
+  std::optional<CodedRows<float>> step_;
+  std::optional<CodedRows<double>> wide_step_;
+  std::optional<CodedRows<uint8_t>> where_;
+  MixtureColumn<float> narrowed_step_;
+  CodedPositions coded_;
   std::vector<ComponentColumns> components_;
-  std::vector<float> scale_copy_, loc_copy_, weights_copy_;
   MixtureBlock block_ = {};
 };
 

@@ -1,5 +1,8 @@
-// The vector loops that turn Gaussian mixtures into integer distributions. Every bit of their
-// results is part of the stream format in docs/stepwise.md: never change one.
+// The vector loops that turn mixtures into integer distributions. Every bit of their results is
+// part of the stream format in docs/format.md: never change one.
+//
+// No table is ever made. The counts below a bin's edge are a sum over the components, which never
+// falls as the edge rises. So the encoder evaluates two edges a value, and the decoder searches.
 
 #ifndef TF_ENTROPY_KERNELS_MODELS_MIXTURE_PASSES_H_
 #define TF_ENTROPY_KERNELS_MODELS_MIXTURE_PASSES_H_
@@ -10,6 +13,8 @@ namespace tf_entropy {
 
 inline constexpr int32_t kMixtureTotal = 1 << 30;
 inline constexpr int kMaxMixtureLanes = 32;
+
+// Each block deals its coded values to the lanes afresh, so this is part of the format.
 inline constexpr int kMixtureBlockSize = 256;
 
 // The loops read and write whole vectors, of at most this many values.
@@ -18,11 +23,22 @@ inline constexpr int kMixturePadding = 16;
 template <typename T>
 using MixtureColumn = T[kMixtureBlockSize + kMixturePadding];
 
-// Each has the shape [values, components], with the values padded to whole vectors.
+// A symmetric distribution. Its mass above z >= 0 is 1/2 * offset / (excess + offset), where
+// excess = (1 + z * P(z))^32 - 1.
+struct TailCurve {
+  // Of P, highest first. As all are positive, the rounded mass never rises, which decoding needs.
+  float coefficients[4];
+  float largest_z;      // Past it, no count is left.
+  float offset;         // A power of two.
+  float window_scales;  // How far from its `loc` a component has bins.
+};
+
+// The first three have the shape [values, components], with the values padded to whole vectors.
 struct MixtureRows {
   const float* scale;
   const float* loc;
   const float* weights;
+  const float* step;  // One a value, or null.
   float min_scale, max_scale;
 };
 
@@ -30,8 +46,8 @@ struct MixtureRows {
 struct alignas(64) ComponentColumns {
   MixtureColumn<float> loc;  // From the value's centre.
   MixtureColumn<float> inverse_scale;
-  MixtureColumn<float> reach;  // How far from `loc` the window must extend.
-  MixtureColumn<float> half_count;
+  MixtureColumn<float> radius;     // How far from `loc` the window must extend.
+  MixtureColumn<float> numerator;  // Half the count, times the tail's offset.
   MixtureColumn<int32_t> count;
 };
 
@@ -44,6 +60,7 @@ struct alignas(64) MixtureBlock {
   MixtureColumn<int32_t> guess;  // Where the heaviest component lies. No part of the format.
   ComponentColumns* components;
   int component_count;
+  TailCurve tail;
   MixtureRows rows;  // What the block was made from.
 };
 
@@ -53,9 +70,9 @@ struct alignas(64) MixtureBins {
 };
 
 struct MixturePasses {
-  // Rounds whole vectors, ties to even. False if a value does not fit.
-  bool (*round)(const float* y, int size, int32_t* values);
-  // Fills the block. False if a parameter is not finite, or weights are no distribution.
+  // Rounds whole vectors of y / step, ties to even. False if a value does not fit.
+  bool (*round)(const float* y, const float* step, int size, int32_t* values);
+  // Fills the block. False if a parameter is not finite, or a weight or a step is unfit.
   bool (*prepare)(const MixtureRows& rows, int size, MixtureBlock& block);
   void (*find_values)(const MixtureBlock& block, const int32_t* values, int size,
                       MixtureBins& bins);

@@ -19,16 +19,10 @@ using Ints = Vector<int32_t>;
 using Words = Vector<uint32_t>;
 constexpr int kWidth = kLanes<float>;
 
-constexpr float kWindowScales = 6;  // Where a bin's mass falls to about one count.
-constexpr float kWindowReach = 1 << 21;
-constexpr float kLeastShare = 0x1p-29f;  // Lighter components get no count, and no window.
-constexpr float kLargestCentre = 0x1.fffffep30f;
+constexpr float kLargestRadius = 1 << 21;         // Edges between the bins stay exact in float32.
+constexpr float kLeastShare = 0x1p-29f;           // Lighter components get no count, and no window.
+constexpr float kLargestCentre = 0x1.fffffep30f;  // The last float that fits int32.
 constexpr int32_t kWidestToGuess = 24;  // In wider windows, values stray too far from the guess.
-
-// The normal distribution's mass above z >= 0 is close to 1/2 * (1 + z * P(z))^-32. These
-// coefficients of P, highest first, are fitted to the code length, and lose 1.3e-6 bits a value.
-// As all are positive, the rounded result falls monotonically too, which decoding relies on.
-constexpr float kTailFit[] = {8.588598e-05f, 9.51532e-04f, 1.06664e-02f, 2.483506e-02f};
 
 template <size_t... kLane>
 Floats Strided(const float* from, int stride, std::index_sequence<kLane...>) {
@@ -57,10 +51,11 @@ TE_INLINE Floats Component(const float* rows, int count, int k) {
 Floats Abs(Floats x) { return reinterpret_cast<Floats>(reinterpret_cast<Ints>(x) & 0x7FFFFFFF); }
 Floats Clamp(Floats x, float low, float high) { return Min(Max(x, Splat(low)), Splat(high)); }
 
-bool Round(const float* y, int size, int32_t* values) {
+bool Round(const float* y, const float* step, int size, int32_t* values) {
   Ints misfits = {};
   for (int i = 0; i < size; i += kWidth) {
-    const Floats x = Load(y + i), magnitude = Abs(x);
+    const Floats x = step == nullptr ? Load(y + i) : Load(y + i) / Load(step + i);
+    const Floats magnitude = Abs(x);
     // From 2^23 on floats are whole, so adding that rounds a smaller one.
     const Floats whole = magnitude < 0x1p23f ? magnitude + 0x1p23f - 0x1p23f : magnitude;
     const Ints fits = whole < 0x1p31f, rounded = Convert<int32_t>(fits ? whole : Floats{});
@@ -71,32 +66,36 @@ bool Round(const float* y, int size, int32_t* values) {
 }
 
 // A block is prepared in three passes, since the processor overlaps the rounds of short loops only.
-// Until the last pass, `half_count` holds the weight or its share.
+// Until the last pass, `numerator` holds the weight or its share.
 // kComponents is 0 if their number is known only at run time.
 
 // Also sums the weights, and sets `first_value` to the centre. False on bad parameters.
-template <int kComponents>
+template <int kComponents, bool kHasStep>
 bool ReadComponents(const MixtureRows rows, int size, MixtureBlock& block, float* sums) {
   const int count = kComponents > 0 ? kComponents : block.component_count;
   ComponentColumns* const components = block.components;
+  const float window_scales = block.tail.window_scales;
   Ints sound = ~Ints{};
   for (int i = 0; i < size; i += kWidth) {
     Floats sum = {}, heaviest = {}, centre = {}, lightest = {}, zero_if_finite = {};
+    const Floats step = kHasStep ? Load(rows.step + i) : Splat(1.0f);
+    if (kHasStep) sound &= (step > 0) & (step <= FLT_MAX);
     TE_UNROLL(3)
     for (int k = 0; k < count; ++k) {
-      const Floats scale = Component<kComponents>(rows.scale + i * count, count, k);
-      const Floats loc = Component<kComponents>(rows.loc + i * count, count, k);
+      Floats scale = Component<kComponents>(rows.scale + i * count, count, k);
+      Floats loc = Component<kComponents>(rows.loc + i * count, count, k);
       const Floats weight = Component<kComponents>(rows.weights + i * count, count, k);
       zero_if_finite += scale * 0.0f + loc * 0.0f;
+      if (kHasStep) scale /= step, loc = Clamp(loc / step, -FLT_MAX, FLT_MAX);
       lightest = Min(lightest, weight);
       sum += weight;
       centre = weight > heaviest ? loc : centre;
       heaviest = Max(heaviest, weight);
       const Floats clamped = Clamp(scale, rows.min_scale, rows.max_scale);
-      Store(kWindowScales * clamped, components[k].reach + i);
+      Store(window_scales * clamped, components[k].radius + i);
       Store(1.0f / clamped, components[k].inverse_scale + i);
       Store(loc, components[k].loc + i);
-      Store(weight, components[k].half_count + i);
+      Store(weight, components[k].numerator + i);
     }
     sound &= (zero_if_finite == 0) & (lightest >= 0) & (sum > 0) & (sum <= FLT_MAX);
     Store(sum, sums + i);
@@ -111,32 +110,33 @@ void PlaceWindows(const float* sums, int size, MixtureBlock& block) {
   ComponentColumns *const begin = block.components, *const end = begin + block.component_count;
   for (int i = 0; i < size; i += kWidth) {
     const Words centre = Load(block.first_value + i);
-    Floats low = Splat(kWindowReach), high = Splat(-kWindowReach);
+    Floats low = Splat(kLargestRadius), high = Splat(-kLargestRadius);
     for (ComponentColumns* component = begin; component < end; ++component) {
-      const Floats reach = Load(component->reach + i);
+      const Floats radius = Load(component->radius + i);
       const Floats loc = Load(component->loc + i) - Convert<float>(Convert<int32_t>(centre));
-      const Floats share = Load(component->half_count + i) / Load(sums + i);
-      low = share >= kLeastShare ? Min(low, loc - reach) : low;
-      high = share >= kLeastShare ? Max(high, loc + reach) : high;
+      const Floats share = Load(component->numerator + i) / Load(sums + i);
+      low = share >= kLeastShare ? Min(low, loc - radius) : low;
+      high = share >= kLeastShare ? Max(high, loc + radius) : high;
       Store(loc, component->loc + i);
-      Store(share, component->half_count + i);
+      Store(share, component->numerator + i);
     }
-    const Ints first = Convert<int32_t>(Max(low, Splat(-kWindowReach))) - 2;
+    const Ints first = Convert<int32_t>(Max(low, Splat(-kLargestRadius))) - 2;
     Store(centre + Convert<uint32_t>(first), block.first_value + i);
     Store(Convert<float>(first) - 0.5f, block.first_edge + i);
-    Store(Convert<int32_t>(Min(high, Splat(kWindowReach))) + 2 - first, block.last_bin + i);
+    Store(Convert<int32_t>(Min(high, Splat(kLargestRadius))) + 2 - first, block.last_bin + i);
   }
 }
 
 void ShareOutCounts(int size, MixtureBlock& block) {
   // The margin outweighs the rounding errors in the shares, so the counts cannot pass the total.
   const int32_t usable = kMixtureTotal - 128 * (block.component_count + 2);
+  const float offset = block.tail.offset;
   for (int k = 0; k < block.component_count; ++k) {
     ComponentColumns& component = block.components[k];
     for (int i = 0; i < size; i += kWidth) {
       const Floats half_of_all = Convert<float>((usable - Load(block.last_bin + i)) >> 1);
-      const Ints half = Convert<int32_t>(Load(component.half_count + i) * half_of_all);
-      Store(Convert<float>(half), component.half_count + i);
+      const Ints half = Convert<int32_t>(Load(component.numerator + i) * half_of_all);
+      Store(Convert<float>(half) * offset, component.numerator + i);
       Store(half + half, component.count + i);
     }
   }
@@ -144,7 +144,10 @@ void ShareOutCounts(int size, MixtureBlock& block) {
 
 bool Prepare(const MixtureRows& rows, int size, MixtureBlock& block) {
   alignas(kVectorBytes) MixtureColumn<float> sums;
-  const auto read = block.component_count == 3 ? ReadComponents<3> : ReadComponents<0>;
+  const bool three = block.component_count == 3;
+  const auto read = rows.step == nullptr
+                        ? (three ? ReadComponents<3, false> : ReadComponents<0, false>)
+                        : (three ? ReadComponents<3, true> : ReadComponents<0, true>);
   if (!read(rows, size, block, sums)) return false;
   block.rows = rows;
   PlaceWindows(sums, size, block);
@@ -171,8 +174,9 @@ TE_INLINE void FetchAhead(const MixtureBlock& block, int begin, int size) {
 // Adds what kComponents components have below edges[v], for the values from at[v] on. One
 // evaluation is a long chain of dependent steps, so all chains take each step side by side.
 template <int kComponents, int kVectors>
-TE_INLINE void AddCounts(const ComponentColumns* components, const int (&at)[kVectors],
-                         const Floats (&edges)[kVectors], Ints (&counts)[kVectors]) {
+TE_INLINE void AddCounts(const TailCurve& curve, const ComponentColumns* components,
+                         const int (&at)[kVectors], const Floats (&edges)[kVectors],
+                         Ints (&counts)[kVectors]) {
   constexpr int kChains = kComponents * kVectors;
   Floats z[kChains], excess[kChains];
   TE_EACH(c, kChains) {
@@ -180,15 +184,18 @@ TE_INLINE void AddCounts(const ComponentColumns* components, const int (&at)[kVe
     const int v = c % kVectors;
     z[c] = Abs(edges[v] - Load(component.loc + at[v])) * Load(component.inverse_scale + at[v]);
   }
-  TE_EACH(c, kChains) z[c] = Min(z[c], Splat(8.0f));
-  TE_EACH(c, kChains) excess[c] = kTailFit[0] * z[c];
-  TE_EACH(term, 3) { TE_EACH(c, kChains) excess[c] = (excess[c] + kTailFit[term + 1]) * z[c]; }
+  TE_EACH(c, kChains) z[c] = Min(z[c], Splat(curve.largest_z));
+  TE_EACH(c, kChains) excess[c] = curve.coefficients[0] * z[c];
+  TE_EACH(term, 3) {
+    TE_EACH(c, kChains) excess[c] = (excess[c] + curve.coefficients[term + 1]) * z[c];
+  }
   // Squares 1 + excess without forming it, which would lose the bits that wide scales need.
   TE_EACH(squaring, 5) { TE_EACH(c, kChains) excess[c] *= excess[c] + 2.0f; }
   TE_EACH(c, kChains) {
     const ComponentColumns& component = components[c / kVectors];
     const int v = c % kVectors;
-    const Ints tail = Convert<int32_t>(Load(component.half_count + at[v]) / (excess[c] + 1.0f));
+    const Ints tail =
+        Convert<int32_t>(Load(component.numerator + at[v]) / (excess[c] + curve.offset));
     const Ints below_loc = edges[v] < Load(component.loc + at[v]);
     counts[v] += below_loc ? tail : Load(component.count + at[v]) - tail;
   }
@@ -203,9 +210,9 @@ TE_INLINE void CountBelow(const MixtureBlock& block, const int (&at)[kVectors],
   TE_EACH(v, kVectors) counts[v] = bins[v];
   const ComponentColumns *next = block.components, *const end = next + block.component_count;
   if constexpr (kVectors <= 3) {
-    for (; end - next >= 3; next += 3) AddCounts<3>(next, at, edges, counts);
+    for (; end - next >= 3; next += 3) AddCounts<3>(block.tail, next, at, edges, counts);
   }
-  for (; next < end; ++next) AddCounts<1>(next, at, edges, counts);
+  for (; next < end; ++next) AddCounts<1>(block.tail, next, at, edges, counts);
   TE_EACH(v, kVectors) {
     counts[v] = bins[v] > Load(block.last_bin + at[v]) ? Splat(kMixtureTotal) : counts[v];
   }

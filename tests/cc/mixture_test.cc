@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "kernels/base/byte_io.h"
+#include "kernels/base/cpu.h"
 #include "kernels/base/portable_math.h"
 #include "kernels/formats/mixture_stream.h"
 #include "tests/cc/testing.h"
@@ -10,6 +11,8 @@ namespace tf_entropy {
 namespace {
 
 using testing::Random;
+
+View Floats(const float* values, Dims shape) { return View::Dense(DType::kFloat32, values, shape); }
 
 struct Latents {
   // `wild` parameters span all of float32, and wild values all of int32.
@@ -27,18 +30,30 @@ struct Latents {
       weights.push_back(wild ? number(-40, 0) : number(-3, 0));
     }
     for (int64_t i = 0; i < items * count; ++i) {
-      const int64_t reach = int64_t{1} << (wild ? random.Between(0, 31) : 3);
-      y.push_back(random.Between(-reach, reach - 1));
+      const int64_t limit = int64_t{1} << (wild ? random.Between(0, 31) : 3);
+      y.push_back(random.Between(-limit, limit - 1));
     }
     if (wild && count > 1) y[0] = INT32_MIN, y[1] = INT32_MAX;
   }
 
   MixtureModel Model() const {
-    return {{scale, shape}, {loc, shape}, {weights, shape}, 1e-3f, 1e6f};
+    MixtureModel model = {Floats(scale.data(), shape),
+                          Floats(loc.data(), shape),
+                          Floats(weights.data(), shape),
+                          1e-3f,
+                          1e6f,
+                          kind};
+    if (!step.empty()) model.step = OfValues(DType::kFloat64, step.data());
+    if (!where.empty()) model.where = OfValues(DType::kBool, where.data());
+    return model;
+  }
+
+  View OfValues(DType type, const void* data) const {
+    return View::Dense(type, data, {shape[0], shape[1]});
   }
 
   std::vector<std::string> Encode(const Executor& executor = {}) const {
-    const auto streams = EncodeMixture<double>({y, {shape[0], shape[1]}}, Model(), executor);
+    const auto streams = EncodeMixture(OfValues(DType::kFloat64, y.data()), Model(), executor);
     EXPECT_OK(streams);
     return *streams;
   }
@@ -56,7 +71,9 @@ struct Latents {
 
   Dims shape;
   std::vector<float> scale, loc, weights;
-  std::vector<double> y;
+  std::vector<double> y, step;
+  std::vector<uint8_t> where;
+  MixtureKind kind = MixtureKind::kGaussian;
 };
 
 TEST(MixtureBytesAreFrozen) {
@@ -75,11 +92,45 @@ TEST(MixtureBytesAreFrozen) {
         EXPECT_OK(values);
         EXPECT(*values == latents.y);
         for (const std::string& stream : streams) all += stream;
-        lane_counts |= ReadMixtureStream(AsBytes(streams[0]))->layout.lanes;
+        lane_counts |= ReadMixtureStream(latents.kind, AsBytes(streams[0]))->layout.lanes;
       }
       EXPECT_EQ(lane_counts, 2 * kMaxMixtureLanes - 1);
       EXPECT_EQ(testing::Hash(all), 6526369170762404415u);
     }
+  });
+}
+
+TEST(MixtureOptionsAreFrozen) {
+  std::vector<Latents> cases;
+  std::vector<std::vector<double>> expected;
+  Random random(2);
+  for (int i = 0; i < 16; ++i) {
+    Latents& latents = cases.emplace_back(2, 257 + 90 * i * i, 1 + i % 7, i % 3 == 0);
+    latents.kind = i % 4 == 3 ? MixtureKind::kGaussian : MixtureKind::kLogistic;
+    expected.push_back(latents.y);
+    const int run = 1 << (i % 11);  // From single values to whole blocks.
+    bool coded = true;
+    for (size_t at = 0; at < latents.y.size(); ++at) {
+      if (i % 2 == 1) latents.y[at] *= latents.step.emplace_back(0.1 + 3 * random.Uniform());
+      if (i % 5 == 0) continue;
+      if (at % run == 0) coded = random.Between(0, 2) != 0;
+      latents.where.push_back(coded);
+      if (coded) continue;
+      latents.y[at] = latents.loc[at * latents.shape[2]] = NAN;
+      expected.back()[at] = 0;
+    }
+  }
+  testing::ForEachIsa([&] {
+    const Executor executor = testing::Threads(ActiveIsa() == Isa::kPortable ? 1 : 3);
+    std::string all;
+    for (size_t i = 0; i < cases.size(); ++i) {
+      const std::vector<std::string> streams = cases[i].Encode(executor);
+      const auto values = cases[i].Decode(streams, executor);
+      EXPECT_OK(values);
+      EXPECT(*values == expected[i]);
+      for (const std::string& stream : streams) all += stream;
+    }
+    EXPECT_EQ(testing::Hash(all), 5452191296774938801u);
   });
 }
 
@@ -102,12 +153,12 @@ TEST(MixtureNarrowWindowsRoundTrip) {
   }
 }
 
-TEST(MixtureBinsTileTheTotalAndFollowTheGaussian) {
-  testing::ForEachIsa([] {
+void ExpectBinsToTileTheTotalAndFollow(MixtureKind kind, double (*tail)(double)) {
+  testing::ForEachIsa([&] {
     for (const float scale : {0.11f, 1.0f, 37.0f, 5000.0f}) {
       const float loc = 0.3f, weight = 1;
       const MixtureModel model = {
-          {{&scale, 1}, {}}, {{&loc, 1}, {}}, {{&weight, 1}, {}}, 0.1f, 1e6f};
+          Floats(&scale, {}), Floats(&loc, {}), Floats(&weight, {}), 0.1f, 1e6f, kind};
       const Dims shape = {kMixtureBlockSize, 1};
       MixtureReader reader(model, shape);
       EXPECT_OK(reader.Load(0, kMixtureBlockSize));
@@ -120,21 +171,29 @@ TEST(MixtureBinsTileTheTotalAndFollowTheGaussian) {
         if (i == 0) {
           MixtureColumn<int32_t> values;
           for (int j = 0; j < kMixtureBlockSize; ++j) values[j] = first + bin + j;
-          reader.FindValues(values, kMixtureBlockSize, bins);
+          reader.FindValues(values, bins);
         }
         EXPECT_EQ(bins.start[i], reached);
         const int32_t count = bins.end[i] - reached;
         EXPECT(count > 0);
         reached += count;
         const double distance = std::abs(first + bin - double{loc});
-        const double mass = portable::NormalTail((distance - 0.5) / scale) -
-                            portable::NormalTail((distance + 0.5) / scale);
+        const double mass = tail((distance - 0.5) / scale) - tail((distance + 0.5) / scale);
         if (mass > 0) lost_nats += mass * portable::Log(mass * kMixtureTotal / count);
       }
       EXPECT_EQ(reached, kMixtureTotal);
       EXPECT(lost_nats < 1e-4);
     }
   });
+}
+
+TEST(MixtureBinsFollowTheGaussian) {
+  ExpectBinsToTileTheTotalAndFollow(MixtureKind::kGaussian, portable::NormalTail);
+}
+
+TEST(MixtureBinsFollowTheLogistic) {
+  ExpectBinsToTileTheTotalAndFollow(MixtureKind::kLogistic,
+                                    [](double z) { return 1 / (1 + std::exp(z)); });
 }
 
 TEST(MixtureDamageIsAnError) {
@@ -151,7 +210,7 @@ TEST(MixtureDamageIsAnError) {
 TEST(MixtureForgedShapesAreRefused) {
   const Latents latents(1, 1, 2, false);
   const auto forged = [](const Dims& shape, int64_t chunk_size) {
-    return WriteMixtureStream({shape, {chunk_size, 1}, {AsBytes("x")}, 0});
+    return WriteMixtureStream(MixtureKind::kGaussian, {shape, {chunk_size, 1}, {AsBytes("x")}, 0});
   };
   EXPECT_ERROR(latents.Decode({forged({int64_t{1} << 50}, int64_t{1} << 50)}), "max_elements");
   EXPECT_ERROR(latents.Decode({forged({int64_t{1} << 50}, 1)}), "malformed");

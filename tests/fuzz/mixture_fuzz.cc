@@ -1,5 +1,7 @@
-// The input is one mixture and then a stream up to its last checksum, which is made to match.
+// The input is one mixture with its options, and then a stream up to its last checksum, which is
+// made to match.
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -11,6 +13,8 @@
 
 namespace tf_entropy {
 namespace {
+
+enum Option { kLogistic = 4, kWithStep = 8, kWithMask = 16 };
 
 void Require(bool holds) {
   if (!holds) std::abort();
@@ -27,13 +31,20 @@ bool Decode(const std::string& stream, const MixtureModel& model, std::vector<in
 
 void Check(Bytes input) {
   ByteReader reader(input);
-  const int64_t components = reader.Fixed(1) % 4 + 1;
+  const int options = reader.Fixed(1);
+  const int64_t components = options % 4 + 1;
+  const auto number = [&] { return BitCast<float>(static_cast<uint32_t>(reader.Fixed(4))); };
   std::vector<float> numbers(3 * components);
-  for (float& number : numbers) number = BitCast<float>(static_cast<uint32_t>(reader.Fixed(4)));
+  std::generate(numbers.begin(), numbers.end(), number);
   const auto parameter = [&](int index) {
-    return MixtureOperand<float>{{&numbers[index * components], components}, {components}};
+    return View::Dense(DType::kFloat32, &numbers[index * components], {components});
   };
-  const MixtureModel model = {parameter(0), parameter(1), parameter(2), 1e-3f, 1e6f};
+  MixtureModel model = {parameter(0), parameter(1), parameter(2), 1e-3f, 1e6f};
+  if (options & kLogistic) model.kind = MixtureKind::kLogistic;
+  const double step = (options & kWithStep) ? number() : 1;
+  if (options & kWithStep) model.step = View::Dense(DType::kFloat64, &step, {});
+  const Bytes mask = reader.Take((options & kWithMask) ? reader.Fixed(1) : 0);
+  if (options & kWithMask) model.where = View::Dense(DType::kBool, mask.data(), {mask.size()});
   std::string stream(AsText(reader.rest()));
   AppendFixed(stream, Crc32c(stream.data(), stream.size()), 4);
   stream.push_back(stream.front());
@@ -42,9 +53,12 @@ void Check(Bytes input) {
   const bool sound = Decode(stream, model, values);
 
   // Whatever was read must survive a round trip from one instruction set to another.
-  const std::vector<double> y(values.begin(), values.end());
-  const auto streams = EncodeMixture<double>({y, {1, int64_t(y.size())}}, model, {});
-  Require(streams.ok() || !sound);
+  std::vector<double> y;
+  for (const int32_t value : values) y.push_back(value * step);
+  const int64_t count = y.size(), row = std::max<int64_t>(mask.size(), 1);
+  const auto streams =
+      EncodeMixture(View::Dense(DType::kFloat64, y.data(), {1, count / row, row}), model, {});
+  Require(streams.ok() || !sound || count == 0);
   SetIsaForTesting(Isa::kPortable);
   if (streams.ok()) Require(Decode(streams->front(), model, again) && again == values);
 }

@@ -84,6 +84,21 @@ def entropy_layers():
     layer.decompress(layer.compress(FLOATS, *mixture), *mixture)
 
 
+def mixtures():
+    model = {
+        "scale": [1, 2.0],
+        "loc": [0, 1.0],
+        "weights": [1, 1.0],
+        "min_scale": 0.1,
+        "max_scale": 9.0,
+    }
+    limits = {"max_elements": 100, "shape": []}
+    ops.tf_entropy_mixture_decode(ops.tf_entropy_mixture_encode(FLOATS, **model), **model, **limits)
+    model |= {"step": [FLOATS], "where": [VALUES > 0], "distribution": "logistic"}
+    data = ops.tf_entropy_mixture_encode_v2(FLOATS, **model)
+    ops.tf_entropy_mixture_decode_v2(data, **model, **limits)
+
+
 def integer_arithmetic():
     affine = te.quant.Affine(0.5, 0, tf.int8)
     params = te.quant.conv_params(affine, te.quant.Affine([0.5, 1], 0, tf.int8), affine)
@@ -139,6 +154,7 @@ SAMPLES = [
     step_encoder,
     step_decoder,
     entropy_layers,
+    mixtures,
     integer_arithmetic,
     portable_arithmetic,
     compat_plain,

@@ -60,26 +60,32 @@ def step_stream(symbols, pmfs):
     return envelope(0xE6, varints(len(records)) + code, check)
 
 
-def mixture_intervals(value, scale, loc, weights, scale_range):
+# The tag, the window's radius in scales, the largest z, the polynomial, and the tail's offset.
+GAUSSIAN = 0xE7, 6, 8, (8.588598e-5, 9.51532e-4, 1.06664e-2, 2.483506e-2), 1
+LOGISTIC = 0xE8, 12, 24, (1 / 25165824, 1 / 196608, 1 / 2048, 1 / 32), 2
+
+
+def mixture_intervals(value, scale, loc, weights, scale_range, kind):
+    _, radius, largest_z, coefficients, tail_offset = kind
     scale, loc, weights = np.clip(f32(scale), *f32(scale_range)), f32(loc), f32(weights)
     share = weights / np.cumsum(weights)[-1]
     centre = int(np.clip(loc[np.argmax(weights)], f32(128 - 2**31), f32(2**31 - 128)))
     offset, counted = loc - f32(centre), share >= 2.0**-29
-    first = int(np.clip((offset - f32(6) * scale)[counted].min(), -(2**21), 2**21)) - 2
-    last = int(np.clip((offset + f32(6) * scale)[counted].max(), -(2**21), 2**21)) + 2 - first
+    first = int(np.clip((offset - f32(radius) * scale)[counted].min(), -(2**21), 2**21)) - 2
+    last = int(np.clip((offset + f32(radius) * scale)[counted].max(), -(2**21), 2**21)) + 2 - first
     half = np.trunc(share * f32((2**30 - 128 * (len(share) + 2) - last) // 2))
 
     def below(i):
         if i == 0 or i > last:
             return 2**30 if i else 0
         edge = f32(first + i - 0.5)
-        z = np.minimum(np.abs(edge - offset) * (f32(1) / scale), f32(8))
-        e = f32(8.588598e-5) * z
-        for coefficient in (9.51532e-4, 1.06664e-2, 2.483506e-2):
+        z = np.minimum(np.abs(edge - offset) * (f32(1) / scale), f32(largest_z))
+        e = f32(0)
+        for coefficient in coefficients:
             e = (e + f32(coefficient)) * z
         for _ in range(5):
             e = e * (e + f32(2))
-        tail = (half / (e + f32(1))).astype(np.int64)
+        tail = (f32(tail_offset) * half / (e + f32(tail_offset))).astype(np.int64)
         return i + int(np.where(edge < offset, tail, 2 * half.astype(np.int64) - tail).sum())
 
     position = (int(value) - centre - first + 2**31) % 2**32 - 2**31
@@ -92,15 +98,33 @@ def mixture_intervals(value, scale, loc, weights, scale_range):
     return intervals
 
 
-def mixture_stream(values, scale, loc, weights, chunk_size, lanes, scale_range=(0.11, 256)):
+def mixture_stream(
+    values,
+    scale,
+    loc,
+    weights,
+    chunk_size,
+    lanes,
+    scale_range=(0.11, 256),
+    kind=GAUSSIAN,
+    where=True,
+):
+    """`values`, `scale` and `loc` are in steps."""
     rows = (x.reshape(values.size, -1) for x in (scale, loc, weights))
-    coded = [mixture_intervals(*one, scale_range) for one in zip(values.flat, *rows, strict=True)]
+    kept = np.broadcast_to(where, values.shape).ravel()
+    coded = [
+        mixture_intervals(*one, scale_range, kind) if keep else None
+        for keep, *one in zip(kept, values.flat, *rows, strict=True)
+    ]
     codes, checks = [], []
     for begin in range(0, values.size, chunk_size):
-        chunk = coded[begin : begin + chunk_size]
+        span = slice(begin, begin + chunk_size)
+        chunk = coded[span]
+        blocks = [list(filter(None, chunk[i : i + 256])) for i in range(0, len(chunk), 256)]
         for lane in range(lanes):
-            codes.append(range_code(part for value in chunk[lane::lanes] for part in value))
-        checks.append(crc32c(words(values.flat[begin : begin + chunk_size])))
-        checks.append(crc32c(words(value[0][0] for value in chunk)))
+            dealt = [value for block in blocks for value in block[lane::lanes]]
+            codes.append(range_code(part for value in dealt for part in value))
+        checks.append(crc32c(words(np.where(kept, values.flat, 0)[span])))
+        checks.append(crc32c(words(value[0][0] for value in chunk if value)))
     header = varints(values.ndim, *values.shape, chunk_size, lanes, *map(len, codes))
-    return envelope(0xE7, header + b"".join(codes), crc32c(words(checks)))
+    return envelope(kind[0], header + b"".join(codes), crc32c(words(checks)))
