@@ -15,6 +15,11 @@ def code_length(pmf: np.ndarray, cdf: tf.Tensor, precision: int) -> float:
     return float(-(pmf * np.log2(np.diff(cdf) / 2**precision)).sum(-1).mean())
 
 
+def limit(pmf: np.ndarray | tf.Tensor) -> str:
+    """The time to read as many bytes as the op does, and to write as many."""
+    return ms(graph_time(tf.negative, pmf))
+
+
 def measure_peer() -> dict[str, tuple[float, float]]:
     import tensorflow_compression as tfc
 
@@ -38,8 +43,15 @@ def main() -> None:
         seconds, (peer_seconds, peer_bits) = graph_time(quantize, pmf), peer[name]
         extra_bits = code_length(pmf, quantize(pmf), precision) - peer_bits
         ratio = f"{peer_seconds / seconds:.2f}"
-        speed.append([name, ms(seconds), ms(peer_seconds), ratio, f"{extra_bits:.3g}"])
-    header = ["Input", "tf-entropy", "tensorflow-compression", "Speed-up", "Extra bits a symbol"]
+        speed.append([name, ms(seconds), ms(peer_seconds), limit(pmf), ratio, f"{extra_bits:.3g}"])
+    header = [
+        "Input",
+        "tf-entropy",
+        "tensorflow-compression",
+        "Limit: a copy",
+        "Speed-up",
+        "Extra bits a symbol",
+    ]
     print_table("PMF to CDF, normalize=True", header, speed)
 
     pixels, tokens = workloads.pmfs("pixels")[0], workloads.pmfs("tokens")[0]
@@ -57,9 +69,17 @@ def main() -> None:
                 name,
                 f"{ms(small_seconds)}, {ms(large_seconds)}",
                 f"{large_seconds / small_seconds:.1f}",
+                limit(large),
                 f"{quantize(large).numpy().nbytes / 1e6:.1f} MB",
                 f"{peak_memory(partial(quantize, large)) / 1e6:.1f} MB",
             ]
         )
-    header = ["Input", "Time at 1x, 10x", "Ratio", "Output at 10x", "Peak memory at 10x"]
+    header = [
+        "Input",
+        "Time at 1x, 10x",
+        "Ratio",
+        "Limit at 10x",
+        "Output at 10x",
+        "Peak memory at 10x",
+    ]
     print_table("PMF to CDF, ten times the input", header, growth)

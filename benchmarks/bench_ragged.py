@@ -18,11 +18,17 @@ def ours(limits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return parts(te.ragged_range(limits))
 
 
+def fill_time(limits: tf.Tensor) -> float:
+    """Seconds to write as many bytes as both parts have."""
+    words = sum(part.numpy().nbytes for part in ours(limits)) // 4
+    return graph_time(lambda size: tf.fill([size], 1), words)
+
+
 def main() -> None:
     speed, growth = [], []
     for name in ("short", "long"):
         limits = workloads.row_limits(name)
-        fill_seconds = graph_time(lambda size: tf.fill([size], 1), limits.sum())
+        fill_seconds = fill_time(limits)
         for dtype in tf.int32, tf.float32:
             typed = tf.cast(limits, dtype)
             seconds = graph_time(ours, typed)
@@ -37,11 +43,19 @@ def main() -> None:
                 name,
                 f"{ms(small_seconds)}, {ms(large_seconds)}",
                 f"{large_seconds / small_seconds:.1f}",
+                ms(fill_time(large)),
                 f"{sum(part.numpy().nbytes for part in ours(large)) / 1e6:.1f} MB",
                 f"{peak_memory(partial(ours, large)) / 1e6:.1f} MB",
             ]
         )
-    header = ["Input", "tf-entropy", "tf.ragged.range", "tf.fill", "Speed-up"]
+    header = ["Input", "tf-entropy", "tf.ragged.range", "Limit: a fill", "Speed-up"]
     print_table("Ragged range", header, speed)
-    header = ["Input", "Time at 1x, 10x", "Ratio", "Output at 10x", "Peak memory at 10x"]
+    header = [
+        "Input",
+        "Time at 1x, 10x",
+        "Ratio",
+        "Limit at 10x",
+        "Output at 10x",
+        "Peak memory at 10x",
+    ]
     print_table("Ragged range, ten times the input", header, growth)
