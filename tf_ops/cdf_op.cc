@@ -9,7 +9,7 @@ Status InferCdfShape(InferenceContext* context) {
   QuantizeOptions options;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("precision", &options.precision)));
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("keep_zeros", &options.keep_zeros)));
-  TE_ASSIGN_OR_RETURN(const PartialShape cdf, CdfShape(InputShape(context, 0), options));
+  TE_ASSIGN_OR_RETURN(const PartialShape cdf, CdfShape(InputShape(context, "pmf"), options));
   SetOutputShape(context, 0, cdf);
   return {};
 }
@@ -45,7 +45,7 @@ class PmfToQuantizedCdfOp : public Op {
                  Attr<bool>(context, "keep_zeros")} {}
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& pmf = context->input(0);
+    const Tensor& pmf = Input(context, "pmf");
     const Dims dims = DimsOf(pmf);
     TE_ASSIGN_OR_RETURN(const PartialShape shape, CdfShape(dims, options_));
     TE_ASSIGN_OR_RETURN(const Span<int32_t> cdf, Output<int32_t>(context, 0, shape.value()));

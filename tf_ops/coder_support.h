@@ -3,6 +3,7 @@
 #ifndef TF_ENTROPY_TF_OPS_CODER_SUPPORT_H_
 #define TF_ENTROPY_TF_OPS_CODER_SUPPORT_H_
 
+#include <algorithm>
 #include <memory>
 
 #include "kernels/coders/range_cdf.h"
@@ -24,30 +25,38 @@ inline void ReleaseSpareRoom(tstring* text) {
 // sink is destroyed: pages never written cost nothing, while each doubling can leave a copy behind.
 inline ByteSink SinkInto(tstring& text, int64_t values) {
   const auto append = [&text](Bytes bytes) {
-    if (!bytes.empty()) text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (bytes.empty()) return;
+    const size_t size = text.size() + bytes.size();
+    if (size > text.capacity()) ReserveString(text, std::max(size, 2 * text.capacity()));
+    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   };
-  if (!text.empty() || values < 1 << 16) return append;
-  text.reserve(values);
+  constexpr int64_t kLongStream = 1 << 16;
+  if (!text.empty() || values < kLongStream) return append;
+  ReserveString(text, values);
   return [append, trim = std::shared_ptr<tstring>(&text, ReleaseSpareRoom)](Bytes bytes) {
     append(bytes);
   };
 }
 
-// Reads the input `shape`.
-inline Result<Dims> ShapeArgument(const Tensor& tensor) {
+inline Result<Dims> CheckedShape(const Tensor& tensor) {
   TE_ASSIGN_OR_RETURN(Dims dims, IntegerVector(tensor, "shape"));
   TE_RETURN_IF_ERROR(CheckedNumElements(dims, "shape").status());
   return dims;
 }
 
+// Reads the input `shape`.
+inline Result<Dims> ShapeArgument(OpKernelContext* context) {
+  return CheckedShape(Input(context, "shape"));
+}
+
 // As much of that input's value as is known when tracing.
-inline Result<PartialShape> ShapeArgument(InferenceContext* context, int index) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, index, 1, "shape"));
-  if (const Tensor* known = context->input_tensor(index)) {
-    TE_ASSIGN_OR_RETURN(Dims dims, ShapeArgument(*known));
+inline Result<PartialShape> ShapeArgument(InferenceContext* context) {
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "shape", 1));
+  if (const Tensor* known = InputValue(context, "shape")) {
+    TE_ASSIGN_OR_RETURN(Dims dims, CheckedShape(*known));
     return PartialShape(dims);
   }
-  return ShapeFromInputValue(context, index);
+  return ShapeFromInputValue(context, InputNumber(context, "shape"));
 }
 
 // From an InferenceContext or an OpKernelConstruction.

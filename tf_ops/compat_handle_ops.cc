@@ -44,10 +44,10 @@ void OpenHandle(Span<Variant> handle, Batch batch, const Tensor& lookup, const T
   handle[0] = Handle<Batch>{std::make_shared<Coders<Batch>>(std::move(batch), lookup, streams)};
 }
 
-// Returns use(coders) for the handle in input 0. If that fails, the handle is closed.
+// Returns use(coders) for the input `handle`. If that fails, the handle is closed.
 template <typename Batch, typename Use>
 Status WithCoders(OpKernelContext* context, const Use& use) {
-  const Span<const Variant> elements = Values<Variant>(context->input(0));
+  const Span<const Variant> elements = Values<Variant>(Input(context, "handle"));
   if (elements.empty()) return {};
   const auto* handle = elements[0].get<Handle<Batch>>();
   if (handle == nullptr || !handle->coders || handle->coders->batch.size() != elements.size()) {
@@ -66,7 +66,7 @@ Status WithCoders(OpKernelContext* context, const Use& use) {
 }
 
 // What `use` returns on success: why the handle is now closed, if it is.
-using Closure = Result<const char*>;
+using WhyClosed = Result<const char*>;
 constexpr const char* kStillOpen = nullptr;
 
 EncoderBatch::SinkOfCoder SinksInto(Tensor& streams, int64_t values) {
@@ -85,35 +85,38 @@ Result<PartialShape> DecodedShape(PartialShape handle, const PartialShape& shape
 }
 
 Status InferCreateEncoder(InferenceContext* context) {
-  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context, 0));
+  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context));
   SetOutputShape(context, 0, shape);
-  return CheckLookupShape(InputShape(context, 1));
+  return CheckLookupShape(InputShape(context, "lookup"));
 }
 
 Status InferCreateDecoder(InferenceContext* context) {
-  context->set_output(0, context->input(0));
-  return CheckLookupShape(InputShape(context, 1));
+  context->set_output(0, context->input(InputNumber(context, "encoded")));
+  return CheckLookupShape(InputShape(context, "lookup"));
 }
 
-// The Index ops have one input more than the Channel ops, in second place.
+// The Index ops have one input more than the Channel ops.
 template <typename Context>
 bool HasIndex(Context* context) {
   return context->num_inputs() == 3;
 }
 
 Status InferEncode(InferenceContext* context) {
-  context->set_output(0, context->input(0));
-  const PartialShape value = InputShape(context, context->num_inputs() - 1);
-  TE_RETURN_IF_ERROR(CheckBeginsWithHandle(InputShape(context, 0), value, "value"));
-  return HasIndex(context) ? CheckIndexShape(InputShape(context, 1), value, "value") : Status();
+  context->set_output(0, context->input(InputNumber(context, "handle")));
+  const PartialShape value = InputShape(context, "value");
+  TE_RETURN_IF_ERROR(CheckBeginsWithHandle(InputShape(context, "handle"), value, "value"));
+  return HasIndex(context) ? CheckIndexShape(InputShape(context, "index"), value, "value")
+                           : Status();
 }
 
 Status InferDecode(InferenceContext* context) {
-  context->set_output(0, context->input(0));
-  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context, context->num_inputs() - 1));
-  TE_ASSIGN_OR_RETURN(const PartialShape decoded, DecodedShape(InputShape(context, 0), shape));
+  context->set_output(0, context->input(InputNumber(context, "handle")));
+  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context));
+  TE_ASSIGN_OR_RETURN(const PartialShape decoded,
+                      DecodedShape(InputShape(context, "handle"), shape));
   SetOutputShape(context, 1, decoded);
-  return HasIndex(context) ? CheckIndexShape(InputShape(context, 1), decoded, "decoded") : Status();
+  return HasIndex(context) ? CheckIndexShape(InputShape(context, "index"), decoded, "decoded")
+                           : Status();
 }
 
 REGISTER_OP("CreateRangeEncoder")
@@ -189,8 +192,8 @@ Result<std::vector<LookupTable>> TablesOf(const Tensor& lookup) {
 // Null for the Channel ops.
 Result<const int32_t*> IndexOf(OpKernelContext* context, const Dims& dims, std::string_view name) {
   if (!HasIndex(context)) return static_cast<const int32_t*>(nullptr);
-  TE_RETURN_IF_ERROR(CheckIndexShape(DimsOf(context->input(1)), dims, name));
-  return Values<int32_t>(context->input(1)).data();
+  TE_RETURN_IF_ERROR(CheckIndexShape(DimsOf(Input(context, "index")), dims, name));
+  return Values<int32_t>(Input(context, "index")).data();
 }
 
 // A coder takes about 128 bytes, so this many take 2 GiB before any value is coded.
@@ -205,14 +208,15 @@ class CreateEncoderOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context->input(0)));
+    TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context));
     TE_RETURN_IF_ERROR(CheckCoderCount(NumElements(dims), "shape"));
-    TE_ASSIGN_OR_RETURN(auto tables, TablesOf(context->input(1)));
+    TE_ASSIGN_OR_RETURN(auto tables, TablesOf(Input(context, "lookup")));
     TE_ASSIGN_OR_RETURN(Span<Variant> handle, Output<Variant>(context, 0, dims));
     Tensor streams;
     TE_RETURN_IF_ERROR(
         FromTf(context->allocate_temp(tensorflow::DT_STRING, {handle.size()}, &streams)));
-    OpenHandle(handle, EncoderBatch(std::move(tables), handle.size()), context->input(1), streams);
+    OpenHandle(handle, EncoderBatch(std::move(tables), handle.size()), Input(context, "lookup"),
+               streams);
     return {};
   }
 };
@@ -222,12 +226,12 @@ class EncodeOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& value = context->input(context->num_inputs() - 1);
+    const Tensor& value = Input(context, "value");
     const Dims dims = DimsOf(value);
-    TE_RETURN_IF_ERROR(CheckBeginsWithHandle(DimsOf(context->input(0)), dims, "value"));
+    TE_RETURN_IF_ERROR(CheckBeginsWithHandle(DimsOf(Input(context, "handle")), dims, "value"));
     TE_ASSIGN_OR_RETURN(const int32_t* index, IndexOf(context, dims, "value"));
-    context->set_output(0, context->input(0));
-    return WithCoders<EncoderBatch>(context, [&](Coders<EncoderBatch>& coders) -> Closure {
+    context->set_output(0, Input(context, "handle"));
+    return WithCoders<EncoderBatch>(context, [&](Coders<EncoderBatch>& coders) -> WhyClosed {
       TE_RETURN_IF_ERROR(coders.batch.Encode(Values<int32_t>(value), index, dims,
                                              SinksInto(coders.streams, value.NumElements()),
                                              PoolOf(context)));
@@ -241,8 +245,9 @@ class FinishEncodingOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(auto encoded, Output<tstring>(context, 0, DimsOf(context->input(0))));
-    return WithCoders<EncoderBatch>(context, [&](Coders<EncoderBatch>& coders) -> Closure {
+    TE_ASSIGN_OR_RETURN(auto encoded,
+                        Output<tstring>(context, 0, DimsOf(Input(context, "handle"))));
+    return WithCoders<EncoderBatch>(context, [&](Coders<EncoderBatch>& coders) -> WhyClosed {
       coders.batch.Finish(SinksInto(coders.streams, 0));
       const Span<tstring> streams = MutableValues<tstring>(coders.streams);
       std::move(streams.begin(), streams.end(), encoded.begin());
@@ -256,9 +261,9 @@ class CreateDecoderOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& encoded = context->input(0);
+    const Tensor& encoded = Input(context, "encoded");
     TE_RETURN_IF_ERROR(CheckCoderCount(encoded.NumElements(), "encoded"));
-    TE_ASSIGN_OR_RETURN(auto tables, TablesOf(context->input(1)));
+    TE_ASSIGN_OR_RETURN(auto tables, TablesOf(Input(context, "lookup")));
     TE_ASSIGN_OR_RETURN(Span<Variant> handle, Output<Variant>(context, 0, DimsOf(encoded)));
     // The handle outlives this call, and a tensor does not keep alive what its views point to.
     Tensor streams = encoded;
@@ -268,14 +273,14 @@ class CreateDecoderOp : public Op {
       TE_RETURN_IF_ERROR(
           FromTf(context->allocate_temp(tensorflow::DT_STRING, encoded.shape(), &streams)));
       for (int64_t i = 0; i < texts.size(); ++i) {
-        MutableValues<tstring>(streams)[i].assign(texts[i].data(), texts[i].size());
+        SetString(MutableValues<tstring>(streams)[i], texts[i]);
       }
     }
     std::vector<RangeDecoder> decoders;
     decoders.reserve(handle.size());
     for (const tstring& stream : Values<tstring>(streams)) decoders.emplace_back(BytesOf(stream));
-    OpenHandle(handle, DecoderBatch(std::move(tables), std::move(decoders)), context->input(1),
-               streams);
+    OpenHandle(handle, DecoderBatch(std::move(tables), std::move(decoders)),
+               Input(context, "lookup"), streams);
     return {};
   }
 };
@@ -285,12 +290,13 @@ class DecodeOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const Dims shape, ShapeArgument(context->input(context->num_inputs() - 1)));
-    TE_ASSIGN_OR_RETURN(const PartialShape dims, DecodedShape(DimsOf(context->input(0)), shape));
+    TE_ASSIGN_OR_RETURN(const Dims shape, ShapeArgument(context));
+    TE_ASSIGN_OR_RETURN(const PartialShape dims,
+                        DecodedShape(DimsOf(Input(context, "handle")), shape));
     TE_ASSIGN_OR_RETURN(const int32_t* index, IndexOf(context, *dims, "decoded"));
-    context->set_output(0, context->input(0));
+    context->set_output(0, Input(context, "handle"));
     TE_ASSIGN_OR_RETURN(Span<int32_t> decoded, Output<int32_t>(context, 1, *dims));
-    return WithCoders<DecoderBatch>(context, [&](Coders<DecoderBatch>& coders) -> Closure {
+    return WithCoders<DecoderBatch>(context, [&](Coders<DecoderBatch>& coders) -> WhyClosed {
       TE_RETURN_IF_ERROR(coders.batch.Decode(decoded, index, *dims, PoolOf(context)));
       return kStillOpen;
     });
@@ -302,8 +308,9 @@ class FinishDecodingOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(Span<bool> success, Output<bool>(context, 0, DimsOf(context->input(0))));
-    return WithCoders<DecoderBatch>(context, [&](Coders<DecoderBatch>& coders) -> Closure {
+    TE_ASSIGN_OR_RETURN(Span<bool> success,
+                        Output<bool>(context, 0, DimsOf(Input(context, "handle"))));
+    return WithCoders<DecoderBatch>(context, [&](Coders<DecoderBatch>& coders) -> WhyClosed {
       for (int64_t i = 0; i < success.size(); ++i) success[i] = coders.batch.IsAtEnd(i);
       return kStillOpen;
     });

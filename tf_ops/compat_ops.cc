@@ -31,19 +31,20 @@ Result<RunLengthCode> RunLengthCodeOf(Context* context) {
 
 Status InferUnboundedTables(InferenceContext* context) {
   TE_RETURN_IF_ERROR(UnboundedSettingsOf(context).status());
-  return CheckUnboundedShapes(InputShape(context, 2), InputShape(context, 3),
-                              InputShape(context, 4));
+  return CheckUnboundedShapes(InputShape(context, "cdf"), InputShape(context, "cdf_size"),
+                              InputShape(context, "offset"));
 }
 
 Status InferUnboundedEncode(InferenceContext* context) {
   SetOutputShape(context, 0, Dims());
-  TE_RETURN_IF_ERROR(CheckIndexShape(InputShape(context, 1), InputShape(context, 0), "data"));
+  TE_RETURN_IF_ERROR(
+      CheckIndexShape(InputShape(context, "index"), InputShape(context, "data"), "data"));
   return InferUnboundedTables(context);
 }
 
 Status InferUnboundedDecode(InferenceContext* context) {
-  context->set_output(0, context->input(1));
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 0, "encoded"));
+  context->set_output(0, context->input(InputNumber(context, "index")));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "encoded", 0));
   return InferUnboundedTables(context);
 }
 
@@ -55,22 +56,23 @@ Status InferRunLengthEncode(InferenceContext* context) {
 
 template <bool kHasAttrs>
 Status InferRunLengthDecode(InferenceContext* context) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 0, "code"));
-  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context, 1));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "code", 0));
+  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context));
   SetOutputShape(context, 0, shape);
   return RunLengthCodeOf<kHasAttrs>(context).status();
 }
 
 Status InferFilledCdf(InferenceContext* context) {
   TE_ASSIGN_OR_RETURN(const int64_t precision, IntegerAttr(context, "precision"));
-  TE_ASSIGN_OR_RETURN(const PartialShape cdf, FilledCdfShape(InputShape(context, 0), precision));
+  TE_ASSIGN_OR_RETURN(const PartialShape cdf,
+                      FilledCdfShape(InputShape(context, "pmf"), precision));
   SetOutputShape(context, 0, cdf);
   return {};
 }
 
 Status InferStochasticRound(InferenceContext* context) {
-  context->set_output(0, context->input(0));
-  return CheckInputRank(context, 1, 0, "step_size");
+  context->set_output(0, context->input(InputNumber(context, "inputs")));
+  return CheckInputRank(context, "step_size", 0);
 }
 
 REGISTER_OP("UnboundedIndexRangeEncode")
@@ -165,7 +167,8 @@ class UnboundedOp : public Op {
 
  protected:
   Result<UnboundedCoder> CoderOf(OpKernelContext* context) const {
-    const Tensor &cdf = context->input(2), &size = context->input(3), &offset = context->input(4);
+    const Tensor &cdf = Input(context, "cdf"), &size = Input(context, "cdf_size");
+    const Tensor& offset = Input(context, "offset");
     TE_RETURN_IF_ERROR(CheckUnboundedShapes(DimsOf(cdf), DimsOf(size), DimsOf(offset)));
     return UnboundedCoder::Create(Values<int32_t>(cdf), DimsOf(cdf), Values<int32_t>(size),
                                   Values<int32_t>(offset), settings_);
@@ -180,7 +183,7 @@ class UnboundedEncodeOp : public UnboundedOp {
   using UnboundedOp::UnboundedOp;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor &data = context->input(0), &index = context->input(1);
+    const Tensor &data = Input(context, "data"), &index = Input(context, "index");
     TE_RETURN_IF_ERROR(CheckIndexShape(DimsOf(index), DimsOf(data), "data"));
     TE_ASSIGN_OR_RETURN(const UnboundedCoder coder, CoderOf(context));
     TE_ASSIGN_OR_RETURN(Span<tstring> encoded, Output<tstring>(context, 0, {}));
@@ -194,7 +197,7 @@ class UnboundedDecodeOp : public UnboundedOp {
   using UnboundedOp::UnboundedOp;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor &encoded = context->input(0), &index = context->input(1);
+    const Tensor &encoded = Input(context, "encoded"), &index = Input(context, "index");
     TE_RETURN_IF_ERROR(CheckRank(encoded, 0, "encoded"));
     TE_ASSIGN_OR_RETURN(const UnboundedCoder coder, CoderOf(context));
     TE_ASSIGN_OR_RETURN(Span<int32_t> decoded, Output<int32_t>(context, 0, DimsOf(index)));
@@ -211,7 +214,7 @@ class RunLengthEncodeOp : public Op {
 
   Status Run(OpKernelContext* context) override {
     TE_ASSIGN_OR_RETURN(Span<tstring> code, Output<tstring>(context, 0, {}));
-    const Span<const int32_t> data = Values<int32_t>(context->input(0));
+    const Span<const int32_t> data = Values<int32_t>(Input(context, "data"));
     return code_.Encode(data, SinkInto(code[0], data.size()));
   }
 
@@ -226,10 +229,10 @@ class RunLengthDecodeOp : public Op {
       : Op(context), code_(OrFail(context, RunLengthCodeOf<kHasAttrs>(context))) {}
 
   Status Run(OpKernelContext* context) override {
-    TE_RETURN_IF_ERROR(CheckRank(context->input(0), 0, "code"));
-    TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context->input(1)));
+    TE_RETURN_IF_ERROR(CheckRank(Input(context, "code"), 0, "code"));
+    TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context));
     TE_ASSIGN_OR_RETURN(Span<int32_t> data, Output<int32_t>(context, 0, dims));
-    return code_.Decode(BytesOf(Values<tstring>(context->input(0))[0]), data);
+    return code_.Decode(BytesOf(Values<tstring>(Input(context, "code"))[0]), data);
   }
 
  private:
@@ -242,7 +245,7 @@ class FilledCdfOp : public Op {
       : Op(context), precision_(Attr<int64_t>(context, "precision")) {}
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& pmf = context->input(0);
+    const Tensor& pmf = Input(context, "pmf");
     TE_ASSIGN_OR_RETURN(const PartialShape dims, FilledCdfShape(DimsOf(pmf), precision_));
     TE_ASSIGN_OR_RETURN(Span<int32_t> cdf, Output<int32_t>(context, 0, *dims));
     return FillCdfs(Values<float>(pmf), DimsOf(pmf), precision_, cdf, PoolOf(context));
@@ -257,12 +260,12 @@ class StochasticRoundOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor &inputs = context->input(0), &step_size = context->input(1);
+    const Tensor &inputs = Input(context, "inputs"), &step_size = Input(context, "step_size");
     TE_RETURN_IF_ERROR(CheckRank(step_size, 0, "step_size"));
     TE_ASSIGN_OR_RETURN(Span<int32_t> outputs, Output<int32_t>(context, 0, DimsOf(inputs)));
     const auto round = [&](auto values) {
       return StochasticRound(values, DimsOf(inputs), Values<float>(step_size)[0],
-                             Values<int32_t>(context->input(2)), outputs);
+                             Values<int32_t>(Input(context, "seed")), outputs);
     };
     if (inputs.dtype() == tensorflow::DT_HALF) return round(Values<Float16>(inputs));
     if (inputs.dtype() == tensorflow::DT_BFLOAT16) return round(Values<BFloat16>(inputs));

@@ -8,30 +8,23 @@ namespace {
 
 using tensorflow::DataType;
 
-Type TypeOf(DataType dtype) {
-  return dtype == tensorflow::DT_INT8    ? Type::kInt8
-         : dtype == tensorflow::DT_UINT8 ? Type::kUint8
-                                         : Type::kInt16;
+template <typename T>
+Result<T> ScalarInput(OpKernelContext* context, const char* name) {
+  TE_RETURN_IF_ERROR(CheckRank(Input(context, name), 0, name));
+  return Values<T>(Input(context, name))[0];
 }
 
 template <typename T>
-Result<T> ScalarInput(OpKernelContext* context, int index, std::string_view name) {
-  TE_RETURN_IF_ERROR(CheckRank(context->input(index), 0, name));
-  return Values<T>(context->input(index))[0];
+Result<Span<const T>> VectorInput(OpKernelContext* context, const char* name) {
+  TE_RETURN_IF_ERROR(CheckRank(Input(context, name), 1, name));
+  return Values<T>(Input(context, name));
 }
 
-template <typename T>
-Result<Span<const T>> VectorInput(OpKernelContext* context, int index, std::string_view name) {
-  TE_RETURN_IF_ERROR(CheckRank(context->input(index), 1, name));
-  return Values<T>(context->input(index));
-}
-
-// Inputs `index` and the next.
-Result<Affine> AffineInput(OpKernelContext* context, int index, std::string_view prefix) {
+Result<Affine> AffineInput(OpKernelContext* context, const char* scale = "scale",
+                           const char* zero_point = "zero_point") {
   Affine affine;
-  TE_ASSIGN_OR_RETURN(affine.scale, ScalarInput<float>(context, index, Concat(prefix, "scale")));
-  TE_ASSIGN_OR_RETURN(affine.zero_point,
-                      ScalarInput<int32_t>(context, index + 1, Concat(prefix, "zero_point")));
+  TE_ASSIGN_OR_RETURN(affine.scale, ScalarInput<float>(context, scale));
+  TE_ASSIGN_OR_RETURN(affine.zero_point, ScalarInput<int32_t>(context, zero_point));
   return affine;
 }
 
@@ -56,30 +49,23 @@ Status ReadOptions(Context* context, ConvOptions& options) {
   return {};
 }
 
-constexpr int kOutputShapeInput = 10;
-
 template <bool kTransposed>
 Status InferConv(InferenceContext* context) {
   ConvOptions options = {kTransposed};
   TE_RETURN_IF_ERROR(ReadOptions(context, options));
   PartialShape requested;
   if (kTransposed) {
-    TE_RETURN_IF_ERROR(CheckInputRank(context, kOutputShapeInput, 1, "output_shape"));
-    const PartialShape length = InputShape(context, kOutputShapeInput);
+    TE_RETURN_IF_ERROR(CheckInputRank(context, "output_shape", 1));
+    const PartialShape length = InputShape(context, "output_shape");
     if (length && (*length)[0] != kUnknownDim && (*length)[0] != 4) {
       return InvalidArgument("output_shape must have 4 dimensions, not ", (*length)[0]);
     }
-    ShapeHandle shape;
-    TE_RETURN_IF_ERROR(FromTf(context->MakeShapeFromShapeTensor(kOutputShapeInput, &shape)));
-    if (context->RankKnown(shape)) {
-      requested.emplace();
-      for (int axis = 0; axis < context->Rank(shape); ++axis) {
-        requested->push_back(context->Value(context->Dim(shape, axis)));
-      }
-    }
+    TE_ASSIGN_OR_RETURN(requested,
+                        ShapeFromInputValue(context, InputNumber(context, "output_shape")));
   }
-  TE_ASSIGN_OR_RETURN(const Dims output, ConvOutputShape(options, InputShape(context, 0),
-                                                         InputShape(context, 1), requested));
+  TE_ASSIGN_OR_RETURN(const Dims output,
+                      ConvOutputShape(options, InputShape(context, "x"),
+                                      InputShape(context, "filters"), requested));
   SetOutputShape(context, 0, output);
   return {};
 }
@@ -93,19 +79,19 @@ class ConvOp : public Op {
 
  private:
   Status Run(OpKernelContext* context) override {
-    const Tensor &x = context->input(0), &filters = context->input(1), &bias = context->input(2);
+    const Tensor &x = Input(context, "x"), &filters = Input(context, "filters");
+    const Tensor& bias = Input(context, "bias");
     Conv conv;
-    conv.type = TypeOf(x.dtype());
-    if ((conv.type == Type::kUint8) != (filters.dtype() == tensorflow::DT_UINT8)) {
+    conv.type = DTypeOf(x.dtype());
+    if ((conv.type == DType::kUint8) != (filters.dtype() == tensorflow::DT_UINT8)) {
       return InvalidArgument("filters must be uint8 if x is, and otherwise int8");
     }
-    if (conv.type != Type::kInt16 && bias.dtype() != tensorflow::DT_INT32) {
+    if (conv.type != DType::kInt16 && bias.dtype() != tensorflow::DT_INT32) {
       return InvalidArgument("bias must be int32 when x is ", NameOf(conv.type));
     }
     Dims requested;
     if (kTransposed) {
-      TE_ASSIGN_OR_RETURN(requested,
-                          IntegerVector(context->input(kOutputShapeInput), "output_shape"));
+      TE_ASSIGN_OR_RETURN(requested, IntegerVector(Input(context, "output_shape"), "output_shape"));
     }
     TE_ASSIGN_OR_RETURN(conv.geometry,
                         ResolveConv(options_, DimsOf(x), DimsOf(filters), requested));
@@ -113,16 +99,14 @@ class ConvOp : public Op {
     conv.input = x.data();
     conv.filters = filters.data();
     conv.bias = wide_bias;
-    TE_ASSIGN_OR_RETURN(conv.multipliers, VectorInput<int32_t>(context, 3, "multiplier"));
-    TE_ASSIGN_OR_RETURN(conv.shifts, VectorInput<int32_t>(context, 4, "shift"));
-    const auto scalar = [&](int index, const char* name) {
-      return ScalarInput<int32_t>(context, index, name);
-    };
-    TE_ASSIGN_OR_RETURN(conv.input_zero_point, scalar(5, "input_zero_point"));
-    TE_ASSIGN_OR_RETURN(conv.filter_zero_point, scalar(6, "filter_zero_point"));
-    TE_ASSIGN_OR_RETURN(conv.output_zero_point, scalar(7, "output_zero_point"));
-    TE_ASSIGN_OR_RETURN(conv.activation.min, scalar(8, "activation_min"));
-    TE_ASSIGN_OR_RETURN(conv.activation.max, scalar(9, "activation_max"));
+    TE_ASSIGN_OR_RETURN(conv.multipliers, VectorInput<int32_t>(context, "multiplier"));
+    TE_ASSIGN_OR_RETURN(conv.shifts, VectorInput<int32_t>(context, "shift"));
+    const auto scalar = [&](const char* name) { return ScalarInput<int32_t>(context, name); };
+    TE_ASSIGN_OR_RETURN(conv.input_zero_point, scalar("input_zero_point"));
+    TE_ASSIGN_OR_RETURN(conv.filter_zero_point, scalar("filter_zero_point"));
+    TE_ASSIGN_OR_RETURN(conv.output_zero_point, scalar("output_zero_point"));
+    TE_ASSIGN_OR_RETURN(conv.activation.min, scalar("activation_min"));
+    TE_ASSIGN_OR_RETURN(conv.activation.max, scalar("activation_max"));
     TE_ASSIGN_OR_RETURN(Tensor * y, AllocateOutput(context, 0, conv.geometry.output_dims()));
     return Convolve(conv, y->data(), PoolOf(context));
   }
@@ -163,8 +147,8 @@ REGISTER_OP("TfEntropy>IntegerConvTranspose")
     .Doc("The transpose of IntegerConv, with HWOI `filters`.");
 
 Status InferConvParams(InferenceContext* context) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 1, 1, "filter_scale"));
-  const Dims scales = InputShape(context, 1).value_or(Dims{kUnknownDim});
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "filter_scale", 1));
+  const Dims scales = InputShape(context, "filter_scale").value_or(Dims{kUnknownDim});
   for (int i = 0; i < 4; ++i) SetOutputShape(context, i, i < 2 ? scales : Dims());
   return {};
 }
@@ -173,16 +157,17 @@ class ConvParamsOp : public Op {
  public:
   explicit ConvParamsOp(OpKernelConstruction* context)
       : Op(context),
-        type_(TypeOf(Attr<DataType>(context, "dtype"))),
+        type_(DTypeOf(Attr<DataType>(context, "dtype"))),
         activation_(Attr<std::string>(context, "activation")) {}
 
  private:
   Status Run(OpKernelContext* context) override {
     ConvScales scales;
-    TE_ASSIGN_OR_RETURN(scales.input, ScalarInput<float>(context, 0, "input_scale"));
-    TE_ASSIGN_OR_RETURN(scales.filter, VectorInput<float>(context, 1, "filter_scale"));
-    TE_ASSIGN_OR_RETURN(scales.bias, VectorInput<float>(context, 2, "bias_scale"));
-    TE_ASSIGN_OR_RETURN(const Affine output, AffineInput(context, 3, "output_"));
+    TE_ASSIGN_OR_RETURN(scales.input, ScalarInput<float>(context, "input_scale"));
+    TE_ASSIGN_OR_RETURN(scales.filter, VectorInput<float>(context, "filter_scale"));
+    TE_ASSIGN_OR_RETURN(scales.bias, VectorInput<float>(context, "bias_scale"));
+    TE_ASSIGN_OR_RETURN(const Affine output,
+                        AffineInput(context, "output_scale", "output_zero_point"));
     scales.output = output.scale;
     const Dims dims = {scales.filter.size()};
     TE_ASSIGN_OR_RETURN(const Span<int32_t> multipliers, Output<int32_t>(context, 0, dims));
@@ -193,7 +178,7 @@ class ConvParamsOp : public Op {
     return SetScalarOutput(context, 3, range.max);
   }
 
-  const Type type_;
+  const DType type_;
   const std::string activation_;
 };
 
@@ -222,10 +207,10 @@ class QuantizeOp : public Op {
 
  private:
   Status Run(OpKernelContext* context) override {
-    const Tensor& x = context->input(0);
-    TE_ASSIGN_OR_RETURN(const Affine affine, AffineInput(context, 1, ""));
+    const Tensor& x = Input(context, "x");
+    TE_ASSIGN_OR_RETURN(const Affine affine, AffineInput(context));
     TE_ASSIGN_OR_RETURN(Tensor * y, AllocateOutput(context, 0, DimsOf(x)));
-    return Quantize(Values<float>(x), DimsOf(x), affine, TypeOf(y->dtype()), y->data(),
+    return Quantize(Values<float>(x), DimsOf(x), affine, DTypeOf(y->dtype()), y->data(),
                     PoolOf(context));
   }
 };
@@ -245,10 +230,10 @@ class DequantizeOp : public Op {
 
  private:
   Status Run(OpKernelContext* context) override {
-    const Tensor& x = context->input(0);
-    TE_ASSIGN_OR_RETURN(const Affine affine, AffineInput(context, 1, ""));
+    const Tensor& x = Input(context, "x");
+    TE_ASSIGN_OR_RETURN(const Affine affine, AffineInput(context));
     TE_ASSIGN_OR_RETURN(const Span<float> y, Output<float>(context, 0, DimsOf(x)));
-    return Dequantize(x.data(), TypeOf(x.dtype()), affine, y, PoolOf(context));
+    return Dequantize(x.data(), DTypeOf(x.dtype()), affine, y, PoolOf(context));
   }
 };
 
@@ -269,18 +254,18 @@ Status InferChooseAffine(InferenceContext* context) {
 class ChooseAffineOp : public Op {
  public:
   explicit ChooseAffineOp(OpKernelConstruction* context)
-      : Op(context), type_(TypeOf(Attr<DataType>(context, "dtype"))) {}
+      : Op(context), type_(DTypeOf(Attr<DataType>(context, "dtype"))) {}
 
  private:
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const float low, ScalarInput<float>(context, 0, "low"));
-    TE_ASSIGN_OR_RETURN(const float high, ScalarInput<float>(context, 1, "high"));
+    TE_ASSIGN_OR_RETURN(const float low, ScalarInput<float>(context, "low"));
+    TE_ASSIGN_OR_RETURN(const float high, ScalarInput<float>(context, "high"));
     TE_ASSIGN_OR_RETURN(const Affine affine, ChooseAffine(low, high, type_));
     TE_RETURN_IF_ERROR(SetScalarOutput(context, 0, affine.scale));
     return SetScalarOutput(context, 1, affine.zero_point);
   }
 
-  const Type type_;
+  const DType type_;
 };
 
 REGISTER_OP("TfEntropy>ChooseAffine")
@@ -293,9 +278,10 @@ REGISTER_OP("TfEntropy>ChooseAffine")
     .Doc("The quantization that the integer layers give to values from `low` to `high`.");
 
 Status InferQuantizeConvWeights(InferenceContext* context) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 4, "filters"));
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 1, 1, "bias"));
-  for (int i : {0, 1, 2}) context->set_output(i, context->input(i == 0 ? 0 : 1));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "filters", 4));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "bias", 1));
+  SetOutputShape(context, 0, InputShape(context, "filters"));
+  for (int output : {1, 2}) SetOutputShape(context, output, InputShape(context, "bias"));
   return {};
 }
 
@@ -303,16 +289,16 @@ class QuantizeConvWeightsOp : public Op {
  public:
   explicit QuantizeConvWeightsOp(OpKernelConstruction* context)
       : Op(context),
-        type_(TypeOf(Attr<DataType>(context, "dtype"))),
+        type_(DTypeOf(Attr<DataType>(context, "dtype"))),
         transposed_(Attr<bool>(context, "transposed")) {}
 
  private:
   Status Run(OpKernelContext* context) override {
-    const Tensor& filters = context->input(0);
+    const Tensor& filters = Input(context, "filters");
     TE_RETURN_IF_ERROR(CheckRank(filters, 4, "filters"));
     RealWeights real = {Values<float>(filters), DimsOf(filters), transposed_, {}};
-    TE_ASSIGN_OR_RETURN(real.bias, VectorInput<float>(context, 1, "bias"));
-    TE_ASSIGN_OR_RETURN(const float input_scale, ScalarInput<float>(context, 2, "input_scale"));
+    TE_ASSIGN_OR_RETURN(real.bias, VectorInput<float>(context, "bias"));
+    TE_ASSIGN_OR_RETURN(const float input_scale, ScalarInput<float>(context, "input_scale"));
     IntegerWeights integer;
     TE_ASSIGN_OR_RETURN(integer.filters, Output<int8_t>(context, 0, real.dims));
     TE_ASSIGN_OR_RETURN(integer.bias, Output<int64_t>(context, 1, {real.bias.size()}));
@@ -320,7 +306,7 @@ class QuantizeConvWeightsOp : public Op {
     return QuantizeConvWeights(real, input_scale, type_, integer);
   }
 
-  const Type type_;
+  const DType type_;
   const bool transposed_;
 };
 

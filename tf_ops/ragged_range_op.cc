@@ -6,9 +6,9 @@ namespace tf_entropy {
 namespace {
 
 Status InferRangeShapes(InferenceContext* context) {
-  TE_ASSIGN_OR_RETURN(
-      const int64_t rows,
-      RangeRowCount(InputShape(context, 0), InputShape(context, 1), InputShape(context, 2)));
+  TE_ASSIGN_OR_RETURN(const int64_t rows,
+                      RangeRowCount(InputShape(context, "starts"), InputShape(context, "limits"),
+                                    InputShape(context, "deltas")));
   SetOutputShape(context, 0, Dims{rows == kUnknownDim ? kUnknownDim : rows + 1});
   SetOutputShape(context, 1, Dims{kUnknownDim});
   return {};
@@ -42,7 +42,8 @@ class RaggedRangeOp : public Op {
   using Op::Op;
 
   Status Run(OpKernelContext* context) override {
-    switch (input_type(0)) {
+    const tensorflow::DataType type = Input(context, "starts").dtype();
+    switch (type) {
       case tensorflow::DT_INT8:
         return RunFor<int8_t>(context);
       case tensorflow::DT_UINT8:
@@ -64,7 +65,7 @@ class RaggedRangeOp : public Op {
       case tensorflow::DT_DOUBLE:
         return RunFor<double>(context);
       default:
-        return InvalidArgument("starts cannot be ", tensorflow::DataTypeString(input_type(0)));
+        return InvalidArgument("starts cannot be ", tensorflow::DataTypeString(type));
     }
   }
 
@@ -76,17 +77,18 @@ class RaggedRangeOp : public Op {
   }
 
   static Result<int64_t> RowCount(OpKernelContext* context) {
-    return RangeRowCount(DimsOf(context->input(0)), DimsOf(context->input(1)),
-                         DimsOf(context->input(2)));
+    return RangeRowCount(DimsOf(Input(context, "starts")), DimsOf(Input(context, "limits")),
+                         DimsOf(Input(context, "deltas")));
   }
 
   template <typename T, typename Split>
   static Status RunWith(OpKernelContext* context) {
     TE_ASSIGN_OR_RETURN(const int64_t count, RowCount(context));
-    const auto input = [context](int index) {
-      return PerRow<T>{Values<T>(context->input(index)).data(), context->input(index).dims()};
+    const auto input = [context](const char* name) {
+      const Tensor& tensor = Input(context, name);
+      return PerRow<T>{Values<T>(tensor).data(), tensor.dims()};
     };
-    const RangeRows<T> rows = {input(0), input(1), input(2)};
+    const RangeRows<T> rows = {input("starts"), input("limits"), input("deltas")};
     const Executor pool = PoolOf(context);
     TE_ASSIGN_OR_RETURN(const Span<Split> splits, Output<Split>(context, 0, {count + 1}));
     TE_RETURN_IF_ERROR(CountRows(rows, splits, pool));

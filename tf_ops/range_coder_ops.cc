@@ -7,15 +7,15 @@ namespace {
 Status InferEncode(InferenceContext* context) {
   TE_ASSIGN_OR_RETURN(const CdfRules rules, CdfRulesOf(context));
   SetOutputShape(context, 0, Dims());
-  return CheckCdfShape(InputShape(context, 0), InputShape(context, 1), rules);
+  return CheckCdfShape(InputShape(context, "data"), InputShape(context, "cdf"), rules);
 }
 
 Status InferDecode(InferenceContext* context) {
   TE_ASSIGN_OR_RETURN(const CdfRules rules, CdfRulesOf(context));
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 0, "encoded"));
-  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context, 1));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "encoded", 0));
+  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context));
   SetOutputShape(context, 0, shape);
-  return CheckCdfShape(shape, InputShape(context, 2), rules);
+  return CheckCdfShape(shape, InputShape(context, "cdf"), rules);
 }
 
 REGISTER_OP("RangeEncode")
@@ -54,7 +54,8 @@ class RangeCoderOp : public Op {
       : Op(context), rules_(OrFail(context, CdfRulesOf(context))) {}
 
  protected:
-  Result<TensorCoder> CoderFor(OpKernelContext* context, const Dims& dims, const Tensor& cdf) {
+  Result<TensorCoder> CoderFor(OpKernelContext* context, const Dims& dims) {
+    const Tensor& cdf = Input(context, "cdf");
     return TensorCoder::Create(dims, Values<int32_t>(cdf), DimsOf(cdf), rules_, PoolOf(context));
   }
 
@@ -67,8 +68,8 @@ class RangeEncodeOp : public RangeCoderOp {
   using RangeCoderOp::RangeCoderOp;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& data = context->input(0);
-    TE_ASSIGN_OR_RETURN(const auto coder, CoderFor(context, DimsOf(data), context->input(1)));
+    const Tensor& data = Input(context, "data");
+    TE_ASSIGN_OR_RETURN(const auto coder, CoderFor(context, DimsOf(data)));
     TE_ASSIGN_OR_RETURN(Span<tstring> encoded, Output<tstring>(context, 0, {}));
     return coder.Encode(Values<int16_t>(data), SinkInto(encoded[0], data.NumElements()));
   }
@@ -79,10 +80,10 @@ class RangeDecodeOp : public RangeCoderOp {
   using RangeCoderOp::RangeCoderOp;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& encoded = context->input(0);
+    const Tensor& encoded = Input(context, "encoded");
     TE_RETURN_IF_ERROR(CheckRank(encoded, 0, "encoded"));
-    TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context->input(1)));
-    TE_ASSIGN_OR_RETURN(const auto coder, CoderFor(context, dims, context->input(2)));
+    TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context));
+    TE_ASSIGN_OR_RETURN(const auto coder, CoderFor(context, dims));
     TE_ASSIGN_OR_RETURN(Span<int16_t> decoded, Output<int16_t>(context, 0, dims));
     return coder.Decode(BytesOf(Values<tstring>(encoded)[0]), decoded);
   }

@@ -48,12 +48,12 @@ Status SetFirstHandle(OpKernelContext* context, Result<Coder> coder) {
 
 enum class Use { kLook, kStep };
 
-// Calls `action` on the coder of input 0. A step that succeeds puts the next handle in output 0.
+// Calls `action` on the input coder. A step that succeeds puts the next handle in output 0.
 template <typename Coder, typename Action>
 Status WithCoder(OpKernelContext* context, Use use, const Action& action) {
   const char* const name = Handle<Coder>::kArgument;
-  TE_RETURN_IF_ERROR(CheckRank(context->input(0), 0, name));
-  const auto* handle = Values<Variant>(context->input(0))[0].get<Handle<Coder>>();
+  TE_RETURN_IF_ERROR(CheckRank(Input(context, name), 0, name));
+  const auto* handle = Values<Variant>(Input(context, name))[0].get<Handle<Coder>>();
   if (handle == nullptr || handle->shared == nullptr) {
     return InvalidArgument(name, " is not a step ", name, " made in this process");
   }
@@ -76,15 +76,15 @@ Status WithMasses(const Tensor& pmf, const Action& action) {
 }
 
 Status InferPut(InferenceContext* context) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 0, "encoder"));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "encoder", 0));
   context->set_output(0, context->Scalar());
-  return StepShape(InputShape(context, 2), InputShape(context, 1)).status();
+  return StepShape(InputShape(context, "pmf"), InputShape(context, "symbols")).status();
 }
 
 Status InferGet(InferenceContext* context) {
-  TE_RETURN_IF_ERROR(CheckInputRank(context, 0, 0, "decoder"));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "decoder", 0));
   context->set_output(0, context->Scalar());
-  TE_ASSIGN_OR_RETURN(const PartialShape shape, StepShape(InputShape(context, 1)));
+  TE_ASSIGN_OR_RETURN(const PartialShape shape, StepShape(InputShape(context, "pmf")));
   SetOutputShape(context, 1, shape);
   return {};
 }
@@ -151,12 +151,13 @@ REGISTER_OP("TfEntropy>StepDecoderFinish")
     .Doc("Fails unless all symbols were read, each with the probability that it was written with.");
 
 Status CreateEncoder(OpKernelContext* context) {
-  TE_ASSIGN_OR_RETURN(const Dims batch_shape, IntegerVector(context->input(0), "batch_shape"));
+  TE_ASSIGN_OR_RETURN(const Dims batch_shape,
+                      IntegerVector(Input(context, "batch_shape"), "batch_shape"));
   return SetFirstHandle(context, StepEncoder::Create(batch_shape));
 }
 
 Status Put(OpKernelContext* context) {
-  const Tensor &symbols = context->input(1), &pmf = context->input(2);
+  const Tensor &symbols = Input(context, "symbols"), &pmf = Input(context, "pmf");
   const Dims pmf_shape = DimsOf(pmf);
   TE_RETURN_IF_ERROR(StepShape(pmf_shape, DimsOf(symbols)).status());
   return WithCoder<StepEncoder>(context, Use::kStep, [&](StepEncoder& encoder) {
@@ -171,19 +172,20 @@ Status Put(OpKernelContext* context) {
 Status FinishEncoder(OpKernelContext* context) {
   return WithCoder<StepEncoder>(context, Use::kLook, [&](const StepEncoder& encoder) -> Status {
     TE_ASSIGN_OR_RETURN(Span<tstring> data, Output<tstring>(context, 0, encoder.batch_shape()));
-    for (int64_t i = 0; i < data.size(); ++i) data[i] = encoder.Finish(i);
+    for (int64_t i = 0; i < data.size(); ++i) SetString(data[i], encoder.Finish(i));
     return {};
   });
 }
 
 Status CreateDecoder(OpKernelContext* context) {
   std::vector<Bytes> data;
-  for (const tstring& stream : Values<tstring>(context->input(0))) data.push_back(BytesOf(stream));
-  return SetFirstHandle(context, StepDecoder::Create(data, DimsOf(context->input(0))));
+  for (const tstring& stream : Values<tstring>(Input(context, "data")))
+    data.push_back(BytesOf(stream));
+  return SetFirstHandle(context, StepDecoder::Create(data, DimsOf(Input(context, "data"))));
 }
 
 Status Get(OpKernelContext* context) {
-  const Tensor& pmf = context->input(1);
+  const Tensor& pmf = Input(context, "pmf");
   const Dims pmf_shape = DimsOf(pmf);
   TE_ASSIGN_OR_RETURN(const PartialShape shape, StepShape(pmf_shape));
   TE_ASSIGN_OR_RETURN(Span<int32_t> symbols, Output<int32_t>(context, 1, *shape));

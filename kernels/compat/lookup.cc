@@ -25,7 +25,7 @@ Result<LookupTable> ParseTable(Span<const int32_t> lookup, const Dims& dims, int
     if (++at == end || lookup[at] < lookup[at - 1] || lookup[at] > total) {
       return fail(at - (at == end), "a CDF of precision ", precision, " must reach exactly ", total,
                   " without falling. If the op PmfToQuantizedCdf made it, use "
-                  "te.compat.pmf_to_quantized_cdf, which fills the total");
+                  "the pmf_to_quantized_cdf of compat, which fills the total");
     }
   }
   if (at - first > kMaxCdfSymbols) {

@@ -13,7 +13,10 @@ namespace {
 constexpr EnvelopeFormat kFormat = {0xE6, 1, "StepEncoder"};
 
 // Rows per task: enough work to be worth waking a thread for.
-int64_t RowGrain(const Dims& pmf_shape) { return (1 << 17) / (pmf_shape.back() + 64) + 1; }
+int64_t RowGrain(const Dims& pmf_shape) {
+  constexpr int64_t kMassesPerTask = 1 << 17, kMassesThatARowCosts = 64;
+  return kMassesPerTask / (pmf_shape.back() + kMassesThatARowCosts) + 1;
+}
 
 // How many symbols a step holds for each stream.
 Result<int64_t> SymbolsPerStream(const Dims& pmf_shape, const Dims& batch_shape) {
@@ -39,8 +42,9 @@ Status OtherPmf() {
 
 Result<PartialShape> StepShape(const PartialShape& pmf, const PartialShape& symbols) {
   if (!pmf) return symbols;
-  if (pmf->empty())
+  if (pmf->empty()) {
     return InvalidArgument("pmf must have an axis of probabilities, not be a scalar");
+  }
   if (pmf->back() == 0 || pmf->back() > kMaxStepAlphabet) {
     return InvalidArgument("pmf has ", pmf->back(),
                            " symbols on its last axis, but must have 1 to ", kMaxStepAlphabet);

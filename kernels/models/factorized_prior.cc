@@ -66,11 +66,11 @@ class Network {
 };
 
 // The mass beyond 1/2, 3/2, ... from the median in `direction`, until it is negligible. Covers the
-// median's neighbour at least, and `reach` values at most.
-std::vector<double> Tails(const Network& logit, double direction, int64_t reach) {
+// median's neighbour at least, and `most_distance` values at most.
+std::vector<double> Tails(const Network& logit, double direction, int64_t most_distance) {
   const double at_median = logit(0);
   std::vector<double> tails;
-  for (int64_t distance = 0; distance <= reach; ++distance) {
+  for (int64_t distance = 0; distance <= most_distance; ++distance) {
     const double outwards = direction * (logit(direction * (distance + 0.5)) - at_median);
     tails.push_back(1 / (1 + portable::Exp(outwards)));
     if (distance > 0 && !(tails.back() >= kNegligibleTail)) break;
@@ -79,7 +79,7 @@ std::vector<double> Tails(const Network& logit, double direction, int64_t reach)
 }
 
 Result<TableModel> ChannelModel(const FactorizedPrior& prior, int64_t channel, int64_t row_size,
-                                int64_t reach) {
+                                int64_t most_distance) {
   const Span<const double> row(&prior.weights[channel * row_size], row_size);
   for (double weight : row) {
     if (std::isfinite(weight)) continue;
@@ -87,7 +87,8 @@ Result<TableModel> ChannelModel(const FactorizedPrior& prior, int64_t channel, i
                            "; weights must be finite");
   }
   const Network logit(prior.filters, row.subspan(1));
-  const std::vector<double> below = Tails(logit, -1, reach), above = Tails(logit, 1, reach);
+  const std::vector<double> below = Tails(logit, -1, most_distance),
+                            above = Tails(logit, 1, most_distance);
   TableModel model;
   model.offset = 1 - static_cast<int32_t>(below.size());
   for (size_t i = below.size() - 1; i > 0; --i) model.weights.push_back(below[i - 1] - below[i]);
@@ -142,10 +143,10 @@ Result<std::string> PriorTables(const FactorizedPrior& prior, const Executor& ex
     return InvalidArgument("weights must hold one or more rows of ", row_size, " values");
   }
   // Each table keeps to its share of the limit on their total width.
-  const int64_t reach = (std::min(kMaxTableWidth, kMaxTotalWidth / (channels + 1)) - 1) / 2;
+  const int64_t most_distance = (std::min(kMaxTableWidth, kMaxTotalWidth / (channels + 1)) - 1) / 2;
   const auto model = [&](int64_t i) -> Result<TableModel> {
     if (i == channels) return MediansChecksum(prior, row_size);
-    return ChannelModel(prior, i, row_size, reach);
+    return ChannelModel(prior, i, row_size, most_distance);
   };
   return BuildTables(channels + 1, model, executor);
 }

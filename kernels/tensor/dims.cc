@@ -39,7 +39,7 @@ Result<int64_t> CheckedNumElements(Span<const int64_t> dims, std::string_view na
     if (dims[axis] < 0) {
       return InvalidArgument(name, "[", axis, "] is ", dims[axis], "; a size cannot be negative");
     }
-    if (__builtin_mul_overflow(product, std::max<int64_t>(dims[axis], 1), &product)) {
+    if (MultiplyOverflows(product, std::max<int64_t>(dims[axis], 1), &product)) {
       return InvalidArgument(name, " ", FormatDims(dims), " has too many elements");
     }
   }

@@ -11,13 +11,13 @@ namespace {
 using testing::ForEachIsa;
 using testing::Random;
 
-constexpr Type kTypes[] = {Type::kInt8, Type::kUint8, Type::kInt16};
+constexpr DType kTypes[] = {DType::kInt8, DType::kUint8, DType::kInt16};
 
-Type FilterType(Type type) { return type == Type::kUint8 ? type : Type::kInt8; }
+DType FilterType(DType type) { return type == DType::kUint8 ? type : DType::kInt8; }
 
 // Little-endian, and of the exact size, so that a sanitizer sees any stray read.
-std::vector<uint8_t> ToBytes(const std::vector<int32_t>& values, Type type) {
-  const int size = type == Type::kInt16 ? 2 : 1;
+std::vector<uint8_t> ToBytes(const std::vector<int32_t>& values, DType type) {
+  const int size = type == DType::kInt16 ? 2 : 1;
   std::vector<uint8_t> bytes(values.size() * size);
   for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = values[i / size] >> 8 * (i % size);
   return bytes;
@@ -29,7 +29,7 @@ struct Case {
   std::vector<int64_t> bias;
 
   // Zeros throughout, at a real multiplier of 1.
-  Case(Type type, const ConvOptions& options, const Dims& x, const Dims& window,
+  Case(DType type, const ConvOptions& options, const Dims& x, const Dims& window,
        const Dims& requested = {})
       : input(NumElements(x)), filters(NumElements(window)) {
     const Result<ConvGeometry> geometry = ResolveConv(options, x, window, requested);
@@ -57,9 +57,9 @@ struct Case {
 };
 
 // The rounding as specified, in 128 bits so that nothing overflows.
-__int128 Scale(__int128 sum, int64_t multiplier, int shift, Type type) {
+__int128 Scale(__int128 sum, int64_t multiplier, int shift, DType type) {
   const __int128 one = 1;
-  if (type == Type::kInt16) {
+  if (type == DType::kInt16) {
     const __int128 product = sum * std::min<int64_t>((multiplier + (1 << 15)) >> 16, 0x7FFF);
     if (shift >= 15) return product * (one << (shift - 15));
     return (product + (one << (14 - shift))) >> (15 - shift);
@@ -129,7 +129,7 @@ uint64_t ExpectReference(const Case& c, const Executor& executor = {}) {
 }
 
 // Half of the values lie at the ends of the range.
-int32_t Level(Random& random, Type type) {
+int32_t Level(Random& random, DType type) {
   const Interval range = RangeOf(type);
   const int64_t kind = random.Between(0, 3);
   return kind == 0 ? range.min : kind == 1 ? range.max : random.Between(range.min, range.max);
@@ -137,12 +137,12 @@ int32_t Level(Random& random, Type type) {
 
 // With scales that keep most outputs off the clamps.
 void Randomize(Case& c, Random& random) {
-  const Type type = c.conv.type;
+  const DType type = c.conv.type;
   for (int32_t& value : c.input) value = Level(random, type);
   for (int32_t& value : c.filters) value = Level(random, FilterType(type));
   for (int64_t& value : c.bias) value = random.Between(-50000, 50000);
-  if (type != Type::kInt16) c.conv.input_zero_point = Level(random, type);
-  if (type == Type::kUint8) c.conv.filter_zero_point = random.Between(100, 156);
+  if (type != DType::kInt16) c.conv.input_zero_point = Level(random, type);
+  if (type == DType::kUint8) c.conv.filter_zero_point = random.Between(100, 156);
   c.conv.output_zero_point = RangeOf(type).max / 2 - random.Between(0, 60);
   c.conv.activation.min += random.Between(0, 20);
   c.conv.activation.max -= random.Between(0, 20);
@@ -152,7 +152,7 @@ void Randomize(Case& c, Random& random) {
   for (int32_t& value : c.shifts) value = random.Between(-13, -9);
 }
 
-Case RandomCase(Type type, Random& random) {
+Case RandomCase(DType type, Random& random) {
   const auto between = [&](int64_t low, int64_t high) { return random.Between(low, high); };
   const bool transposed = between(0, 1), same = between(0, 1);
   const ConvOptions options = {
@@ -192,7 +192,7 @@ TEST(ConvMatchesItsDefinitionAndGoldenHashes) {
 
 TEST(ConvIsTheSameWithAnyThreadCount) {
   Random random(3);
-  for (Type type : kTypes) {
+  for (DType type : kTypes) {
     for (Case c : {Case(type, Plain(), {2, 19, 23, 5}, {3, 3, 5, 70}),
                    Case(type, Plain(true, 2), {2, 15, 17, 6}, {5, 5, 19, 6}, {2, 29, 34, 19}),
                    Case(type, Plain(false, 7), {1, 150, 140, 51}, {1, 1, 51, 2})}) {
@@ -204,11 +204,11 @@ TEST(ConvIsTheSameWithAnyThreadCount) {
 
 TEST(ConvRoundsEveryShiftAndTie) {
   Random random(4);
-  for (Type type : kTypes) {
-    const int64_t most = (int64_t{1} << (type == Type::kInt16 ? 47 : 31)) - 40000;
+  for (DType type : kTypes) {
+    const int64_t most = (int64_t{1} << (type == DType::kInt16 ? 47 : 31)) - 40000;
     for (int shift = -31; shift <= 40; ++shift) {
       Case c(type, Plain(), {1, 1, 7, 1}, {1, 1, 1, 64});
-      c.conv.input_zero_point = c.conv.output_zero_point = type == Type::kUint8 ? 128 : 0;
+      c.conv.input_zero_point = c.conv.output_zero_point = type == DType::kUint8 ? 128 : 0;
       for (int i = 0; i < 7; ++i) c.input[i] = c.conv.input_zero_point + i - 3;
       c.filters.assign(64, 1);
       c.shifts.assign(64, shift);
@@ -227,7 +227,7 @@ TEST(ConvRoundsEveryShiftAndTie) {
 }
 
 TEST(ConvSumsTheLargestProductsWithoutSaturating) {
-  for (Type type : kTypes) {
+  for (DType type : kTypes) {
     const Interval range = RangeOf(type), weights = RangeOf(FilterType(type));
     for (int corner = 0; corner < 4; ++corner) {
       // Past the 255 pairs of int16 products that fit int32, in one tap and over several.
@@ -235,9 +235,9 @@ TEST(ConvSumsTheLargestProductsWithoutSaturating) {
         Case c(type, Plain(), {1, 3, 3, depth}, {3, 3, depth, 2});
         std::fill(c.input.begin(), c.input.end(), corner & 1 ? range.max : range.min);
         std::fill(c.filters.begin(), c.filters.end(), corner & 2 ? weights.max : weights.min);
-        if (type != Type::kInt16) c.conv.input_zero_point = corner & 1 ? range.min : range.max;
-        if (type == Type::kUint8) c.conv.filter_zero_point = corner & 2 ? 0 : 255;
-        if (type == Type::kUint8) c.conv.output_zero_point = 128;
+        if (type != DType::kInt16) c.conv.input_zero_point = corner & 1 ? range.min : range.max;
+        if (type == DType::kUint8) c.conv.filter_zero_point = corner & 2 ? 0 : 255;
+        if (type == DType::kUint8) c.conv.output_zero_point = 128;
         c.shifts = {-22};
         ExpectReference(c);
       }
@@ -246,7 +246,7 @@ TEST(ConvSumsTheLargestProductsWithoutSaturating) {
 }
 
 TEST(ConvRefusesExactlyTheAccumulatorsThatCouldOverflow) {
-  Case c(Type::kInt8, Plain(), {1, 1, 2, 2}, {1, 1, 2, 1});
+  Case c(DType::kInt8, Plain(), {1, 1, 2, 2}, {1, 1, 2, 1});
   c.input = {127, -128, -128, 127};
   c.filters = {100, -3};
   c.shifts = {-24};
@@ -257,7 +257,7 @@ TEST(ConvRefusesExactlyTheAccumulatorsThatCouldOverflow) {
     c.bias[0] += edge > 0 ? 1 : -1;
     EXPECT_ERROR(c.Run(), "32-bit accumulator of output channel 0 could overflow");
   }
-  c.conv.type = Type::kInt16;
+  c.conv.type = DType::kInt16;
   for (int64_t bias : {int64_t{1} << 47, INT64_MAX, INT64_MIN}) {
     c.bias = {bias};
     EXPECT_ERROR(c.Run(), "48-bit accumulator");
@@ -265,7 +265,7 @@ TEST(ConvRefusesExactlyTheAccumulatorsThatCouldOverflow) {
 }
 
 TEST(ConvTakesEmptyTensors) {
-  for (Type type : kTypes) {
+  for (DType type : kTypes) {
     ExpectReference(Case(type, Plain(), {0, 4, 4, 2}, {3, 3, 2, 5}));
     ExpectReference(Case(type, Plain(), {1, 0, 4, 2}, {3, 3, 2, 5}));
     ExpectReference(Case(type, Plain(), {1, 4, 4, 2}, {3, 3, 2, 0}));

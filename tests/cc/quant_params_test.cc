@@ -10,7 +10,7 @@ namespace {
 
 std::string Text(FixedPoint fixed) { return Concat(fixed.multiplier, " ", fixed.shift); }
 
-std::string Bounds(const char* activation, Affine output, Type type) {
+std::string Bounds(const char* activation, Affine output, DType type) {
   const Result<Interval> range = ActivationRange(activation, output, type);
   return range.ok() ? Concat(range->min, " ", range->max) : range.status().message();
 }
@@ -26,17 +26,17 @@ TEST(QuantFixedPoint) {
 }
 
 TEST(QuantActivationRanges) {
-  EXPECT_EQ(Bounds("none", {1, 3}, Type::kUint8), "0 255");
-  EXPECT_EQ(Bounds("relu", {1, -3}, Type::kInt8), "-3 127");
-  EXPECT_EQ(Bounds("relu6", {4, 10}, Type::kUint8), "10 12");
-  EXPECT_EQ(Bounds("relu_n1_to_1", {2, 0}, Type::kInt16), "-1 1");
-  EXPECT_EQ(Bounds("relu_n1_to_1", {1e-45f, 5}, Type::kInt16), "-32768 32767");
-  EXPECT_EQ(Bounds("relu6", {1e-12f, 127}, Type::kInt8), "127 127");
-  EXPECT_ERROR(ActivationRange("tanh", {1, 0}, Type::kInt8), "not tanh");
+  EXPECT_EQ(Bounds("none", {1, 3}, DType::kUint8), "0 255");
+  EXPECT_EQ(Bounds("relu", {1, -3}, DType::kInt8), "-3 127");
+  EXPECT_EQ(Bounds("relu6", {4, 10}, DType::kUint8), "10 12");
+  EXPECT_EQ(Bounds("relu_n1_to_1", {2, 0}, DType::kInt16), "-1 1");
+  EXPECT_EQ(Bounds("relu_n1_to_1", {1e-45f, 5}, DType::kInt16), "-32768 32767");
+  EXPECT_EQ(Bounds("relu6", {1e-12f, 127}, DType::kInt8), "127 127");
+  EXPECT_ERROR(ActivationRange("tanh", {1, 0}, DType::kInt8), "not tanh");
 }
 
 template <typename T>
-void ExpectQuantizeRoundsHalvesAway(Type type, Affine affine) {
+void ExpectQuantizeRoundsHalvesAway(DType type, Affine affine) {
   const Interval range = RangeOf(type);
   std::vector<float> reals = {3e38f, -3e38f, 1e-45f, -0.0f};
   for (int step = -33000; step <= 33000; ++step) {
@@ -55,9 +55,9 @@ void ExpectQuantizeRoundsHalvesAway(Type type, Affine affine) {
 }
 
 TEST(QuantRoundsHalvesAwayFromZero) {
-  ExpectQuantizeRoundsHalvesAway<int16_t>(Type::kInt16, {1, 0});
-  ExpectQuantizeRoundsHalvesAway<int8_t>(Type::kInt8, {0.1f, -7});
-  ExpectQuantizeRoundsHalvesAway<uint8_t>(Type::kUint8, {0.25f, 200});
+  ExpectQuantizeRoundsHalvesAway<int16_t>(DType::kInt16, {1, 0});
+  ExpectQuantizeRoundsHalvesAway<int8_t>(DType::kInt8, {0.1f, -7});
+  ExpectQuantizeRoundsHalvesAway<uint8_t>(DType::kUint8, {0.25f, 200});
 }
 
 TEST(QuantNamesTheFirstValueThatIsNotFinite) {
@@ -66,7 +66,7 @@ TEST(QuantNamesTheFirstValueThatIsNotFinite) {
       std::vector<float> reals(11);
       reals[place] = reals[10] = bad;
       int8_t integers[11];
-      EXPECT_ERROR(Quantize(reals, {11}, {1, 0}, Type::kInt8, integers, {}),
+      EXPECT_ERROR(Quantize(reals, {11}, {1, 0}, DType::kInt8, integers, {}),
                    Concat("x[", place, "] is ", bad));
     }
   }
@@ -77,7 +77,7 @@ TEST(QuantDerivedIntegersAreGolden) {
   testing::Random random(5);
   std::vector<uint64_t> hashes;
   for (int trial = 0; trial < 40; ++trial) {
-    const Type type = trial % 2 ? Type::kInt8 : Type::kInt16;
+    const DType type = trial % 2 ? DType::kInt8 : DType::kInt16;
     const double size = std::ldexp(1.0, random.Between(-20, 20));
     const auto real = [&] { return static_cast<float>(size * (random.Uniform() - 0.5)); };
     const float low = -std::abs(real()), high = std::abs(real());

@@ -15,10 +15,10 @@ constexpr int64_t kValuesPerTask = 1 << 16;
 constexpr double kFinestScale = 0x1p-60;
 
 template <typename Visitor>
-auto VisitInteger(Type type, const Visitor& visit) {
-  return type == Type::kInt8    ? visit(int8_t{})
-         : type == Type::kUint8 ? visit(uint8_t{})
-                                : visit(int16_t{});
+auto VisitQuantized(DType type, const Visitor& visit) {
+  return type == DType::kInt8    ? visit(int8_t{})
+         : type == DType::kUint8 ? visit(uint8_t{})
+                                 : visit(int16_t{});
 }
 
 // Halves go away from zero. Exact for a value that came from a float32.
@@ -60,7 +60,7 @@ void DequantizeValues(const T* TE_RESTRICT integers, int64_t count, Affine affin
   for (; i < count; ++i) reals[i] = real(integers[i]);
 }
 
-Status CheckAffine(Affine affine, Type type) {
+Status CheckAffine(Affine affine, DType type) {
   TE_RETURN_IF_ERROR(CheckScales({&affine.scale, 1}, "scale"));
   return CheckFits(affine.zero_point, type, "zero_point");
 }
@@ -83,12 +83,8 @@ void ForEachWeight(const RealWeights& real, const Visitor& visit) {
 
 }  // namespace
 
-const char* NameOf(Type type) {
-  return type == Type::kInt8 ? "int8" : type == Type::kUint8 ? "uint8" : "int16";
-}
-
-Interval RangeOf(Type type) {
-  return VisitInteger(type, [](auto zero) {
+Interval RangeOf(DType type) {
+  return VisitQuantized(type, [](auto zero) {
     using Limits = std::numeric_limits<decltype(zero)>;
     return Interval{Limits::min(), Limits::max()};
   });
@@ -103,7 +99,7 @@ Status CheckScales(Span<const float> scales, std::string_view name) {
   return {};
 }
 
-Status CheckFits(int32_t value, Type type, std::string_view name) {
+Status CheckFits(int32_t value, DType type, std::string_view name) {
   if (RangeOf(type).min <= value && value <= RangeOf(type).max) return {};
   return InvalidArgument(name, " is ", value, ", which does not fit ", NameOf(type));
 }
@@ -113,11 +109,11 @@ int32_t QuantizeValue(float value, Affine affine, Interval range) {
   return std::clamp<int32_t>(affine.zero_point + Round(steps), range.min, range.max);
 }
 
-Status Quantize(Span<const float> reals, const Dims& dims, Affine affine, Type type, void* integers,
-                const Executor& executor) {
+Status Quantize(Span<const float> reals, const Dims& dims, Affine affine, DType type,
+                void* integers, const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckAffine(affine, type));
   return executor.TryRanges(reals.size(), kValuesPerTask, [&](int64_t begin, int64_t end, int) {
-    return VisitInteger(type, [=, &dims, range = RangeOf(type)](auto zero) {
+    return VisitQuantized(type, [=, &dims, range = RangeOf(type)](auto zero) {
       auto* const output = static_cast<decltype(zero)*>(integers);
       const int64_t done =
           QuantizeVectors(reals.subspan(begin, end - begin), affine, range, output + begin);
@@ -130,11 +126,11 @@ Status Quantize(Span<const float> reals, const Dims& dims, Affine affine, Type t
   });
 }
 
-Status Dequantize(const void* integers, Type type, Affine affine, Span<float> reals,
+Status Dequantize(const void* integers, DType type, Affine affine, Span<float> reals,
                   const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckAffine(affine, type));
   executor.ForRanges(reals.size(), kValuesPerTask, [&](int64_t begin, int64_t end, int) {
-    VisitInteger(type, [=](auto zero) {
+    VisitQuantized(type, [=](auto zero) {
       const auto* const input = static_cast<const decltype(zero)*>(integers);
       DequantizeValues(input + begin, end - begin, affine, &reals[begin]);
     });
@@ -142,14 +138,14 @@ Status Dequantize(const void* integers, Type type, Affine affine, Span<float> re
   return {};
 }
 
-Result<Affine> ChooseAffine(float low, float high, Type type) {
+Result<Affine> ChooseAffine(float low, float high, DType type) {
   if (!std::isfinite(low) || !std::isfinite(high) || low > high) {
     return InvalidArgument("the range of values to quantize is [", low, ", ", high,
                            "]; it must be finite and in order");
   }
   if (low == 0 && high == 0) return ChooseAffine(-8, 8, type);
   const double below = std::max(-low, 0.0f), above = std::max(high, 0.0f);
-  if (type == Type::kInt16) {
+  if (type == DType::kInt16) {
     int exponent;
     std::frexp(std::max(below, above), &exponent);
     return Affine{static_cast<float>(std::max(std::ldexp(1.0, exponent - 13), kFinestScale)), 0};
@@ -158,7 +154,7 @@ Result<Affine> ChooseAffine(float low, float high, Type type) {
   return Affine{scale, static_cast<int32_t>(RangeOf(type).min + Round(below / scale))};
 }
 
-Status QuantizeConvWeights(const RealWeights& real, float input_scale, Type type,
+Status QuantizeConvWeights(const RealWeights& real, float input_scale, DType type,
                            const IntegerWeights& integer) {
   TE_RETURN_IF_ERROR(CheckScales({&input_scale, 1}, "input_scale"));
   if (const int64_t channels = real.dims[real.transposed ? 2 : 3]; real.bias.size() != channels) {
@@ -174,7 +170,7 @@ Status QuantizeConvWeights(const RealWeights& real, float input_scale, Type type
     scales[channel] = std::max(scales[channel], std::abs(real.filters[i]));
   });
   // Multipliers below 2^-32 become 0. With these, that loses only a bias that rounds to 0 anyway.
-  const double largest_bias = type == Type::kInt16 ? 0x1p31 : 0x1p30;
+  const double largest_bias = type == DType::kInt16 ? 0x1p31 : 0x1p30;
   for (int64_t channel = 0; channel < scales.size(); ++channel) {
     const double bias = static_cast<double>(real.bias[channel]) / input_scale;
     if (!std::isfinite(bias)) return NotFinite("bias", real.bias, channel, {scales.size()});

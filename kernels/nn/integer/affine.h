@@ -10,18 +10,18 @@
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
 #include "kernels/tensor/dims.h"
+#include "kernels/tensor/dtype.h"
 
 namespace tf_entropy::quant {
 
-enum class Type { kInt8, kUint8, kInt16 };
+// Every DType in this folder is kInt8, kUint8 or kInt16.
 
 struct Interval {
   int32_t min;
   int32_t max;
 };
 
-const char* NameOf(Type type);
-Interval RangeOf(Type type);
+Interval RangeOf(DType type);
 
 struct Affine {
   float scale;
@@ -30,21 +30,21 @@ struct Affine {
 
 // Both call their argument `name` in errors.
 Status CheckScales(Span<const float> scales, std::string_view name);
-Status CheckFits(int32_t value, Type type, std::string_view name);
+Status CheckFits(int32_t value, DType type, std::string_view name);
 
 // The integer nearest to `value`, divided in float32, halves away from zero, clamped to `range`.
 int32_t QuantizeValue(float value, Affine affine, Interval range);
 
 // `integers` holds one value of `type` per real. A NaN or an infinity is an error.
-Status Quantize(Span<const float> reals, const Dims& dims, Affine affine, Type type, void* integers,
-                const Executor& executor);
-Status Dequantize(const void* integers, Type type, Affine affine, Span<float> reals,
+Status Quantize(Span<const float> reals, const Dims& dims, Affine affine, DType type,
+                void* integers, const Executor& executor);
+Status Dequantize(const void* integers, DType type, Affine affine, Span<float> reals,
                   const Executor& executor);
 
 // Covers [low, high] and 0. For int16 the scale is a power of two, so that whole numbers stay
 // exact, and leaves room for values four times as large. [0, 0], where nothing has been seen yet,
 // counts as [-8, 8].
-Result<Affine> ChooseAffine(float low, float high, Type type);
+Result<Affine> ChooseAffine(float low, float high, DType type);
 
 struct RealWeights {
   Span<const float> filters;
@@ -61,7 +61,7 @@ struct IntegerWeights {
 
 // Takes for each output channel the finest scale at which the filter fits int8 and the bias 2^30
 // steps, or 2^31 if `type`, that of the activations, is int16.
-Status QuantizeConvWeights(const RealWeights& real, float input_scale, Type type,
+Status QuantizeConvWeights(const RealWeights& real, float input_scale, DType type,
                            const IntegerWeights& integer);
 
 }  // namespace tf_entropy::quant

@@ -162,7 +162,7 @@ class Block {
     const int64_t inputs = geometry_.group_inputs, outputs = geometry_.output_channels();
     const int64_t input_step = geometry_.transposed ? 1 : outputs;
     const int64_t output_step = geometry_.transposed ? inputs : 1;
-    const ByteCoding coding = CodingOf(conv_.type != Type::kUint8, conv_.filter_zero_point);
+    const ByteCoding coding = CodingOf(conv_.type != DType::kUint8, conv_.filter_zero_point);
     int64_t index = 0;
     for (const Phase::Source& row : rows_.sources) {
       for (const Phase::Source& column : columns_.sources) {
@@ -197,7 +197,7 @@ class Block {
 
 void RunBlocks(const Conv& conv, void* output, const Executor& executor) {
   const ConvGeometry& geometry = conv.geometry;
-  const TileKernels& kernels = ActiveTileKernels(conv.type == Type::kInt8);
+  const TileKernels& kernels = ActiveTileKernels(conv.type == DType::kInt8);
   const int64_t row_phases = CountPhases(geometry.rows, geometry.transposed);
   const int64_t column_phases = CountPhases(geometry.columns, geometry.transposed);
   const int64_t phases = row_phases * column_phases, bands = CountBands(geometry, kernels);
@@ -222,7 +222,7 @@ void RunBlocks(const Conv& conv, void* output, const Executor& executor) {
     for (int64_t job = begin; job < end; ++job) {
       const int64_t index = job / bands;
       block.Select(index / phase_blocks, index % phase_blocks * block_pixels, block_pixels);
-      if (conv.type == Type::kInt16) {
+      if (conv.type == DType::kInt16) {
         block.Compute<WideOutput>(job % bands, output);
       } else {
         block.Compute<NarrowOutput>(job % bands, output);

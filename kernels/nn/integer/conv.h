@@ -15,7 +15,7 @@ namespace tf_entropy::quant {
 
 struct Conv {
   ConvGeometry geometry;
-  Type type;  // Of the input and the output. Filters are uint8 with uint8, and otherwise int8.
+  DType type;  // Of the input and the output. Filters are uint8 with uint8, and otherwise int8.
   const void* input;
   const void* filters;
   Span<const int64_t> bias;         // One per output channel.

@@ -32,10 +32,10 @@ Status CheckLevels(const Conv& conv) {
   TE_RETURN_IF_ERROR(CheckFits(conv.output_zero_point, conv.type, "the output zero point"));
   TE_RETURN_IF_ERROR(CheckFits(conv.activation.min, conv.type, "activation_min"));
   TE_RETURN_IF_ERROR(CheckFits(conv.activation.max, conv.type, "activation_max"));
-  if (conv.type == Type::kInt16 && conv.input_zero_point != 0) {
+  if (conv.type == DType::kInt16 && conv.input_zero_point != 0) {
     return InvalidArgument("the zero point of int16 input must be 0, not ", conv.input_zero_point);
   }
-  if (conv.type != Type::kUint8 && conv.filter_zero_point != 0) {
+  if (conv.type != DType::kUint8 && conv.filter_zero_point != 0) {
     return InvalidArgument("the zero point of int8 filters must be 0, not ",
                            conv.filter_zero_point);
   }
@@ -61,7 +61,7 @@ Extremes WorstSums(const Conv& conv, int64_t channel) {
     const int64_t index = geometry.transposed ? (i / depth * channels + channel) * depth + i % depth
                                               : i * channels + channel;
     const int64_t weight =
-        conv.type == Type::kUint8
+        conv.type == DType::kUint8
             ? static_cast<const uint8_t*>(conv.filters)[index] - conv.filter_zero_point
             : static_cast<const int8_t*>(conv.filters)[index];
     sums.lowest += std::min(weight * low, weight * high);
@@ -72,7 +72,7 @@ Extremes WorstSums(const Conv& conv, int64_t channel) {
 
 Status CheckAccumulators(const Conv& conv) {
   const ConvGeometry& geometry = conv.geometry;
-  const bool wide = conv.type == Type::kInt16;
+  const bool wide = conv.type == DType::kInt16;
   // 48 bits leave room in int64 for the 15-bit multiplier.
   const int bits = wide ? 48 : 32;
   const int64_t limit = int64_t{1} << (bits - 1);

@@ -31,11 +31,11 @@ WordInput::WordInput(const Conv& conv, int word_inputs, const Executor& executor
     : bytes_(static_cast<const uint8_t*>(conv.input)) {
   const ConvGeometry& geometry = conv.geometry;
   const int64_t depth = geometry.group_inputs;
-  const ByteCoding coding = CodingOf(conv.type == Type::kInt8, conv.input_zero_point);
+  const ByteCoding coding = CodingOf(conv.type == DType::kInt8, conv.input_zero_point);
   group_words_ = (depth + word_inputs - 1) / word_inputs;
   zero_ = word_inputs == 4 ? coding.offset : 0;
   padding_.assign(geometry.groups * group_words_ * kWordBytes, zero_);
-  if (depth == 0 || (conv.type == Type::kInt16 && depth % 2 == 0)) return;
+  if (depth == 0 || (conv.type == DType::kInt16 && depth % 2 == 0)) return;
 
   const int64_t runs =
       geometry.batch * geometry.rows.input * geometry.columns.input * geometry.groups;
@@ -46,7 +46,7 @@ WordInput::WordInput(const Conv& conv, int word_inputs, const Executor& executor
       int16_t* halves = &copy_[run * run_halves];
       // What fills up the last word meets weights of 0.
       halves[run_halves - 2] = halves[run_halves - 1] = 0;
-      if (conv.type == Type::kInt16) {
+      if (conv.type == DType::kInt16) {
         std::copy_n(static_cast<const int16_t*>(conv.input) + run * depth, depth, halves);
       } else if (word_inputs == 2) {
         Decode(bytes_ + run * depth, depth, coding, halves);

@@ -39,18 +39,18 @@ FixedPoint ToFixedPoint(double real) {
   return {static_cast<int32_t>(multiplier), shift};
 }
 
-Status ComputeMultipliers(const ConvScales& scales, Type type, Span<int32_t> multipliers,
+Status ComputeMultipliers(const ConvScales& scales, DType type, Span<int32_t> multipliers,
                           Span<int32_t> shifts) {
   TE_RETURN_IF_ERROR(CheckScales({&scales.input, 1}, "the input scale"));
   TE_RETURN_IF_ERROR(CheckScales(scales.filter, "the filter scale"));
   TE_RETURN_IF_ERROR(CheckScales({&scales.output, 1}, "the output scale"));
   if (scales.filter.empty()) return InvalidArgument("the filter has no scale");
-  if (type == Type::kUint8 && scales.filter.size() != 1) {
+  if (type == DType::kUint8 && scales.filter.size() != 1) {
     return InvalidArgument("uint8 filters have one scale, not ", scales.filter.size());
   }
   TE_RETURN_IF_ERROR(CheckBiasScales(scales));
   for (int64_t channel = 0; channel < scales.filter.size(); ++channel) {
-    const double product = type == Type::kUint8
+    const double product = type == DType::kUint8
                                ? scales.input * scales.filter[channel]
                                : static_cast<double>(scales.input) * scales.filter[channel];
     if (std::isinf(product)) return InvalidArgument("input scale * filter scale overflows float32");
@@ -61,7 +61,7 @@ Status ComputeMultipliers(const ConvScales& scales, Type type, Span<int32_t> mul
   return {};
 }
 
-Result<Interval> ActivationRange(std::string_view activation, Affine output, Type type) {
+Result<Interval> ActivationRange(std::string_view activation, Affine output, DType type) {
   TE_RETURN_IF_ERROR(CheckScales({&output.scale, 1}, "the output scale"));
   TE_RETURN_IF_ERROR(CheckFits(output.zero_point, type, "the output zero point"));
   const Interval all = RangeOf(type);

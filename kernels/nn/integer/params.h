@@ -28,11 +28,11 @@ struct ConvScales {
 };
 
 // Writes one multiplier and shift per filter scale, for activations of `type`.
-Status ComputeMultipliers(const ConvScales& scales, Type type, Span<int32_t> multipliers,
+Status ComputeMultipliers(const ConvScales& scales, DType type, Span<int32_t> multipliers,
                           Span<int32_t> shifts);
 
 // The outputs that "none", "relu", "relu6" or "relu_n1_to_1" lets through.
-Result<Interval> ActivationRange(std::string_view activation, Affine output, Type type);
+Result<Interval> ActivationRange(std::string_view activation, Affine output, DType type);
 
 }  // namespace tf_entropy::quant
 
