@@ -6,16 +6,17 @@
 namespace tf_entropy {
 namespace {
 
-#define TE_LATENT_MODEL(type)                                                 \
+// `loc` and `step` have types of their own, since TensorFlow cannot infer one from an empty list.
+#define TE_LATENT_MODEL()                                                     \
   Input("scale: Tscale")                                                      \
-      .Input("loc: num_loc * " type)                                          \
-      .Input("step: num_step * " type)                                        \
+      .Input("loc: Tloc")                                                     \
+      .Input("step: Tstep")                                                   \
       .Input("where: num_where * bool")                                       \
       .TE_OPTIONAL_TABLES()                                                   \
       .TE_OPTIONAL_INDEXES()                                                  \
       .Attr("Tscale: list({float, double}) >= 0")                             \
-      .Attr("num_loc: int >= 0")                                              \
-      .Attr("num_step: int >= 0")                                             \
+      .Attr("Tloc: list({float, double}) >= 0")                               \
+      .Attr("Tstep: list({float, double}) >= 0")                              \
       .Attr("num_where: int >= 0")                                            \
       .Attr("distribution: {'gaussian', 'laplace', 'logistic'} = 'gaussian'") \
       .Attr("low: float = 0.11")                                              \
@@ -66,7 +67,7 @@ Status InferDecompress(InferenceContext* context) {
 
 REGISTER_OP("TfEntropy>CompressLatents")
     .Input("y: T")
-    .TE_LATENT_MODEL("T")
+    .TE_LATENT_MODEL()
     .Output("strings: string")
     .Attr("T: {float, double}")
     .SetShapeFn(ShapeFn<InferCompress>)
@@ -84,7 +85,7 @@ REGISTER_OP("TfEntropy>DecompressLatents")
     .Input("strings: string")
     .Input("max_elements: int64")
     .TE_OPTIONAL_ITEM_SHAPE()
-    .TE_LATENT_MODEL("dtype")
+    .TE_LATENT_MODEL()
     .Output("y_hat: dtype")
     .Attr("dtype: {float, double}")
     .SetShapeFn(ShapeFn<InferDecompress>)
@@ -108,12 +109,16 @@ class LatentsOp : public Op {
         high_(Attr<float>(context, "high")) {}
 
  protected:
-  // Fills in all but the values, and returns the tables.
-  Result<SharedTables> ReadModel(OpKernelContext* context, Operands& operands) const {
+  // Fills in all but the values, which have `type`, and returns the tables.
+  Result<SharedTables> ReadModel(OpKernelContext* context, DType type, Operands& operands) const {
     Latents& latents = operands.latents.emplace();
     TE_ASSIGN_OR_RETURN(latents.scale, OptionalInputView(context, "scale"));
     TE_ASSIGN_OR_RETURN(latents.loc, OptionalInputView(context, "loc"));
     TE_ASSIGN_OR_RETURN(latents.step, OptionalInputView(context, "step"));
+    if ((latents.loc && latents.loc->type != type) ||
+        (latents.step && latents.step->type != type)) {
+      return InvalidArgument("loc and step must have the type of the latents, ", NameOf(type));
+    }
     TE_ASSIGN_OR_RETURN(latents.where, OptionalInputView(context, "where"));
     TE_ASSIGN_OR_RETURN(operands.indexes, OptionalInputView(context, "indexes"));
     TE_ASSIGN_OR_RETURN(SharedTables tables, OptionalTables(context));
@@ -144,7 +149,7 @@ class CompressLatentsOp : public LatentsOp {
 
   Status Run(OpKernelContext* context) override {
     Operands operands = {ViewOf(Input(context, "y"))};
-    TE_ASSIGN_OR_RETURN(SharedTables tables, ReadModel(context, operands));
+    TE_ASSIGN_OR_RETURN(SharedTables tables, ReadModel(context, operands.values.type, operands));
     TE_ASSIGN_OR_RETURN(const Dims shape, LatentsShape(operands.values.shape, *operands.latents));
     if (shape.empty()) return NoBatchAxis();
     return OutputStreams(context, *Batch::Dense(shape, 1), operands,
@@ -158,7 +163,7 @@ class DecompressLatentsOp : public LatentsOp {
 
   Status Run(OpKernelContext* context) override {
     Operands operands = {};
-    TE_ASSIGN_OR_RETURN(SharedTables tables, ReadModel(context, operands));
+    TE_ASSIGN_OR_RETURN(SharedTables tables, ReadModel(context, DTypeOf(output_type(0)), operands));
     TE_ASSIGN_OR_RETURN(BatchRequest request, ReadBatchRequest(context, /*ragged=*/false, bare_));
     const Tensor& strings = Input(context, "strings");
     if (strings.NumElements() == 0) {
