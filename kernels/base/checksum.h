@@ -13,9 +13,13 @@ uint32_t Crc32c(const void* data, int64_t size, uint32_t previous = 0);
 inline uint32_t Seal(uint32_t crc) { return crc * 0x9E3779B1u; }
 
 // What part `number` adds to the digest of a sequence of checks. Parts can be added in any order,
-// or taken out again, and an odd weight keeps every change to one check visible.
+// or taken out again. Each step can be undone, so every change to one check shows, and the mixing
+// keeps the same change to many checks from cancelling.
 inline uint32_t DigestTerm(int64_t number, uint32_t check) {
-  return static_cast<uint32_t>(2 * number + 1) * check;
+  uint32_t term = check + Seal(static_cast<uint32_t>(number));
+  term = Seal(term ^ (term >> 16));
+  term = Seal(term ^ (term >> 16));
+  return term ^ (term >> 16);
 }
 
 }  // namespace tf_entropy

@@ -52,6 +52,19 @@ class IntervalEncoder {
     return size_;
   }
 
+  // The shortest code of all that was put so far, given that zeros follow it.
+  std::string Shortest() const {
+    std::string code;
+    AppendTo(code);
+    // A range that reaches past the bytes already written holds a code that needs no more of them.
+    if (uint64_t last; AddOverflows(low_, range_ - 1, &last)) {
+      code.assign(reinterpret_cast<const char*>(bytes_.data() + 1), size_ - 1);
+      Increment(reinterpret_cast<uint8_t*>(&code.back()));
+    }
+    code.erase(code.find_last_not_of('\0') + 1);
+    return code;
+  }
+
  private:
   // The code is a fraction below one, so a carry stops inside it.
   static void Increment(uint8_t* last) {

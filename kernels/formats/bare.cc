@@ -12,7 +12,7 @@ namespace {
 constexpr int kMostEscapeBits = 33;
 
 // The slots are rotated so that the likeliest value's come first. Then the zeros that follow a code
-// stand for that value, and a run of it at the end costs nothing.
+// stand for that value, and an item of nothing else is the empty string.
 struct Rotation {
   explicit Rotation(const TableSet::Summary& table)
       : total(1u << table.precision), first(table.likeliest.start) {}
@@ -63,10 +63,7 @@ Result<std::string> EncodeBare(const Operands& item, const SharedTables& tables)
       if (entry.start == 0) PutEscape(EscapeCode(value, table.offset, table.width) + 1, encoder);
     }
   }
-  std::string code;
-  encoder.AppendTo(code);
-  code.erase(code.find_last_not_of('\0') + 1);
-  return code;
+  return encoder.Shortest();
 }
 
 Status DecodeBare(Bytes code, const SharedTables& tables, const Operands& item) {

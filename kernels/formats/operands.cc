@@ -83,7 +83,8 @@ Result<BlockInfo> OperandBlocks::Open(int64_t begin, int count, int64_t next) {
     for (int i = 0; i < kept_; ++i) indexes[i] = indexes[places[i]];
   }
   checksum_ = indexes ? Crc32c(indexes, 2 * kept_) : 0;
-  if (places) checksum_ = Crc32c(places, 2 * kept_, checksum_);
+  // The 1 tells a block with no value kept from a block with all of them.
+  if (places) checksum_ = Crc32c(places, 2 * kept_, checksum_ + 1);
   if (indexes && !codebook_->Renumber(indexes, kept_)) {
     return DataLoss("indexes differs from the one that the stream was encoded with")
         .Because(Status::kChunkMismatch);

@@ -117,7 +117,7 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
     }
   }
   all += RoundTrip(RandomWork(random, {3, 270'001}, kinds[3].tables, 5, 2));
-  EXPECT_EQ(testing::Hash(all), 10680274981201568725u);
+  EXPECT_EQ(testing::Hash(all), 13044588647469802827u);
 }
 
 // Keys of each kind of spread, which between them get every kind of bin.
@@ -166,7 +166,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 12632711791257122097u);
+  EXPECT_EQ(testing::Hash(all), 2660208041944539231u);
 }
 
 template <typename Real>
@@ -197,7 +197,7 @@ TEST(StreamsKeepTheirTolerance) {
     all += CheckTolerance<float>(DType::kFloat32, tolerance);
     all += CheckTolerance<double>(DType::kFloat64, tolerance);
   }
-  EXPECT_EQ(testing::Hash(all), 5853671759883898531u);
+  EXPECT_EQ(testing::Hash(all), 14943386683869886083u);
 }
 
 TEST(BareStringsAreThoseOfEveryReleaseAndMachine) {
@@ -214,7 +214,7 @@ TEST(BareStringsAreThoseOfEveryReleaseAndMachine) {
     EXPECT_OK(work.Decode(noise));
     all += code;
   }
-  EXPECT_EQ(testing::Hash(all), 14223140329247038428u);
+  EXPECT_EQ(testing::Hash(all), 8266910956264182420u);
 }
 
 TEST(PacksRefuseEveryCutChangedByteAndOtherTag) {
