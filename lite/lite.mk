@@ -104,3 +104,5 @@ test-lite-windows: $(VENV)/.has-cross
 	$(call cross,windows,$(WINDOWS)) c-tests cc-tests
 	$(call run_c_tests,build/lite/$(WINDOWS),$(WINE))
 	$(WINE) build/$(WINDOWS)/cc_tests
+
+include lite/files.mk

@@ -9,6 +9,7 @@ from tf_entropy_lite._calls import DataLossError
 
 # These load on first use, since the command line finishes a small file before NumPy has loaded.
 _HOMES = {
+    "Archive": "_files.mapping",
     "CompressedTensor": "_compressed",
     "Conditional": "_conditional",
     "StepDecoder": "_stepwise",
@@ -17,6 +18,7 @@ _HOMES = {
     "Tables": "_tables",
     "decode": "_stream",
     "encode": "_stream",
+    "open": "_files.mapping",
     "pack": "_stream",
     "pmf_to_quantized_cdf": "_cdf",
     "stream_info": "_stream",
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from tf_entropy_lite._cdf import pmf_to_quantized_cdf
     from tf_entropy_lite._compressed import CompressedTensor
     from tf_entropy_lite._conditional import Conditional
+    from tf_entropy_lite._files.mapping import Archive, open
     from tf_entropy_lite._stepwise import StepDecoder, StepEncoder
     from tf_entropy_lite._stream import StreamInfo, decode, encode, pack, stream_info, unpack
     from tf_entropy_lite._tables import Tables
@@ -43,6 +46,7 @@ else:
 
 
 __all__ = [
+    "Archive",
     "CompressedTensor",
     "Conditional",
     "DataLossError",
@@ -52,6 +56,7 @@ __all__ = [
     "Tables",
     "decode",
     "encode",
+    "open",
     "pack",
     "pmf_to_quantized_cdf",
     "stream_info",

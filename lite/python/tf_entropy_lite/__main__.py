@@ -1,0 +1,7 @@
+"""`python -m tf_entropy_lite` is the `tf-entropy` command."""
+
+import sys
+
+from tf_entropy_lite._files.command import main
+
+sys.exit(main())

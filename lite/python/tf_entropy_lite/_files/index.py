@@ -1,0 +1,95 @@
+"""An archive's index: which box of which tensor each stream holds.
+
+It is lines of JSON: the names, then an entry for the bytes between the tensors, then one for each
+tensor. So opening an archive parses only the names, and reading a tensor one more line.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tf_entropy_lite import DataLossError
+from tf_entropy_lite._files.layout import MAX_TENSORS, Shape, Tensor, are_sizes, obstacle
+
+MAX_INDEX_SIZE = 2**26
+MAX_PIECE_SIZE = 2**22
+"""Bytes of the file. It bounds what a thread holds at once, however large a tensor is."""
+
+
+class Piece(NamedTuple):
+    """Where a stream lies in the archive, and the box of a tensor that it holds."""
+
+    start: int
+    size: int
+    digest: int
+    corner: Shape
+    shape: Shape
+
+
+class Entry(NamedTuple):
+    tensor: Tensor
+    pieces: list[Piece]
+
+
+def damaged(what: str) -> DataLossError:
+    return DataLossError(f"the archive is damaged: {what}")
+
+
+def write_index(between: Entry, entries: Sequence[Entry]) -> bytes:
+    names = [tensor.name for tensor, _ in entries]
+    rows = [
+        [t.type_name, t.shape, t.fortran_order, t.big_endian, t.fill, t.kept, pieces]
+        for t, pieces in [between, *entries]
+    ]
+    return "\n".join(map(json.JSONEncoder(separators=(",", ":")).encode, [names, *rows])).encode()
+
+
+class Index:
+    """Checks the names when it is made, and an entry when it is asked for."""
+
+    def __init__(self, data: bytes) -> None:
+        first, *self._lines = data.split(b"\n", MAX_TENSORS + 1)
+        names = _parse(first)
+        if not isinstance(names, list) or set(map(type, names)) - {str}:
+            raise damaged("its index does not start with names")
+        self.names = dict(zip(names, self._lines[1:], strict=False))
+        if not len(self.names) == len(names) == len(self._lines) - 1:
+            raise damaged("its index does not name each tensor once")
+
+    def between(self) -> Entry:
+        """The file's bytes that belong to no coded tensor."""
+        return _entry("", self._lines[0])
+
+    def entry(self, name: str) -> Entry:
+        return _entry(name, self.names[name])
+
+
+def _parse(line: bytes) -> object:
+    try:
+        return json.loads(line.decode())
+    except (ValueError, RecursionError):
+        raise damaged("its index is not JSON") from None
+
+
+def _entry(name: str, line: bytes) -> Entry:
+    match _parse(line):
+        case [str(kind), list(shape), bool(fortran), bool(big), int(fill), str(kept), list(rows)]:
+            tensor = Tensor(name, kind, tuple(shape), (), fortran, big, fill, kept)
+            if are_sizes(shape) and (not rows if kept else _is_codable(tensor)):
+                return Entry(tensor, [_piece(row, tensor) for row in rows])
+    raise damaged(f"its index cannot be right about {name[:100]!r}")
+
+
+def _is_codable(tensor: Tensor) -> bool:
+    return not obstacle(tensor) and 0 <= tensor.fill < 256**tensor.item_size
+
+
+def _piece(row: object, tensor: Tensor) -> Piece:
+    match row:
+        case [int(start), int(size), int(digest), list(corner), list(shape)] if (
+            are_sizes([start, size, digest, *corner, *shape])
+            and len(corner) == len(shape) == len(tensor.shape)
+            and 0 < tensor.bytes_in(tuple(shape)) <= MAX_PIECE_SIZE
+        ):
+            return Piece(start, size, digest, tuple(corner), tuple(shape))
+    raise damaged(f"its index lists an impossible piece of {tensor.name[:100]!r}")

@@ -1,0 +1,127 @@
+"""The command line."""
+
+import getopt
+import os
+import stat
+import sys
+from typing import NamedTuple
+
+from tf_entropy_lite._calls import usable_cores
+from tf_entropy_lite._files.output import STANDARD
+from tf_entropy_lite._files.parallel import MAX_THREADS
+
+SUFFIX = ".te"
+ACTIONS = ("compress", "decompress", "info", "test")
+
+HELP = """\
+usage: tf-entropy ACTION [OPTION]... FILE...
+
+Compresses files of tensors without loss: safetensors, Keras, HDF5, .npy and .npz.
+Any other file is kept as bytes. Inputs are never changed or removed.
+
+actions:
+  compress     write FILE.te
+  decompress   restore FILE from FILE.te, byte for byte
+  info         list an archive's tensors: name, type, shape, bits a value
+  test         decode and check an archive, writing nothing
+
+options:
+  -o, --output PATH  write to PATH (one FILE only)
+  -c, --stdout       write to standard output
+  -f, --force        overwrite the output; write an archive to a terminal
+  -k, --keep         keep the input, as always
+  -q, --quiet        print only errors
+  -T, --threads N    use N threads (default, or 0: one for each core)
+  -h, --help         print this help
+  -V, --version      print the version
+
+With no FILE, or with -, it reads standard input and writes standard output.
+The status is 0 on success, 1 if a file failed, and 2 for a wrong command line.
+
+examples:
+  tf-entropy compress model-*.safetensors
+  tf-entropy decompress model.safetensors.te -o copy.safetensors"""
+
+LONG_FLAGS = {
+    "-o": "output=",
+    "-c": "stdout",
+    "-f": "force",
+    "-k": "keep",
+    "-q": "quiet",
+    "-T": "threads=",
+    "-h": "help",
+    "-V": "version",
+}
+
+
+class UsageError(Exception):
+    pass
+
+
+class Options(NamedTuple):
+    action: str
+    """One of `ACTIONS`, "help" or "version"."""
+    paths: tuple[str, ...] = ()
+    output: str | None = None
+    force: bool = False
+    quiet: bool = False
+    threads: int = 1
+
+    def output_for(self, path: str) -> str:
+        if self.output is not None:
+            return self.output
+        if path == STANDARD:
+            return STANDARD
+        if self.action == "compress":
+            return path + SUFFIX
+        stem, suffix = os.path.splitext(path)
+        if suffix.lower() != SUFFIX:
+            raise ValueError(f"its name does not end in {SUFFIX}, so name the output with -o")
+        return os.path.join(os.curdir, stem) if stem == STANDARD else stem
+
+
+def parse(arguments: list[str]) -> Options:
+    # getopt, unlike argparse, lets flags stand between paths and honours `--`, as gzip does.
+    try:
+        pairs, words = getopt.gnu_getopt(arguments, "o:cfkqT:hV", list(LONG_FLAGS.values()))
+    except getopt.GetoptError as error:
+        raise UsageError(error.msg) from error
+    flags = {LONG_FLAGS.get(flag, flag).strip("-="): value for flag, value in pairs}
+    for request in ("help", "version"):
+        if request in flags:
+            return Options(request)
+
+    if not words or words[0] not in ACTIONS:
+        cause = f"unknown action {words[0]!r}" if words else "no action given"
+        raise UsageError(f"{cause}: choose from {', '.join(ACTIONS)}")
+    action, *paths = words
+    if not paths and (not sys.stdin or stat.S_ISCHR(os.fstat(0).st_mode)):  # Nothing is piped in.
+        raise UsageError("no file given")
+    output = _output(flags, action, len(paths))
+    threads = _threads(flags.get("threads", "0"))
+    return Options(
+        action, tuple(paths or [STANDARD]), output, "force" in flags, "quiet" in flags, threads
+    )
+
+
+def _output(flags: dict[str, str], action: str, files: int) -> str | None:
+    if "output" in flags and "stdout" in flags:
+        raise UsageError("-o and -c exclude each other")
+    output = STANDARD if "stdout" in flags else flags.get("output")
+    if output is None:
+        return None
+    if output == "/dev/stdout":  # A link, which must not be replaced by a file.
+        output = STANDARD
+    if not output:
+        raise UsageError("-o needs a path")
+    if action in ("info", "test"):
+        raise UsageError(f"{action} writes no file, so it takes neither -o nor -c")
+    if files > 1 and (action, output) != ("decompress", STANDARD):
+        raise UsageError(f"{'-c' if 'stdout' in flags else '-o'} takes one file, not {files}")
+    return output
+
+
+def _threads(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and int(text) <= MAX_THREADS):
+        raise UsageError(f"--threads must be a number from 0 to {MAX_THREADS}, not {text!r}")
+    return int(text) or usable_cores()

@@ -1,0 +1,80 @@
+"""Output that appears whole or not at all."""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+Write = Callable[[bytes], None]
+
+STANDARD = "-"
+"""Stands for standard input or output."""
+
+
+def open_output(
+    path: str, source: os.stat_result | None, force: bool
+) -> AbstractContextManager[Write]:
+    """A new file takes its permissions and time from `source`."""
+    if path == STANDARD:
+        with _naming("standard output"):
+            return _writing(os.dup(1), "standard output")
+    if os.path.isdir(path):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if os.path.exists(path) and not os.path.isfile(path):
+        if stat.S_ISBLK(os.stat(path).st_mode):
+            _refuse_existing(path, force)
+        # A rename would put a file in the place of a pipe or of /dev/null.
+        return _writing(os.open(path, os.O_WRONLY), path)
+    return _replacing(path, source, force)
+
+
+@contextmanager
+def _replacing(path: str, source: os.stat_result | None, force: bool) -> Iterator[Write]:
+    _refuse_existing(path, force)
+    temporary = os.path.join(os.path.dirname(path), f".tf-entropy-{os.urandom(8).hex()}")
+    mode = source.st_mode & 0o777 if source else 0o666
+    try:
+        with _naming(path):
+            descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        with _writing(descriptor, path) as write:
+            yield write
+        if source:
+            with suppress(OSError):  # Some file systems keep neither.
+                os.utime(temporary, ns=(source.st_atime_ns, source.st_mtime_ns))
+                os.chmod(temporary, mode)
+        _refuse_existing(path, force)
+        with _naming(path):
+            os.replace(temporary, path)
+    finally:
+        with suppress(OSError):
+            os.unlink(temporary)
+
+
+@contextmanager
+def _writing(descriptor: int, name: str) -> Iterator[Write]:
+    def write(data: bytes) -> None:
+        rest = memoryview(data)
+        with _naming(name):
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+
+    try:
+        yield write
+    finally:
+        with _naming(name):
+            os.close(descriptor)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Blames an error on the output, and not on the input or a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, name) from error
+
+
+def _refuse_existing(path: str, force: bool) -> None:
+    if not force and os.path.lexists(path):
+        raise OSError(errno.EEXIST, "already exists; -f overwrites it", path)

@@ -1,0 +1,212 @@
+"""The archive's format, damage to it, and `tel.open`."""
+
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import archive_reference
+import h5py
+import ml_dtypes
+import numpy as np
+import pytest
+from archive_checks import read_everything, restore
+from file_samples import assert_same, round_trip, run, safetensors_bytes, weights
+
+import tf_entropy_lite as tel
+from tf_entropy_lite._files import writer
+from tf_entropy_lite._files.archive import HEADER
+
+GOLDEN = Path(__file__).parents[3] / "tests/data/archive-v1"
+
+
+def archive_of(tensors):
+    Path("m").write_bytes(safetensors_bytes(tensors))
+    return round_trip("m")
+
+
+def golden_tensors():
+    """What the sample's own libraries read from it."""
+    with zipfile.ZipFile(GOLDEN / "sample.zip") as folder:
+        file = h5py.File(io.BytesIO(folder.read("model.weights.h5")))
+        tensors = {name: file[name][()] for name in ("holes", "scalar", "empty", "mask")}
+        tensors["half"] = file["half"][()].view(ml_dtypes.bfloat16)
+        return tensors | {"größe": np.load(folder.open("größe.npy"))}
+
+
+def test_the_golden_archive_is_read():
+    assert run("decompress", GOLDEN / "sample.zip.te", "-o", "copy") == 0
+    assert Path("copy").read_bytes() == (GOLDEN / "sample.zip").read_bytes()
+    expected = golden_tensors()
+    with tel.open(GOLDEN / "sample.zip.te") as archive:
+        assert sorted(archive) == sorted(expected)
+        assert archive.kept == {"complex": "unknown type"}
+        for name, values in expected.items():
+            assert_same(np.asarray(archive[name]), values)
+
+
+def test_archives_follow_the_specification(small_pieces):
+    assert run("compress", GOLDEN / "sample.zip", "-o", "new") == 0
+    for path in (GOLDEN / "sample.zip.te", Path("new")):
+        file, tensors = archive_reference.read(path.read_bytes())
+        assert file == (GOLDEN / "sample.zip").read_bytes()
+        for name, values in golden_tensors().items():
+            unsigned = values.view(f"{values.dtype.byteorder}u{values.itemsize}")
+            assert np.array_equal(tensors.pop(name), unsigned)
+        assert not tensors
+
+
+def test_every_cut_and_changed_byte_is_an_error():
+    data = archive_of({"w": weights((10, 20), "i2"), "s": np.array(3, "i1")}).read_bytes()
+    faulty = [data[:size] for size in range(len(data))] + [data + b"\0", data + data, data[1:]]
+    faulty += [data[:n] + bytes([data[n] ^ 1 << n % 8]) + data[n + 1 :] for n in range(len(data))]
+    for archive in faulty:
+        with pytest.raises(tel.DataLossError):
+            restore(archive)
+
+
+def test_a_newer_version_says_so():
+    data = archive_of({}).read_bytes()
+    with pytest.raises(tel.DataLossError, match=r"version 2.*newer"):
+        restore(data[:7] + b"\2" + data[8:])
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_two_versions_of_a_file_cannot_be_mixed(constant, monkeypatch):
+    """Noise and constants give the streams of both archives the same sizes."""
+    monkeypatch.setattr(writer, "MAX_PIECE_SIZE", 2048)
+    monkeypatch.setattr(writer, "CHUNK_VALUES", 256)
+    values = np.frombuffer(np.random.default_rng(0).bytes(8192), "u1").copy()
+    if constant:
+        values[:] = 2
+    old = archive_of({"w": values}).read_bytes()
+    values[slice(None) if constant else slice(1000, None, 2048)] ^= 1
+    new = archive_of({"w": values}).read_bytes()
+    mixes = {new[:cut] + old[cut:] for cut in range(0, len(old), 1 if constant else 50)} - {
+        old,
+        new,
+    }
+    assert len(mixes) >= 4
+    for mix in mixes:
+        with pytest.raises(tel.DataLossError):
+            restore(mix)
+        with pytest.raises(tel.DataLossError):
+            np.asarray(tel.Archive(mix, 2**20, 1)["w"])
+
+
+PIECE = [8, 40, 0, [0], [4]]
+
+
+@pytest.mark.parametrize(
+    ("names", "entry"),
+    [
+        (["a", "a"], ["uint8", [4], False, False, 0, "", []]),
+        ([1], ["uint8", [4], False, False, 0, "", []]),
+        ({"a": 1}, ["uint8", [4], False, False, 0, "", []]),
+        (["a"], ["uint8", [4]]),
+        (["a"], ["complex64", [4], False, False, 0, "", []]),
+        (["a"], ["uint8", [-4], False, False, 0, "", []]),
+        (["a"], ["uint8", [2**40, 2**40], False, False, 0, "", []]),
+        (["a"], ["uint8", [2**62] * 100_000, False, False, 0, "", []]),
+        (["a"], ["uint8", [4], False, False, 256, "", []]),
+        (["a"], ["uint8", [4], False, False, 0, "kept", [PIECE]]),
+        (["a"], ["uint8", [4, 1], False, False, 0, "", [PIECE]]),
+        (["a"], ["uint8", [4], False, False, 0, "", [PIECE]]),
+        (["a"], ["uint8", [2**40], False, False, 0, "", [[*PIECE[:4], [2**40]]]]),
+    ],
+    ids=range(13),
+)
+def test_an_absurd_index_is_refused(names, entry):
+    def archive(names, entry):
+        lines = [names, ["uint8", [0], False, False, 0, "", []], *[entry] * len(names)]
+        return archive_reference.join(HEADER, "\n".join(map(json.dumps, lines)).encode())
+
+    assert restore(archive(["a"], ["uint8", [4], False, False, 0, "", []])) == b""
+    with pytest.raises(tel.DataLossError, match="index"):
+        restore(archive(names, entry))
+
+
+def test_a_forged_index_is_refused_or_harmless():
+    front, index = archive_reference.split((GOLDEN / "sample.zip.te").read_bytes())
+    rng = np.random.default_rng(0)
+    refused = 0
+    for _ in range(200):
+        forged = bytearray(index)
+        forged[rng.integers(len(index))] = rng.choice(list(b"0129-,[]"))
+        refused += not read_everything(archive_reference.join(front, forged))
+    assert 100 < refused < 200
+
+
+def random_key(rng, shape):
+    key = []
+    for size in shape:
+        start, stop = (rng.choice([None, *range(-size - 1, size + 2)]) for _ in range(2))
+        part = slice(start, stop, rng.choice([None, 1, 2, 7, -1, -3]))
+        key.append([int(rng.integers(-size, size)), slice(None), part, part][rng.integers(4)])
+    start = rng.integers(len(key) + 1)
+    key[start : start + rng.integers(3)] = [...]
+    key.insert(rng.integers(len(key) + 1), None)
+    return tuple(key)
+
+
+@pytest.mark.parametrize("layout", ["C", "F", (3, 4, 50), (20, 20, 20)])
+def test_keys_and_rows_across_pieces(layout, small_pieces):
+    values = weights((9, 7, 45), ">f4")
+    if isinstance(layout, str):
+        np.savez("m.npz", w=np.asarray(values, order=layout))
+    else:
+        with h5py.File("m.npz", "w") as file:
+            values[:3] = 0.5
+            options = {"chunks": layout, "maxshape": (None,) * 3, "fillvalue": 0.5}
+            file.create_dataset("w", values.shape, values.dtype, **options)[3:] = values[3:]
+    tensor = tel.open(round_trip("m.npz"))["w"]
+    values = values.astype("f4")
+    assert isinstance(tensor, tel.CompressedTensor)
+    assert (tensor.shape, tensor.dtype, len(tensor)) == (values.shape, values.dtype, 9)
+    rng = np.random.default_rng(0)
+    for key in [(3, -2, 44), *(random_key(rng, values.shape) for _ in range(100))]:
+        assert_same(tensor[key], values[key])
+    for shape in [(), (0,), (1,), (4, 5)]:
+        rows = rng.integers(0, 9, shape)
+        assert_same(tensor.gather(rows), values[rows])
+    with pytest.raises(IndexError):
+        tensor[9]
+    for row in (9, -1):
+        with pytest.raises(ValueError, match=f"rows holds {row}"):
+            tensor.gather([0, row])
+
+
+def test_a_read_touches_only_its_own_chunks():
+    values = weights((4096, 1024), "i2")
+    path = archive_of({"w": values})
+    data = bytearray(path.read_bytes())
+    data[len(data) // 4] ^= 1  # In the middle of the first of two pieces.
+    path.write_bytes(data)
+    tensor = tel.open(path)["w"]
+    for rows in (slice(0, 100), slice(2000, 2100)):
+        assert_same(tensor[rows], values[rows])
+    with pytest.raises(tel.DataLossError, match=r"damaged: from byte .*, in 'w'"):
+        np.asarray(tensor)
+
+
+def test_the_mapping():
+    values = weights((6, 5), "i4")
+    with tel.open(archive_of({"w": values}), max_elements=10) as archive:
+        assert "w" in archive and "x" not in archive and 0 not in archive
+        tensor = archive["w"]
+    assert_same(tensor[4:], values[4:])
+    with pytest.raises(ValueError, match="max_elements"):
+        tensor[3:]
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(tensor)
+    with pytest.raises(ValueError, match="threads"):
+        tel.open("m.te", threads=0)
+    with pytest.raises(TypeError, match="max_elements"):
+        tel.open("m.te", max_elements=1e9)
+    with pytest.raises(ValueError, match="closed"):
+        archive["w"]
+    with pytest.raises(tel.DataLossError, match="not a tf-entropy archive"):
+        tel.open("m")
+    with pytest.raises(FileNotFoundError):
+        tel.open("missing")
