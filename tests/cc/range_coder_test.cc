@@ -16,7 +16,7 @@ struct Interval {
   int precision;
 };
 
-// docs/range-coder.md to the letter: L is a string of big-endian bytes, and carries run through it.
+// docs/format.md to the letter: L is a string of big-endian bytes, and carries run through it.
 class ReferenceEncoder {
  public:
   void Put(const Interval& interval) {

@@ -1,4 +1,4 @@
-"""Writers of the stepwise and mixture formats, made from docs/stepwise.md with big integers."""
+"""Writers of the stepwise and mixture formats, made from docs/format.md with big integers."""
 
 import struct
 

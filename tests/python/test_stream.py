@@ -11,7 +11,7 @@ import tf_entropy as te
 SCALES = np.array([0.11, 0.7, 4, 60, 3000])
 TABLES = te.Tables.gaussian(SCALES)
 ONE = te.Tables.laplace(3)
-TYPES = [np.dtype(name) for name in reference_decoder.TYPES]
+TYPES = [np.dtype(name) for name in reference_decoder.INTEGERS]
 
 
 def latents(shape, seed=0):

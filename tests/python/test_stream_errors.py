@@ -39,6 +39,20 @@ def test_every_other_index_is_noticed():
                 te.decode(DATA, TABLES, indexes=indexes)
 
 
+def test_indexes_that_differ_alike_in_every_block_are_noticed():
+    """A digest that is linear in 256 equal checksums keeps only their low 16 bits."""
+    tables, seen = te.Tables.from_pmf([[3, 1], [3, 1]], [0, 10]), {}
+    for ending in np.random.default_rng(0).integers(0, 2, (2000, 32), np.uint16):
+        other = seen.setdefault(crc32c(ending.tobytes()) % 2**16, ending)
+        if other is not ending:
+            break
+    right, wrong = (np.pad(each, (4096 - 32, 0)) for each in (ending, other))
+    assert not np.array_equal(right, wrong)
+    data = te.encode(np.tile(10 * right, (256, 1)), tables, indexes=right, chunk_shape=[256, None])
+    with pytest.raises(tf.errors.DataLossError, match="indexes differs"):
+        te.decode(data, tables, indexes=wrong)
+
+
 def claiming(*sizes):
     """A stream with a sound header for this shape."""
     varints = b"".join(
