@@ -1,12 +1,14 @@
 """The entropy layers: real size against `bits`, and speed against tensorflow-compression's."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import workloads
-from harness import PEER_PYTHON, graph_time, in_process, ms, percent, print_table
+from bench_stream import run_tfc
+from harness import PEER_PYTHON, best_time, graph_time, in_process, ms, percent, print_table
 
 Floats = npt.NDArray[np.float32]
 
@@ -50,6 +52,7 @@ def speed() -> None:
 
     names = ["4k-low", "4k-high"]
     layer = te.layers.GaussianConditional()
+    bare_ops = in_process(run_tfc, python=PEER_PYTHON)
     rows = []
     for name, (*peer, peer_size) in zip(
         names, in_process(peer_times, names, python=PEER_PYTHON), strict=True
@@ -58,15 +61,45 @@ def speed() -> None:
         strings = layer.compress(y, scale, loc)
         assert np.array_equal(layer.decompress(strings, scale, loc), np.rint(y - loc) + loc)
         size = f"{len(strings.numpy()[0]) / peer_size:.4f}"
+        limit = graph_time(lambda y, loc: y + loc, y, loc)
         calls: list[Any] = [(layer.compress, y), (layer.decompress, strings)]
-        for (call, first), theirs in zip(calls, peer, strict=True):
+        for (call, first), model, ops in zip(calls, peer, bare_ops[name][:2], strict=True):
             ours = graph_time(call, first, scale, loc)
-            speedup = f"{theirs / ours:.2f}"
-            rows.append([f"`{name}`", call.__name__, ms(ours), ms(theirs), speedup, size])
+            theirs = [f"{ms(each)} ({each / ours:.1f}x)" for each in (model, ops)]
+            rows.append([f"`{name}`", call.__name__, ms(ours), *theirs, ms(limit), size])
     print_table(
-        "GaussianConditional against LocationScaleIndexedEntropyModel",
-        ["Latents", "Call", "Ours", "tensorflow-compression", "Speed-up", "Our size / theirs"],
+        "GaussianConditional, from floats, against tensorflow-compression (and our speed-up)",
+        [
+            *("Latents", "Call", "Ours", "Its LocationScaleIndexedEntropyModel"),
+            *("Its bare ops, given integers", "`tf.add` of `y` and `loc`", "Our size / theirs"),
+        ],
         rows,
+    )
+
+
+def small_calls() -> None:
+    import tensorflow as tf
+
+    import tf_entropy as te
+
+    layer = te.layers.GaussianConditional()
+    y, scale, loc = (tf.constant(each[:, :1, :2]) for each in latents("kodak-high")[:3])
+    strings = layer.compress(y, scale, loc)
+    add, *ours = (
+        best_time(call, at_least=0.5)
+        for call in (
+            lambda: tf.add(y, loc),
+            lambda: layer.compress(y, scale, loc),
+            lambda: layer.decompress(strings, scale, loc),
+        )
+    )
+    print_table(
+        "An eager call of GaussianConditional on 384 values of `kodak-high`",
+        ["Call", "Time", "Times `tf.add`"],
+        [
+            [name, f"{seconds * 1e6:.0f} µs", f"{seconds / add:.1f}"]
+            for name, seconds in zip(("compress", "decompress"), ours, strict=True)
+        ],
     )
 
 
@@ -83,33 +116,96 @@ def fitted_bottleneck(y: Floats) -> Any:
     return layer
 
 
-def size() -> None:
+def priors(name: str) -> list[tuple[Any, tuple[Floats, ...]]]:
+    """Each kind of layer, with inputs that follow its prior at the scales of a workload."""
+    import tensorflow as tf
+
     import tf_entropy as te
 
-    rows = []
+    class StudentT(te.layers.Conditional):
+        def log_cdf(self, x: tf.Tensor) -> tf.Tensor:
+            root = tf.sqrt(2 + x * x)
+            return -tf.math.log(root * (root - x))
+
     rng = np.random.default_rng(2)
+    y, scale, loc, _ = latents(name)
+    logistic = loc + rng.logistic(0, scale)
+    per_channel = (rng.standard_normal(y.shape) * scale[0, 0, 0]).astype(np.float32)
+    # Two equal components, ten apart.
+    apart = 10 * rng.integers(0, 2, y.shape)
+    mixture = scale[..., None] * [1, 1], loc[..., None] + [0, 10], np.ones((*y.shape, 2))
+    cases = [
+        (te.layers.GaussianConditional(), (y, scale, loc)),
+        (te.layers.LaplaceConditional(), (loc + rng.laplace(0, scale), scale, loc)),
+        (te.layers.LogisticConditional(), (logistic, scale, loc)),
+        (StudentT(), (loc + scale * rng.standard_t(2, y.shape), scale, loc)),
+        (te.layers.GaussianMixtureConditional(), (rng.normal(loc, scale) + apart, *mixture)),
+        (te.layers.LogisticMixtureConditional(), (logistic + apart, *mixture)),
+        (fitted_bottleneck(per_channel), (per_channel,)),
+    ]
+    return [(layer, tuple(each.astype(np.float32) for each in inputs)) for layer, inputs in cases]
+
+
+OPTIONS = ["One step", "A step for each value", "Checkerboard", "Random half"]
+
+
+def with_option(option: str, inputs: tuple[Floats, ...]) -> tuple[list[Any], dict[str, Any]] | None:
+    """Inputs and keywords. A step scales the inputs too, so that the symbols stay as they were."""
+    rng, shape = np.random.default_rng(3), inputs[0].shape
+    if option == "Checkerboard":
+        return list(inputs), {"where": np.indices((*shape[1:3], 1)).sum(0) % 2 == 0}
+    if option == "Random half":
+        return list(inputs), {"where": rng.random(shape) < 0.5}
+    if len(inputs) == 1:
+        return None
+    step = np.asarray(0.3 if option == "One step" else rng.uniform(0.3, 3, shape), np.float32)
+    scaled = [each * (step[..., None] if each.ndim > len(shape) else step) for each in inputs[:3]]
+    return [*scaled, *inputs[3:]], {"step": step}
+
+
+def excess(layer: Any, inputs: Any, options: dict[str, Any]) -> str:
+    promised = float(layer(*inputs, **options)[1][0]) / 8
+    return percent(len(layer.compress(*inputs, **options).numpy()[0]) / promised - 1)
+
+
+def coding_times(layer: Any, inputs: Any, options: dict[str, Any]) -> npt.NDArray[np.float64]:
+    """Of `compress` and `decompress`, inside tf.function."""
+    import tensorflow as tf
+
+    (y, *parameters), options = tf.nest.map_structure(tf.constant, (inputs, options))
+    strings = layer.compress(y, *parameters, **options)
+    calls = [
+        functools.partial(tf.function(method, autograph=False), first, *parameters, **options)
+        for method, first in [(layer.compress, y), (layer.decompress, strings)]
+    ]
+    return np.array([best_time(call, at_least=0.2) for call in calls])
+
+
+def sizes_and_options() -> None:
+    sizes, times = [], []
     for name in ("kodak-low", "kodak-high"):
-        y, scale, loc, _ = latents(name)
-        per_channel = (rng.standard_normal(y.shape) * scale[0, 0, 0]).astype(np.float32)
-        for layer, arguments in [
-            (te.layers.GaussianConditional(), (y, scale, loc)),
-            (te.layers.LaplaceConditional(), (loc + rng.laplace(0, scale), scale, loc)),
-            (te.layers.LogisticConditional(), (loc + rng.logistic(0, scale), scale, loc)),
-            (fitted_bottleneck(per_channel), (per_channel,)),
-        ]:
-            promised = float(layer(*arguments, training=False)[1][0]) / 8
-            real = len(layer.compress(*arguments).numpy()[0])
-            excess = percent(real / promised - 1)
-            rows.append(
-                [f"`{name}`", type(layer).__name__, f"{promised:,.0f}", f"{real:,}", excess]
-            )
+        for layer, inputs in priors(name):
+            kind, cases = type(layer).__name__, [with_option(each, inputs) for each in OPTIONS]
+            row = [excess(layer, *case) if case else "" for case in [(inputs, {}), *cases]]
+            sizes.append([f"`{name}`", kind, *row])
+            if name == "kodak-high":
+                plain = coding_times(layer, inputs, {})
+                ratios = [coding_times(layer, *case) / plain if case else [] for case in cases]
+                row = [" / ".join(f"{each:.2f}" for each in pair) for pair in ratios]
+                times.append([kind, " / ".join(map(ms, plain)), *row])
     print_table(
-        "Real size against the layers' bits",
-        ["Latents", "Layer", "`bits` / 8", "Bytes", "Excess, header included"],
-        rows,
+        "Real size, header included, above the layer's `bits`",
+        ["Latents", "Layer", "No option", *OPTIONS],
+        sizes,
+    )
+    print_table(
+        "Time with `step` or `where` over that without, on `kodak-high`: compress / decompress",
+        ["Layer", "No option", *OPTIONS],
+        times,
     )
 
 
 def main() -> None:
-    size()
+    sizes_and_options()
+    small_calls()
     speed()

@@ -192,6 +192,9 @@ class DecompressLatentsOp : public LatentsOp {
     TE_ASSIGN_OR_RETURN(
         Dims shape,
         LatentsShape(operands.indexes ? operands.indexes->shape : Dims(), *operands.latents));
+    if (const OptionalView& where = operands.latents->where) {
+      shape = BroadcastShapes(shape, where->shape).value_or(shape);  // Decode names a mismatch.
+    }
     if (!shape.empty() && shape[0] > 1) shape.insert(shape.begin(), 1);
     return shape;
   }

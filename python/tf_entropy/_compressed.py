@@ -91,9 +91,10 @@ class CompressedTensor(tf.experimental.ExtensionType):
 
         With `__array__` in its place, Keras would also decode one that is passed to a layer.
         """
-        values = np.array(self[...])
-        buffer = values.reshape(-1).view(np.uint8)
-        return {"version": 3, "shape": values.shape, "typestr": self.dtype.name, "data": buffer}
+        values = self[...]  # As a vector, since NumPy cannot read a bfloat16 or float8 scalar.
+        buffer = np.asarray(tf.reshape(values, [-1])).view(np.uint8).copy()
+        shape = tuple(values.shape)
+        return {"version": 3, "shape": shape, "typestr": self.dtype.name, "data": buffer}
 
     def __repr__(self) -> str:
         return f"<tf_entropy.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"

@@ -82,6 +82,14 @@ def entropy_layers():
     layer.decompress(layer.compress(FLOATS, FLOATS, FLOATS), FLOATS, FLOATS)
     layer, mixture = te.layers.GaussianMixtureConditional(), ([1, 2.0], [0, 1.0], [1, 1.0])
     layer.decompress(layer.compress(FLOATS, *mixture), *mixture)
+    points = ops.tf_entropy_prior_sample_points()
+    ops.tf_entropy_sampled_prior_tables(tf.math.log_sigmoid(points), low=0.5, high=2.0)
+
+
+def latents_step_by_step():
+    """As the SavedModels of the first release do."""
+    ops.tf_entropy_scale_indexes(FLOATS, low=0.11, high=256.0)
+    ops.tf_entropy_restore_latents(ops.tf_entropy_round_latents(FLOATS, FLOATS), FLOATS)
 
 
 def mixtures():
@@ -154,6 +162,7 @@ SAMPLES = [
     step_encoder,
     step_decoder,
     entropy_layers,
+    latents_step_by_step,
     mixtures,
     integer_arithmetic,
     portable_arithmetic,

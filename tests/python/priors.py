@@ -2,11 +2,37 @@
 
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy import stats
 
 import tf_entropy as te
+
+
+@keras.saving.register_keras_serializable("tests")
+class StudentT(te.layers.Conditional):
+    """With two degrees of freedom."""
+
+    def log_cdf(self, x):
+        root = tf.sqrt(2 + x * x)
+        return -tf.math.log(root * (root - x))
+
+
+@keras.saving.register_keras_serializable("tests")
+class Lomax(te.layers.Conditional):
+    """Two-sided, with a power that is learned. It has an argument, but no `get_config`."""
+
+    def __init__(self, least_power=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.least_power = least_power
+
+    def build(self, shape):
+        self.log_extra = self.add_weight((), "zeros")
+
+    def log_cdf(self, x):
+        return -(self.least_power + tf.exp(self.log_extra)) * tf.math.log1p(-x) - float(np.log(2))
 
 
 @dataclasses.dataclass
@@ -72,7 +98,9 @@ PRIORS = [
     Single(te.layers.GaussianConditional, stats.norm),
     Single(te.layers.LaplaceConditional, stats.laplace),
     Single(te.layers.LogisticConditional, stats.logistic),
+    Single(StudentT, stats.t(2)),
     Mixture(te.layers.GaussianMixtureConditional, stats.norm),
+    Mixture(te.layers.LogisticMixtureConditional, stats.logistic),
     Bottleneck,
 ]
 

@@ -6,6 +6,7 @@ Each entry of `USES` makes its layers, and returns a function from `FLOATS` to n
 import keras
 import numpy as np
 import tensorflow as tf
+from priors import Lomax
 
 import tf_entropy as te
 
@@ -150,6 +151,7 @@ def compat_ops(x):
     runs = compat.run_length_encode(values, 1, -1, True)
     return [
         compat.pmf_to_quantized_cdf(x / 4, 4),
+        compat.range_decode(compat.range_encode(values, CDF, 4), [2, 3], CDF, 4),
         compat.stochastic_round(x, 0.5, [1, 2]),
         compat.run_length_decode(runs, [2, 3], 1, -1, True),
         compat.run_length_gamma_decode(compat.run_length_gamma_encode(values), [2, 3]),
@@ -158,14 +160,22 @@ def compat_ops(x):
     ]
 
 
+@use(needs_eager_mode=True)
+def compat_file():
+    file = te.compat.PackedTensors()
+    file.pack([FLOATS[0], VALUES[1]])
+    unpacked = te.compat.PackedTensors(file.string).unpack([tf.float32, tf.int32])
+    return lambda x: [x + unpacked[0], tf.identity(unpacked[1])]
+
+
 def entropy_layer(layer, *parameters, **options):
     def run(x):
-        strings = layer.compress(x, *parameters)
+        strings = layer.compress(x, *parameters, **options)
         return [
             with_gradient(lambda x: layer(x, *parameters, training=True, **options), x),
             layer.bits_per_value(x, *parameters, **options),
             strings,
-            layer.decompress(strings, *parameters),
+            layer.decompress(strings, *parameters, **options),
         ]
 
     return run
@@ -186,9 +196,16 @@ def conditionals():
 
 
 @use
-def mixture():
-    layer = te.layers.GaussianMixtureConditional(rounding="ste")
-    return entropy_layer(layer, [1, 2.0], [0, 1.0], [1, 0.0], step=0.3, where=MASK)
+def own_prior():
+    return entropy_layer(Lomax(rounding="ste"), 2, step=0.3, where=MASK)
+
+
+@use
+def mixtures():
+    kinds = te.layers.GaussianMixtureConditional, te.layers.LogisticMixtureConditional
+    parameters = [1, 2.0], [0, 1.0], [1, 0.0]
+    runs = [entropy_layer(k(rounding="ste"), *parameters, step=0.3, where=MASK) for k in kinds]
+    return lambda x: [run(x) for run in runs]
 
 
 @use

@@ -53,3 +53,12 @@ def test_they_still_export_and_freeze(functions, tmp_path):
         np.testing.assert_array_equal(loaded.functions[name](7), VALUES[7], name)
         frozen = convert_variables_to_constants_v2(function.get_concrete_function())
         np.testing.assert_array_equal(tf.squeeze(frozen(tf.constant(7))), VALUES[7], name)
+
+
+def test_a_copy_of_tracked_tables_freezes():
+    module = tf.Module()
+    module.tables = te.Tables.gaussian([500])
+    copy = te.Tables(module.tables.data)
+    function = tf.function(lambda x: te.encode(x, copy)).get_concrete_function(tf.constant(VALUES))
+    data = tf.squeeze(convert_variables_to_constants_v2(function)(tf.constant(VALUES)))
+    np.testing.assert_array_equal(te.decode(data, module.tables), VALUES)

@@ -1,3 +1,5 @@
+import zipfile
+
 import compressed_embedding
 import keras
 import numpy as np
@@ -188,9 +190,17 @@ def test_a_stream_of_another_length_loads(way, tmp_path):
     model.set_weights(saved.get_weights())
 
 
-def test_weights_of_the_first_release_load():
-    model = two_layer_model()
-    for layer in model.layers[1:]:
-        layer.scale.assign(0 * layer.scale)
-    model.load_weights(DATA / "slices" / "embedding.keras")
-    assert_array_equal(model(IDS), [rounded(TABLE, scale)[IDS] for scale in ("table", "row")])
+def test_weights_of_the_first_release_load(tmp_path):
+    def versions():
+        streams = [layer.get_weights()[0].tobytes() for layer in model.layers[1:]]
+        return te.stream_info(streams).version.numpy().tolist()
+
+    whole = DATA / "slices" / "embedding.keras"
+    with zipfile.ZipFile(whole) as archive:
+        weights = archive.extract("model.weights.h5", tmp_path)
+    for path in whole, weights:
+        model = two_layer_model()
+        assert versions() == [2, 2]
+        model.load_weights(path)
+        assert versions() == [1, 1]
+        assert_array_equal(model(IDS), [rounded(TABLE, scale)[IDS] for scale in ("table", "row")])

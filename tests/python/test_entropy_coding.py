@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 
 import keras
 import numpy as np
@@ -161,6 +162,15 @@ def test_tables_follow_the_weights_even_in_a_traced_graph():
         layer.decompress(after)
 
 
+def test_a_bottleneck_string_decodes_with_its_tables_alone():
+    prior, y = bottleneck(3), latents((2, 9, 3))[0]
+    tables = te.Tables(prior.tables().data.numpy())
+    for bare in False, True:
+        strings = prior.compress(y, bare=bare)
+        symbols = te.decode(strings, tables, indexes=[0, 1, 2], shape=(9, 3), bare=bare)
+        np.testing.assert_array_equal(np.float32(symbols) + prior.median.numpy(), prior(y)[0])
+
+
 @pytest.mark.parametrize("build_first", [True, False])
 def test_a_checkpoint_holds_the_whole_prior(build_first, tmp_path):
     trained, restored, y = bottleneck(3), te.layers.EntropyBottleneck(), latents((2, 9, 3))[0]
@@ -264,6 +274,19 @@ def stream_digest():
     strings.append(te.layers.GaussianConditional((1e-3, 1e6)).compress(y, scale))
     strings.append(keras.saving.load_model(GOLDEN / "model.keras").get_layer("prior").compress(y))
     return hashlib.sha256(b"".join(np.concatenate(strings))).hexdigest()[:16]
+
+
+def test_strings_of_the_first_release_decode():
+    y, scale, loc = (array[:2, :70] for array in exact_inputs())
+    recorded = json.loads((GOLDEN / "strings.json").read_text())
+    cases = [(kind(), (scale, loc)) for kind in SAMPLERS]
+    cases.append((keras.saving.load_model(GOLDEN / "model.keras").get_layer("prior"), ()))
+    for layer, parameters in cases:
+        strings = list(map(bytes.fromhex, recorded[type(layer).__name__]))
+        assert te.stream_info(strings).version.numpy().tolist() == [1, 1]
+        assert_identical(layer.decompress(strings, *parameters), layer(y, *parameters)[0])
+        with pytest.raises(BAD_ARGUMENT + BAD_STREAM):
+            layer.decompress(strings, *parameters, where=[True, False, True])
 
 
 def small_model():

@@ -2,16 +2,20 @@
 
 import functools
 import importlib.util
+import inspect
+import re
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 import keras
 import numpy as np
+import public_uses
 import pytest
 import tensorflow as tf
 from harness import in_fresh_process
 from public_uses import FLOATS, IMAGE, USES, VALUES, results
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from test_public_api import PUBLIC
 
 import tf_entropy as te
 
@@ -31,6 +35,14 @@ def assert_as_usual(name, actual):
             np.testing.assert_allclose(ours, usual, 1e-5, 1e-6, err_msg=name, strict=True)
         else:
             np.testing.assert_array_equal(ours, usual, name, strict=True)
+
+
+def test_every_public_name_has_a_use():
+    # The first has a test below, and the others are the result or the base of what is used.
+    elsewhere = {"te.build_info", "te.StreamInfo", "te.quant.ConvParams", "te.layers.Conditional"}
+    words = set(re.findall(r"\w+", inspect.getsource(public_uses)))
+    missing = {path for path in PUBLIC if path.rpartition(".")[2] not in words} - elsewhere
+    assert not missing, "add these to public_uses.py"
 
 
 def in_mode(mode):

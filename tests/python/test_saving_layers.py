@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import in_fresh_process
+from priors import Lomax
 from public_uses import IMAGE, MASK
 
 import tf_entropy as te
@@ -50,7 +51,9 @@ LAYERS = [
     (te.layers.GaussianConditional, scaled),
     (lambda: te.layers.LaplaceConditional(rounding="ste"), scaled),
     (lambda: te.layers.LogisticConditional((0.5, 2)), scaled),
+    (lambda: Lomax(3.0, rounding="mixed"), scaled),
     (te.layers.GaussianMixtureConditional, mixed),
+    (te.layers.LogisticMixtureConditional, mixed),
     (
         lambda: te.layers.QuantizedCdf(4, normalize=True),
         lambda f, x, _: x + keras.ops.cast(f(keras.ops.abs(x))[..., 1:], "float32") / 16,

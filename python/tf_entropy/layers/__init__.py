@@ -2,6 +2,7 @@
 
 from tf_entropy.layers._bottleneck import EntropyBottleneck
 from tf_entropy.layers._conditional import (
+    Conditional,
     GaussianConditional,
     LaplaceConditional,
     LogisticConditional,
@@ -9,12 +10,13 @@ from tf_entropy.layers._conditional import (
 from tf_entropy.layers._embedding import CompressedEmbedding
 from tf_entropy.layers._foundation import QuantizedCdf, RaggedRange
 from tf_entropy.layers._gdn import GDN
-from tf_entropy.layers._mixture import GaussianMixtureConditional
+from tf_entropy.layers._mixture import GaussianMixtureConditional, LogisticMixtureConditional
 from tf_entropy.quant._layers import IntegerConv2D, IntegerConv2DTranspose
 
 __all__ = [
     "GDN",
     "CompressedEmbedding",
+    "Conditional",
     "EntropyBottleneck",
     "GaussianConditional",
     "GaussianMixtureConditional",
@@ -22,6 +24,7 @@ __all__ = [
     "IntegerConv2DTranspose",
     "LaplaceConditional",
     "LogisticConditional",
+    "LogisticMixtureConditional",
     "QuantizedCdf",
     "RaggedRange",
 ]

@@ -107,30 +107,37 @@ class EntropyBottleneck(EntropyLayer):
         """What each value of `y_hat` costs. Over a batch item this sums to `bits`."""
         return self._bits_per_value(self._latents(y_hat, where))
 
-    def compress(self, y: TensorLike) -> tf.Tensor:
+    def compress(
+        self, y: TensorLike, *, where: TensorLike | None = None, bare: bool = False
+    ) -> tf.Tensor:
         """One string per batch item, coded with the current weights.
 
-        A NaN or an infinity, or a value that does not fit int32, is an error.
+        With `bare` it has no header and no check, as in `te.encode`. Inside `where`, a NaN or an
+        infinity, or a value that does not fit int32, is an error.
         """
-        return self._encode(self._checked(y), *self._coding_model())
+        y = self._checked(y)
+        return custom_ops.tf_entropy_compress_latents(y, **self._model(where, bare))
 
     def decompress(
         self,
         strings: TensorLike,
         *,
+        where: TensorLike | None = None,
         shape: Sequence[int | None] | None = None,
         max_elements: int = 2**30,
+        bare: bool = False,
     ) -> tf.Tensor:
         """Exactly the `y_hat` of a call with `training=False`.
 
         Args:
             strings: What `compress` returned, with the same weights. All items must have the same
                 shape.
+            where: As given to `compress`.
             shape: Each item's shape, in part or whole. It is checked, and becomes the static shape.
             max_elements: Strings that hold more values than this are refused.
+            bare: As given to `compress`. Bare strings need the whole `shape`, and check nothing.
         """
-        origins = "the indexes are the channels, and the tables come from the layer's weights"
-        return self._decode(strings, *self._coding_model(), shape, max_elements, origins)
+        return self._decompress(strings, self._model(where, bare), shape, max_elements)
 
     def tables(self) -> Tables:
         """The coding tables of the current weights, for a decoder that does not have the layer.
@@ -168,10 +175,16 @@ class EntropyBottleneck(EntropyLayer):
         bins = Bins(self._floats(self.median, "median"), None, broadcast_mask(where, y))
         return Latents(y, bins, self._log_mass)
 
-    def _coding_model(self) -> tuple[tf.Tensor, Tables, tf.Tensor]:
-        """The medians, the tables of the current weights, and the index of each channel's table."""
-        tables = self.tables()
-        return self._floats(self.median, "median"), tables, tf.range(self.median.shape[0])
+    def _model(self, where: TensorLike | None, bare: bool) -> dict[str, Any]:
+        """The arguments that both ops take. Each channel has a table of its own."""
+        return {
+            "tables": [self.tables().data],
+            "indexes": [tf.range(self.median.shape[0])],
+            "scale": [],
+            "loc": [self._floats(self.median, "median")],
+            **self._options(1.0, where),
+            "bare": bool(bare),
+        }
 
     def _log_mass(self, residual: tf.Tensor) -> tf.Tensor:
         channels = self.median.shape[0]

@@ -1,39 +1,53 @@
 """Entropy layers whose distribution has a scale and a location for each value."""
 
 import functools
+import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats
 from tf_entropy._loader import ops
-from tf_entropy._private import eagerly
-from tf_entropy._tables import Tables
+from tf_entropy._private import without_autocast
 from tf_entropy.layers import _likelihood
 from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents
+from tf_entropy.layers._sampled_prior import SampledPrior
 
-__all__ = ["GaussianConditional", "LaplaceConditional", "LogisticConditional"]
-
-_RUNG = 1 << 20
-"""How many float32 values lie between two scales that have tables, as in the ScaleIndexes op."""
+__all__ = ["Conditional", "GaussianConditional", "LaplaceConditional", "LogisticConditional"]
 
 
-@functools.lru_cache(maxsize=64)
-def _ladder_tables(distribution: str, low: float, high: float) -> bytes:
-    first, last = np.array([low, high], np.float32).view(np.int32)
-    rungs = np.arange(first, last + _RUNG // 2 + 1, _RUNG, dtype=np.int32)
-    with eagerly():
-        tables = getattr(Tables, distribution)(np.minimum(rungs, last).view(np.float32))
-        return bytes(tables.data.numpy())
+class Conditional(ScaledEntropyLayer):
+    """Codes each value with a distribution of your own, at the scale and location of that value.
 
+    A subclass defines `log_cdf`, and then works as `GaussianConditional` does, with the same
+    arguments. It may have weights. The coding tables follow from `log_cdf` as it is at each call,
+    evaluated by `te.portable`, so they are the same on every machine.
+    """
 
-class _Conditional(ScaledEntropyLayer):
-    _distribution: ClassVar[str]
+    _distribution: ClassVar[str | None] = None
+    """The ops' name for a distribution that they know."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "log_cdf" in vars(cls) and "_distribution" not in vars(cls):
+            cls._distribution = None
+        # Ours would lose the subclass's own arguments, and so load another distribution. That of
+        # Keras saves whatever the constructor was given.
+        inherits_config = cls.get_config is ScaledEntropyLayer.get_config
+        if cls._distribution is None and "__init__" in vars(cls) and inherits_config:
+            cls.get_config = keras.layers.Layer.get_config  # type: ignore[method-assign]
+
+    def log_cdf(self, x: tf.Tensor) -> tf.Tensor:
+        """The log of the distribution function at scale 1, for each value of the vector `x`.
+
+        The distribution must be symmetric about 0, so only `x <= 0` is asked. `x` is float32, or
+        float64 in a layer of that dtype. The result may be minus infinity.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define log_cdf(self, x)")
 
     def call(
         self,
@@ -70,18 +84,26 @@ class _Conditional(ScaledEntropyLayer):
         where: TensorLike | None = None,
     ) -> tf.Tensor:
         """What each value of `y_hat` costs. Over a batch item this sums to `bits`."""
-        return self._bits_per_value(self._latents(y_hat, scale, loc, step, where))
+        latents = self._latents(y_hat, scale, loc, step, where)
+        self._build_once(latents.y.shape)
+        return self._bits_per_value(latents)
 
     def compress(
-        self, y: TensorLike, scale: TensorLike, loc: TensorLike | None = None
+        self,
+        y: TensorLike,
+        scale: TensorLike,
+        loc: TensorLike | None = None,
+        *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
+        bare: bool = False,
     ) -> tf.Tensor:
-        """One string per batch item.
+        """One string per batch item. With `bare` it has no header and no check, as in `te.encode`.
 
-        A NaN or an infinity, or a `y - loc` that does not fit int32, is an error.
+        Inside `where`, a NaN or an infinity, or a `(y - loc) / step` past int32, is an error.
         """
-        indexes, loc = self._indexes(scale), self._floats(0.0 if loc is None else loc, "loc")
-        y = broadcast_latents(self._floats(y, "y"), scale=indexes, loc=loc)
-        return self._encode(y, loc, self._tables(), indexes)
+        model = self._model(scale, loc, step, where, bare)
+        return ops.tf_entropy_compress_latents(self._floats(y, "y"), **model)
 
     def decompress(
         self,
@@ -89,8 +111,11 @@ class _Conditional(ScaledEntropyLayer):
         scale: TensorLike,
         loc: TensorLike | None = None,
         *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
         shape: Sequence[int | None] | None = None,
         max_elements: int = 2**30,
+        bare: bool = False,
     ) -> tf.Tensor:
         """Exactly the `y_hat` of a call with `training=False`.
 
@@ -99,18 +124,31 @@ class _Conditional(ScaledEntropyLayer):
             scale: The scales given to `compress`. Others that would change a value are an error.
             loc: The locations given to `compress`. They are added to the decoded integers, so the
                 strings cannot tell whether they are right.
+            step: As given to `compress`. The strings can check only `scale / step`.
+            where: As given to `compress`.
             shape: Each item's shape, in part or whole. It is checked, and becomes the static shape.
             max_elements: Strings that hold more values than this are refused.
+            bare: As given to `compress`. Bare strings need the whole `shape`, and check nothing.
         """
-        loc = self._floats(0.0 if loc is None else loc, "loc")
-        model = loc, self._tables(), self._indexes(scale)
-        origins = (
-            "the indexes come from scale, and the tables from the layer's kind and scale_range"
-        )
-        return self._decode(strings, *model, shape, max_elements, origins)
+        model = self._model(scale, loc, step, where, bare)
+        return self._decompress(strings, model, shape, max_elements)
 
     def _log_mass(self, residual: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+        if self._distribution is None:
+            return _likelihood.symmetric_log_mass(self._own_log_cdf, residual, scale)
         return _likelihood.LOG_MASSES[self._distribution](residual, scale)
+
+    def _own_log_cdf(self, x: tf.Tensor) -> tf.Tensor:
+        """`log_cdf` for any shape. Training too asks it for a vector, as making tables must."""
+        vector = tf.reshape(x, [-1])
+        with without_autocast():
+            result = tf.convert_to_tensor(self.log_cdf(vector))
+        if result.dtype != x.dtype or not result.shape.is_compatible_with(vector.shape):
+            raise ValueError(
+                f"log_cdf must return a value for each of x, which is {x.dtype.name} of shape "
+                f"{vector.shape}, but returned {result.dtype.name} of shape {result.shape}"
+            )
+        return tf.reshape(result, tf.shape(x))
 
     def _latents(
         self,
@@ -127,18 +165,41 @@ class _Conditional(ScaledEntropyLayer):
         scale = clamp(bins.in_steps(scale), *self.scale_range)
         return Latents(y, bins, lambda residual: self._log_mass(residual, scale))
 
-    def _tables(self) -> Tables:
-        return Tables(tf.constant(_ladder_tables(self._distribution, *self.scale_range)))
+    @functools.cached_property
+    def _sampled_prior(self) -> SampledPrior:
+        return SampledPrior()
 
-    def _indexes(self, scale: TensorLike) -> tf.Tensor:
+    def _model(
+        self,
+        scale: TensorLike,
+        loc: TensorLike | None,
+        step: TensorLike,
+        where: TensorLike | None,
+        bare: bool,
+    ) -> dict[str, Any]:
+        """The arguments that both ops take."""
         scale = as_floats(scale, "scale")
-        if scale.dtype != tf.float64:  # The op narrows those itself, without overflow.
-            scale = tf.cast(scale, tf.float32)
-        return ops.tf_entropy_scale_indexes(scale, *self.scale_range)
+        if scale.dtype is not tf.float64:  # The ops narrow those themselves, without overflow.
+            scale = self._floats(scale, "scale")
+        model = {
+            "scale": [scale],
+            "loc": [] if loc is None else [self._floats(loc, "loc")],
+            **self._options(step, where),
+            "tables": [],
+            "indexes": [],
+            "low": self.scale_range[0],
+            "high": self.scale_range[1],
+            "bare": bool(bare),
+        }
+        if self._distribution is not None:
+            return model | {"distribution": self._distribution}
+        self._build_once(scale.shape)
+        prior = self._own_log_cdf, self._working_dtype, self.scale_range
+        return model | {"tables": [self._sampled_prior.tables(*prior)]}
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class GaussianConditional(_Conditional):
+class GaussianConditional(Conditional):
     """Codes each value with a Gaussian of its own scale and location, as a hyperprior predicts.
 
     Args:
@@ -151,16 +212,25 @@ class GaussianConditional(_Conditional):
 
     _distribution = "gaussian"
 
+    def log_cdf(self, x: tf.Tensor) -> tf.Tensor:
+        return _likelihood.gaussian_log_cdf(self._floats(x, "x"))
+
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class LaplaceConditional(_Conditional):
+class LaplaceConditional(Conditional):
     """`GaussianConditional` with a density proportional to `exp(-abs(y - loc) / scale)`."""
 
     _distribution = "laplace"
 
+    def log_cdf(self, x: tf.Tensor) -> tf.Tensor:
+        return self._floats(x, "x") - math.log(2)
+
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
-class LogisticConditional(_Conditional):
+class LogisticConditional(Conditional):
     """`GaussianConditional` with the distribution function `sigmoid((y - loc) / scale)`."""
 
     _distribution = "logistic"
+
+    def log_cdf(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.math.log_sigmoid(self._floats(x, "x"))

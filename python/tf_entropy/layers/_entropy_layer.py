@@ -8,18 +8,26 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats, as_int, as_streams, is_plain_python
+from tf_entropy._convert import (
+    TensorLike,
+    as_floats,
+    as_int,
+    as_streams,
+    is_plain_python,
+)
 from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops as custom_ops
 from tf_entropy._private import without_autocast
-from tf_entropy._stream import decode, encode
-from tf_entropy._tables import Tables
+from tf_entropy._stream import limit_input, shape_input
 from tf_entropy.layers._bins import Bins, as_mask, is_unit_step
 
-SCALE_LIMITS = (1e-3, 1e6)
+_SCALE_LIMITS = (1e-3, 1e6)
 _ROUNDINGS = ("noise", "ste", "mixed")
 
-for _op in ("ScaleIndexes", "RoundLatents", "RestoreLatents", "FactorizedPriorTables"):
+for _op in ("CompressLatents", "DecompressLatents", "FactorizedPriorTables"):
+    tf.no_gradient(f"TfEntropy>{_op}")
+# Only older SavedModels hold these.
+for _op in ("ScaleIndexes", "RoundLatents", "RestoreLatents"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 
@@ -81,6 +89,13 @@ class EntropyLayer(BaseLayer):
     def _step(self, step: TensorLike) -> tf.Tensor | None:
         return None if is_unit_step(step) else self._floats(step, "step")
 
+    def _options(self, step: TensorLike, where: TensorLike | None) -> dict[str, list[tf.Tensor]]:
+        """The optional inputs `step` and `where` of the coding ops."""
+        return {
+            "step": [] if is_unit_step(step) else [self._floats(step, "step")],
+            "where": [] if where is None else [as_mask(where)],
+        }
+
     def _quantize(self, latents: Latents, training: bool | None) -> tuple[tf.Tensor, tf.Tensor]:
         """`y_hat`, and the bits of each batch item."""
         residual = latents.bins.residual(latents.y)
@@ -101,40 +116,24 @@ class EntropyLayer(BaseLayer):
         """The cost of `latents.y` as it is, with no rounding or noise."""
         return _in_bits(latents.bins.counted(latents.log_mass(latents.bins.residual(latents.y))))
 
-    def _encode(
-        self, y: tf.Tensor, loc: tf.Tensor, tables: Tables, indexes: tf.Tensor
-    ) -> tf.Tensor:
-        symbols = custom_ops.tf_entropy_round_latents(y, loc)
-        return encode(symbols, tables, indexes=indexes, batch_dims=1)
-
-    def _decode(
+    def _decompress(
         self,
         strings: TensorLike,
-        loc: tf.Tensor,
-        tables: Tables,
-        indexes: tf.Tensor,
+        model: dict[str, Any],
         shape: Sequence[int | None] | None,
         max_elements: int,
-        origins: str,
     ) -> tf.Tensor:
-        """`origins` explains the tables and indexes, which errors mention but users never see."""
-        strings = as_streams(strings, "strings")
-        picks = tf.cond(
-            tf.size(strings) > 0, lambda: indexes, lambda: _indexes_of_empty_batch(indexes, loc)
+        """`model` holds the arguments that CompressLatents was given beside `y`."""
+        y_hat = custom_ops.tf_entropy_decompress_latents(
+            as_streams(strings, "strings"),
+            limit_input(max_elements),
+            shape_input(shape),
+            dtype=self._working_dtype,
+            **model,
         )
-        try:
-            symbols = decode(strings, tables, indexes=picks, shape=shape, max_elements=max_elements)
-        except (tf.errors.DataLossError, tf.errors.InvalidArgumentError) as error:
-            cause = error.message.partition("; only with ragged=True")[0]  # No option of layers.
-            raise type(error)(error.node_def, error.op, f"{cause} ({origins})") from None
-        return tf.cast(custom_ops.tf_entropy_restore_latents(symbols, loc), self.compute_dtype)
-
-
-def _indexes_of_empty_batch(indexes: tf.Tensor, loc: tf.Tensor) -> tf.Tensor:
-    """With no string to tell the shape, `decode` takes that of the indexes, batch axis and all."""
-    shape = tf.broadcast_dynamic_shape(tf.shape(indexes), tf.shape(loc))
-    lacks_batch = tf.cast(tf.reduce_any(shape[:1] > 1), tf.int32)
-    return tf.broadcast_to(indexes, tf.pad(shape, [[lacks_batch, 0]], constant_values=1))
+        return (
+            y_hat if y_hat.dtype.name == self.compute_dtype else tf.cast(y_hat, self.compute_dtype)
+        )
 
 
 class ScaledEntropyLayer(EntropyLayer):
@@ -188,9 +187,9 @@ def _checked_scale_range(scale_range: Sequence[float]) -> tuple[float, float]:
         low, high = map(float, scale_range)
     except (TypeError, ValueError):
         raise ValueError(f"scale_range must be two numbers, not {scale_range!r}") from None
-    if not SCALE_LIMITS[0] <= low <= high <= SCALE_LIMITS[1]:
+    if not _SCALE_LIMITS[0] <= low <= high <= _SCALE_LIMITS[1]:
         raise ValueError(
             f"scale_range is {scale_range!r}; it must be (low, high) with "
-            f"{SCALE_LIMITS[0]:g} <= low <= high <= {SCALE_LIMITS[1]:g}"
+            f"{_SCALE_LIMITS[0]:g} <= low <= high <= {_SCALE_LIMITS[1]:g}"
         )
     return low, high

@@ -6,12 +6,20 @@ on them.
 """
 
 import math
+from collections.abc import Callable
 
 import tensorflow as tf
 from keras import ops
 
 # Nothing farther can be coded, and the cap keeps squares finite in float32.
 _FARTHEST = 2.0**31
+
+# Over less than this share of its distance from 0, a float32 log CDF changes by mostly rounding.
+_NARROWEST_SHARE = 2.0**-10
+# The least fall of a log CDF that counts. A flat stretch must not cost infinitely many bits.
+_LEAST_DROP = 1e-9
+# About the log of the least float32, which stands for that of a tail that underflows.
+_LOG_OF_NO_TAIL = -88.0
 
 # A least-squares fit, highest power first, that makes `_log_scaled_normal_tail` good to 4e-7.
 _NORMAL_TAIL_FIT = (
@@ -67,6 +75,37 @@ LOG_MASSES = {
     "laplace": laplace_log_mass,
     "logistic": logistic_log_mass,
 }
+
+
+def gaussian_log_cdf(x: tf.Tensor) -> tf.Tensor:
+    """Log of the standard normal distribution function, for x <= 0."""
+    return _log_scaled_normal_tail(-x) - ops.square(x) / 2
+
+
+def symmetric_log_mass(
+    log_cdf: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, scale: tf.Tensor
+) -> tf.Tensor:
+    """Log of the mass between `x - 1/2` and `x + 1/2`, from the left half of any log CDF.
+
+    A bin too narrow for a difference of `log_cdf` is measured wider, and the result scaled back.
+    """
+    central, inner, outer = _split_at_centre(x)
+    width = 1 / scale
+    start = (outer - 0.5) * width
+    measured = ops.maximum(width, _NARROWEST_SHARE * (1 + start))
+    # A central bin is what two tails leave. Any other is the difference of two.
+    near = ops.where(central, (0.5 - inner) * measured, start)
+    ends = tf.stack([near, ops.where(central, (0.5 + inner) * measured, start + measured)])
+    # Where the tail is zero its gradient is NaN, even if unused, so such ends are moved in.
+    no_tail = tf.math.is_inf(log_cdf(-tf.stop_gradient(ends)))
+    log_tails = log_cdf(-ops.where(no_tail, _NARROWEST_SHARE, ends))
+    log_tails = ops.where(no_tail, _LOG_OF_NO_TAIL - ends, log_tails)
+    near_tail, far_tail = tf.unstack(log_tails, 2)
+
+    narrowing = width / measured
+    central_mass = ops.maximum(-ops.expm1(near_tail) - ops.exp(far_tail), _LEAST_DROP) * narrowing
+    drop = ops.maximum(near_tail - far_tail, _LEAST_DROP) * narrowing
+    return ops.where(central, ops.log(central_mass), near_tail + _log_one_minus_exp(drop))
 
 
 def sigmoid_log_mass(start: tf.Tensor, width: tf.Tensor) -> tf.Tensor:

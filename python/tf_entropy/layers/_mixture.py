@@ -8,24 +8,23 @@ from keras import ops
 
 from tf_entropy import _loader
 from tf_entropy._bounds import clamp
-from tf_entropy._convert import TensorLike, as_floats, as_integers, as_streams
-from tf_entropy._stream import shape_input
+from tf_entropy._convert import TensorLike, as_floats, as_streams
+from tf_entropy._stream import limit_input, shape_input
 from tf_entropy.layers._bins import Bins, broadcast_mask, nan_where
 from tf_entropy.layers._entropy_layer import (
-    SCALE_LIMITS,
     Latents,
     ScaledEntropyLayer,
     broadcast_latents,
 )
 from tf_entropy.layers._likelihood import LOG_MASSES
 
-__all__ = ["GaussianMixtureConditional"]
+__all__ = ["GaussianMixtureConditional", "LogisticMixtureConditional"]
 
 # Keeps the log of a zero weight finite. It is the coder's resolution, so `bits` loses nothing.
 _LEAST_SHARE = 2.0**-30
 
-tf.no_gradient("TfEntropy>MixtureEncode")
-tf.no_gradient("TfEntropy>MixtureDecode")
+for _op in ("Encode", "Decode", "EncodeV2", "DecodeV2"):
+    tf.no_gradient(f"TfEntropy>Mixture{_op}")
 
 
 class _Mixture(ScaledEntropyLayer):
@@ -65,11 +64,18 @@ class _Mixture(ScaledEntropyLayer):
         return self._bits_per_value(self._latents(y_hat, scale, loc, weights, step, where))
 
     def compress(
-        self, y: TensorLike, scale: TensorLike, loc: TensorLike, weights: TensorLike
+        self,
+        y: TensorLike,
+        scale: TensorLike,
+        loc: TensorLike,
+        weights: TensorLike,
+        *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
     ) -> tf.Tensor:
-        """One string for each batch item. Any `y` that rounds to an int32 can be coded."""
-        return _loader.ops.tf_entropy_mixture_encode(
-            self._floats(y, "y"), **self._model(scale, loc, weights)
+        """One string for each batch item. Any `y / step` that rounds to an int32 can be coded."""
+        return _loader.ops.tf_entropy_mixture_encode_v2(
+            self._floats(y, "y"), **self._model(scale, loc, weights, step, where)
         )
 
     def decompress(
@@ -79,6 +85,8 @@ class _Mixture(ScaledEntropyLayer):
         loc: TensorLike,
         weights: TensorLike,
         *,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
         shape: TensorLike | None = None,
         max_elements: int = 2**30,
     ) -> tf.Tensor:
@@ -86,20 +94,26 @@ class _Mixture(ScaledEntropyLayer):
 
         Args:
             strings: A vector from `compress`, of items of one shape.
-            scale: As given to `compress`, bit for bit; so are `loc` and `weights`. Others that
+            scale: As given to `compress`, bit for bit; so are the next four. Others that
                 change the probability of a value are an error, as is any damage to the strings.
             loc: See `scale`.
             weights: See `scale`.
+            step: See `scale`.
+            where: See `scale`.
             shape: Each item's shape, in part or whole. It is checked, and becomes the static shape.
             max_elements: Strings that claim more values than this are refused.
         """
-        values = _loader.ops.tf_entropy_mixture_decode(
+        model = self._model(scale, loc, weights, step, where)
+        symbols = _loader.ops.tf_entropy_mixture_decode_v2(
             as_streams(strings, "strings"),
-            **self._model(scale, loc, weights),
+            **model,
             shape=shape_input(shape),
-            max_elements=as_integers(max_elements, "max_elements", tf.int64),
+            max_elements=limit_input(max_elements),
         )
-        return tf.cast(tf.cast(values, self._working_dtype), self.compute_dtype)
+        y_hat = tf.cast(symbols, self._working_dtype)
+        if model["step"]:  # Outside `where` the symbol is 0, and the step may be anything.
+            y_hat = tf.math.multiply_no_nan(tf.stop_gradient(model["step"][0]), y_hat)
+        return tf.cast(y_hat, self.compute_dtype)
 
     def _latents(
         self,
@@ -134,14 +148,23 @@ class _Mixture(ScaledEntropyLayer):
 
         return Latents(y, bins, log_mass)
 
-    def _model(self, scale: TensorLike, loc: TensorLike, weights: TensorLike) -> dict[str, Any]:
+    def _model(
+        self,
+        scale: TensorLike,
+        loc: TensorLike,
+        weights: TensorLike,
+        step: TensorLike,
+        where: TensorLike | None,
+    ) -> dict[str, Any]:
         """The arguments that both ops take."""
         scale = as_floats(scale, "scale")
         if scale.dtype == tf.float64:  # A finite scale must stay so in float32.
-            scale = tf.where(tf.math.is_finite(scale), ops.clip(scale, 0, SCALE_LIMITS[1]), scale)
+            scale = tf.where(tf.math.is_finite(scale), ops.clip(scale, 0, tf.float32.max), scale)
         given = {"scale": scale, "loc": loc, "weights": weights}
         return {
             **{name: tf.cast(self._floats(x, name), tf.float32) for name, x in given.items()},
+            **self._options(step, where),
+            "distribution": self._distribution,
             "min_scale": self.scale_range[0],
             "max_scale": self.scale_range[1],
         }
@@ -159,3 +182,10 @@ class GaussianMixtureConditional(_Mixture):
     """
 
     _distribution = "gaussian"
+
+
+@keras.saving.register_keras_serializable(package="tf_entropy")
+class LogisticMixtureConditional(_Mixture):
+    """`GaussianMixtureConditional` with logistic components, as models of pixels often have."""
+
+    _distribution = "logistic"
