@@ -53,6 +53,14 @@ def test_indexes_that_differ_alike_in_every_block_are_noticed():
         te.decode(data, tables, indexes=wrong)
 
 
+def test_a_block_outside_where_differs_from_one_inside():
+    """With one table there are no indexes to tell them apart."""
+    layer, where = te.layers.GaussianConditional(scale_range=(2, 2)), np.arange(8192) < 4096
+    strings = layer.compress(np.ones((1, 8192), np.float32), 2.0, where=where)
+    with pytest.raises(tf.errors.DataLossError):
+        layer.decompress(strings, 2.0, where=~where)
+
+
 def claiming(*sizes):
     """A stream with a sound header for this shape."""
     varints = b"".join(

@@ -213,6 +213,27 @@ def bare_strings(random):
         add("stream", f"bare/{name}", data, values=values, tables=ONE, bare=True)
 
 
+def conditionals(random):
+    def item(name, distribution, scale_range, y, bare=False, **model):
+        layer = getattr(te.layers, f"{distribution.title()}Conditional")
+        layer = layer(scale_range=scale_range, dtype=y.dtype.name)
+        data = layer.compress(y[None], **model, bare=bare)[0]
+        model |= {"y": y, "y_hat": layer(y[None], **model)[0].numpy()[0]}
+        fields = {"distribution": distribution, "scale_range": sizes(scale_range), "bare": bare}
+        add("conditional", f"layers/{name}", data, **fields, **model)
+
+    usual, scale = (0.11, 256), np.float32(np.exp(random.uniform(-3, 6, (12, 5))))
+    y, loc = np.float32(random.normal(0, scale)), np.float32([0.3, -1e-40, 0.5, -7, 1e4])
+    item("gaussian", "gaussian", usual, y, scale=scale)
+    item("laplace", "laplace", (0.5, 20), y, scale=scale, loc=loc)
+    item("bare", "gaussian", usual, y, bare=True, scale=scale, where=scale < 9)
+    step = np.float64([0.1, 1, 3, 0.7, 25])
+    item("step", "logistic", usual, np.float64(y), scale=np.float64(scale), step=step)
+    long, where = np.float32(random.normal(0, 2, (1410, 3))), random.rand(1410, 1) < 0.1
+    item("where", "gaussian", usual, long, scale=np.float32([1, 2, 3]), where=where)
+    item("where-none", "gaussian", (2, 2), y, scale=scale, where=scale < 0)
+
+
 def packs():
     strings = ["v2/given-300", "bare/likeliest", "tables/pmf", "bare/item"]
     for name, names, tag in [("none", [], None), ("tagged", strings, "model-7")]:
@@ -236,16 +257,12 @@ def other_coders(random):
     y = np.float32(random.normal(0, 4, (20, 3)))
     y[0] = -1e6, 1e6, 40
     model = {key: np.float32(random.uniform(0.2, 5, (3, 2))) for key in ("scale", "loc", "weights")}
-    data = te.layers.GaussianMixtureConditional().compress(y[None], **model)[0]
-    add(
-        "mixture",
-        "coders/gaussian",
-        data,
-        distribution="gaussian",
-        y=y,
-        y_hat=np.rint(y) + 0,
-        **model,
-    )
+    options = {"step": np.float32([0.5, 1, 3]), "where": random.rand(20, 3) < 0.7}
+    for name, given in {"gaussian": model, "logistic": model | options}.items():
+        layer = getattr(te.layers, f"{name.title()}MixtureConditional")()
+        data = layer.compress(y[None], **given)
+        y_hat = layer.decompress(data, **given).numpy()[0]
+        add("mixture", f"coders/{name}", data[0], distribution=name, y=y, y_hat=y_hat, **given)
 
 
 def changed(data, place):
@@ -296,7 +313,7 @@ def damaged():
 if __name__ == "__main__":
     version_1()
     seeded = [tables, given_tables, other_lanes, carried_models, tolerances, bare_strings]
-    for write in [*seeded, other_coders]:
+    for write in [*seeded, conditionals, other_coders]:
         write(np.random.RandomState(0))
     packs()
     damaged()
