@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <new>
 #include <stdexcept>
 
@@ -42,6 +43,12 @@ std::vector<ShapeHandle> ShapesOf(InferenceContext* context, const char* name) {
   return shapes;
 }
 
+// Many small strings can take the last byte, and TensorFlow needs a few to report the error.
+void FailForMemory(OpKernelContext* context) {
+  for (int i = 0; i < context->num_outputs(); ++i) delete context->release_output(i).tensor;
+  context->CtxFailure(absl::ResourceExhaustedError("out of memory"));
+}
+
 }  // namespace
 
 absl::Status ToTf(const Status& status) {
@@ -56,16 +63,16 @@ Status FromTf(const absl::Status& status) {
 }
 
 void Op::Compute(OpKernelContext* context) {
+  // A thread's first exception allocates, and ends the process if it cannot. This does so early.
+  static_cast<void>(std::current_exception());
   const ScopedIeeeArithmetic ieee;
-  Status status;
   try {
-    status = Run(context);
+    if (const Status status = Run(context); !status.ok()) context->CtxFailure(ToTf(status));
   } catch (const std::bad_alloc&) {
-    status = {Status::kResourceExhausted, "out of memory"};
+    FailForMemory(context);
   } catch (const std::length_error&) {
-    status = {Status::kResourceExhausted, "out of memory"};
+    FailForMemory(context);
   }
-  if (!status.ok()) context->CtxFailure(ToTf(status));
 }
 
 Executor PoolOf(OpKernelContext* context) {

@@ -21,6 +21,8 @@ class Loop {
       : count_(count), task_(&task), first_failure_(count) {}
 
   void Work(int worker) {
+    // A thread's first exception allocates, and ends the process if it cannot. This does so early.
+    static_cast<void>(std::current_exception());
     const ScopedIeeeArithmetic ieee;
     int64_t claimed = 0;
     for (int64_t index; (index = next_.fetch_add(1)) < count_; ++claimed) {

@@ -45,11 +45,15 @@ def traced(function, *examples):
     return tf.function(function, input_signature=specs, autograph=False)
 
 
+def memory_in_use():
+    """The size of this process's address space."""
+    return int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+
+
 def cap_memory(headroom):
     """Makes allocations fail for good once this process has grown by `headroom` bytes."""
     tf.matmul(tf.ones([256, 256]), tf.ones([256, 256]))  # Starts TensorFlow's threads.
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + headroom,) * 2)
+    resource.setrlimit(resource.RLIMIT_AS, (memory_in_use() + headroom,) * 2)
 
 
 def our_ops():
