@@ -1,0 +1,88 @@
+"""The rules of docs/architecture.md that can be read off the C++ sources."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+FOLDERS = ["base", "tensor", "models", "coders", "formats", "nn", "compat"]
+"""Of kernels/. Each uses only those before it."""
+
+SOURCES = {
+    path.relative_to(ROOT).as_posix(): re.sub(r"//.*", "", path.read_text(encoding="utf-8"))
+    for folder in ("kernels", "tf_ops", "lite/c", "lite/include")
+    for path in (ROOT / folder).rglob("*")
+    if path.suffix in (".h", ".cc")
+}
+
+# Where each rule holds, what breaks it, and an example of that.
+RULES = {
+    "builtins are wrapped in platform.h": (
+        r"kernels/(?!base/platform\.h)|tf_ops/",
+        r"__builtin|__attribute__|__restrict|__u?int128|__x86_64__|__aarch64__|#pragma",
+        "__builtin_clz(x)",
+    ),
+    "any CPU builds": (r"kernels/", r"#error", "#error unknown CPU"),
+    "the core's messages speak no language's syntax": (
+        r"kernels/",
+        r'"[^"\n]*(\b(te|tel|tf|np)\.\w|=True|=False|=None)[^"\n]*"',
+        '"pass ragged=True"',
+    ),
+    "only an adapter keeps a cache": (r"kernels/", r"\bstatic\b[^;(]*Cache\b", "static Cache<T> x"),
+    "op inputs are read by name": (
+        r"tf_ops/",
+        r"\b(input|input_tensor|input_dtype)\(\d|\(context, \d+, \d",
+        "context->input(2)",
+    ),
+    "kernels derive from Op, which reports exhausted memory": (
+        r"tf_ops/(?!op_support\.h)",
+        r"public (tensorflow::)?OpKernel\b",
+        "class Mine : public OpKernel {",
+    ),
+}
+
+
+def may_include(source, header):
+    (top, folder, *_), (their_top, their_folder, *_) = source.split("/"), f"{header}/".split("/")
+    if their_top != "kernels":
+        return top != "kernels" and (top == "tf_ops") == (their_top in ("tf_ops", "tensorflow"))
+    if their_folder == "compat":
+        return "compat" in source
+    return top != "kernels" or FOLDERS.index(their_folder) <= FOLDERS.index(folder)
+
+
+def test_each_folder_uses_only_those_before_it():
+    assert {path.name for path in (ROOT / "kernels").iterdir() if path.is_dir()} == set(FOLDERS)
+    includes = [
+        (source, header)
+        for source, text in SOURCES.items()
+        for header in re.findall(r'#include "(.*)"', text)
+    ]
+    assert ("tf_ops/cdf_op.cc", "tf_ops/op_support.h") in includes
+    assert [pair for pair in includes if not may_include(*pair)] == []
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("kernels/models/a.cc", "kernels/coders/b.h"),
+        ("kernels/base/a.cc", "tensorflow/core/b.h"),
+        ("tf_ops/a.cc", "kernels/compat/b.h"),
+        ("tf_ops/a.cc", "lite/c/b.h"),
+        ("lite/c/a.cc", "tf_ops/b.h"),
+    ],
+)
+def test_an_include_against_the_order_is_seen(pair):
+    assert not may_include(*pair)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_sources_keep_to(rule):
+    scope, fault, example = RULES[rule]
+    assert re.search(fault, example)
+    assert [
+        f"{source}: {found[0]}"
+        for source, text in SOURCES.items()
+        if re.match(scope, source) and (found := re.search(fault, text))
+    ] == []
