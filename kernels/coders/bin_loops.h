@@ -22,15 +22,18 @@ struct BinGuesses {
   int hash_shift;
 };
 
-// In both, `count` is a multiple of eight.
+// In the AVX2 loops, `count` is a multiple of eight.
 
 // Writes the guessed bins and their fields, and a bit for each key that is not in its guess.
 // Returns the union of the other keys' raw bits.
 uint32_t GuessBinsAvx2(const PackedBin* bins, const BinGuesses& guesses, const int32_t* keys,
                        int count, int32_t* symbols, uint32_t* fields, uint8_t* missed);
 
-// Replaces each symbol by its bin's first key.
+// Replace each symbol by its bin's first key. The second needs a multiple of sixteen, and few bins.
 void OpenBinsAvx2(const PackedBin* bins, int32_t* symbols, int count, uint32_t* fields);
+inline constexpr int kMostBinsInRegisters = 128;
+void OpenBinsAvx512(const PackedBin* bins, int bin_count, int32_t* symbols, int count,
+                    uint32_t* fields);
 
 }  // namespace tf_entropy
 

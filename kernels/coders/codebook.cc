@@ -190,7 +190,13 @@ void Codebook::OpenBins(const int32_t* symbols, int count, Key* keys, uint32_t* 
   int done = 0;
 #if TE_X86
   if constexpr (sizeof(Key) == 4) {
-    if (UseAvx2()) OpenBinsAvx2(bins_.data(), keys, done = count & -8, fields);
+    constexpr int kFewestForRegisters = 512;
+    if (ActiveIsa() == Isa::kAvx512 && bins_.size() <= kMostBinsInRegisters &&
+        count >= kFewestForRegisters) {
+      OpenBinsAvx512(bins_.data(), bins_.size(), keys, done = count & -16, fields);
+    } else if (UseAvx2()) {
+      OpenBinsAvx2(bins_.data(), keys, done = count & -8, fields);
+    }
   }
 #endif
   for (int i = done; i < count; ++i) {

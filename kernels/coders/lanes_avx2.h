@@ -1,4 +1,4 @@
-// What the AVX2 loops of the stream coder share. Only *_avx2.cc files include this.
+// What the x86 loops of the stream coder share. Only *_avx2.cc and *_avx512.cc files include this.
 //
 // Look-ups here are broadcast loads and blends. The gather instruction is slower on AMD CPUs, and
 // far slower on Intel ones whose microcode guards it against Downfall.
@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/base/platform.h"
+#include "kernels/coders/rans_lanes.h"
 
 namespace tf_entropy {
 namespace {
@@ -61,6 +61,48 @@ TE_INLINE Pairs GatherPairs(AddressOf address_of) {
   return {_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)),
           _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xDD))};
 }
+
+struct EncodeTables {
+  Vector offset, width, first_entry, precision;
+};
+
+TE_INLINE EncodeTables GatherTables(const EncodeTable* tables, const uint16_t* at) {
+  Vector rows[4];
+  TE_UNROLL(4)
+  for (int i = 0; i < 4; ++i) {
+    rows[i] = _mm256_set_m128i(LoadHalf(tables + at[i + 4]), LoadHalf(tables + at[i]));
+  }
+  const Vector a = _mm256_unpacklo_epi32(rows[0], rows[1]);
+  const Vector b = _mm256_unpacklo_epi32(rows[2], rows[3]);
+  const Vector c = _mm256_unpackhi_epi32(rows[0], rows[1]);
+  const Vector d = _mm256_unpackhi_epi32(rows[2], rows[3]);
+  return {_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b), _mm256_unpacklo_epi64(c, d),
+          _mm256_unpackhi_epi64(c, d)};
+}
+
+// An encoder's look-ups and arithmetic take turns on short runs. In one loop their chain of
+// latencies would be too long for the CPU to overlap.
+struct EncodeRun {
+  static constexpr int kSize = 256;
+
+  template <bool kIndexed>
+  TE_INLINE void LookUp(const EncodeLookup& lookup, const LaneBlock& block, const int32_t* values,
+                        int begin, int size) {
+    const EncodeTable& lone = lookup.tables[0];
+    EncodeTables tables = {All(lone.offset), All(lone.width), All(0), All(lone.precision)};
+    for (int i = 0; i < size; i += 8) {
+      if (kIndexed) tables = GatherTables(lookup.tables, block.indexes + begin + i);
+      const Vector symbol = _mm256_sub_epi32(Load(values + begin + i), tables.offset);
+      Store(entries + i,
+            _mm256_add_epi32(_mm256_min_epu32(symbol, tables.width), tables.first_entry));
+      if (kIndexed) Store(precisions + i, tables.precision);
+    }
+    for (int i = 0; i < size; i += 8) Store(entries + i, Gather(lookup.entries, entries + i));
+  }
+
+  alignas(64) uint32_t entries[kSize];
+  alignas(64) uint32_t precisions[kSize];  // Only if there are indexes.
+};
 
 }  // namespace
 }  // namespace tf_entropy

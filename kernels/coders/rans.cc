@@ -9,13 +9,17 @@
 namespace tf_entropy {
 namespace {
 
+// Only for an instruction set that has them.
+const LaneLoops& VectorLoops([[maybe_unused]] int lanes) {
 #if TE_X86
-constexpr const LaneLoops* kVectorLoops = &kAvx2Lanes;
+  return ActiveIsa() == Isa::kAvx512 && lanes >= 32 ? kAvx512Lanes[lanes / 64] : kAvx2Lanes;
 #elif TE_ARM
-constexpr const LaneLoops* kVectorLoops = &kNeonLanes;
+  return kNeonLanes;
 #else
-const LaneLoops* kVectorLoops = nullptr;
+  static constexpr LaneLoops kNone = {};
+  return kNone;
 #endif
+}
 
 // A block as the inner loops see it.
 struct Lanes {
@@ -61,7 +65,7 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
     const Lanes lanes(block, lanes_, states_, escaped, values);
     words_ = PutPortable(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     if (lanes.vectors.count > 0)
-      words_ = kVectorLoops->put(*lookup_, lanes.vectors, values, words_);
+      words_ = VectorLoops(lanes_).put(*lookup_, lanes.vectors, values, words_);
     return escapes_;
   }
   for (int i = block.count - 1; i >= 0; --i) {
@@ -77,7 +81,8 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
 void RansEncoder::PutRaw(int count, const RawPass& pass, const uint32_t* keys) {
   const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
   words_ = PutRawPortable(pass, lanes.all, lanes.vectors.count, keys, words_);
-  if (lanes.vectors.count > 0) words_ = kVectorLoops->put_raw(pass, lanes.vectors, keys, words_);
+  if (lanes.vectors.count > 0)
+    words_ = VectorLoops(lanes_).put_raw(pass, lanes.vectors, keys, words_);
 }
 
 uint8_t* RansEncoder::Finish() {
@@ -121,7 +126,7 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
   if (lookup_ != nullptr) {
     const Lanes lanes(block, lanes_, states_, escaped, values);
     if (lanes.vectors.count > 0)
-      words_ = kVectorLoops->take(*lookup_, lanes.vectors, values, words_);
+      words_ = VectorLoops(lanes_).take(*lookup_, lanes.vectors, values, words_);
     words_ = TakePortable(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     return escapes_;
   }
@@ -139,7 +144,8 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
 void RansDecoder::TakeRaw(int count, const RawPass& pass, uint32_t* keys) {
   KeepReadsInBounds();
   const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
-  if (lanes.vectors.count > 0) words_ = kVectorLoops->take_raw(pass, lanes.vectors, keys, words_);
+  if (lanes.vectors.count > 0)
+    words_ = VectorLoops(lanes_).take_raw(pass, lanes.vectors, keys, words_);
   words_ = TakeRawPortable(pass, lanes.all, lanes.vectors.count, keys, words_);
 }
 

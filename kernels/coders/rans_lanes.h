@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/base/platform.h"
+#include "kernels/coders/register_tables.h"
 
 namespace tf_entropy {
 
@@ -34,18 +35,6 @@ struct alignas(8) DecodeEntry {
   int32_t value;
 };
 
-// A table of at most 16 entries, as the operands of byte shuffles. A slot's entry is found in two
-// rounds of three comparisons: first its group of four, then its place in the group.
-struct SmallTable {
-  static constexpr int kEntries = 16;
-
-  int16_t before_group[3];  // The last slot before groups 1, 2 and 3.
-  // The same for places 1, 2 and 3 of each group: four low bytes, then four high ones.
-  uint8_t before_place[3][16];
-  uint8_t start_low[16], start_high[16], count_low[16], count_high[16];
-  uint8_t symbol[16];
-};
-
 struct DecodeLookup {
   // Where each table's slots begin. The low five bits of that place equal the table's precision.
   const uint32_t* tables;
@@ -53,11 +42,13 @@ struct DecodeLookup {
   const uint16_t* narrow_slots;
   const uint32_t* wide_slots;
   const DecodeEntry* entries;
-  // For a lone table that allows them, else null. In both, symbol 0 is the escape, and any other
-  // is the value `symbol_base + symbol`. `packed` has count | ((slot - start) << 12) |
+  // Each is null unless the tables allow it. For a lone table, symbol 0 is the escape, and any
+  // other is the value `symbol_base + symbol`. `packed` has count | ((slot - start) << 12) |
   // (symbol << 24) for each slot.
   const uint32_t* packed;
   const SmallTable* small;
+  const TableTree* tree;
+  const TableCenters* centers;
   uint32_t symbol_base;
 };
 
@@ -98,6 +89,7 @@ struct LaneLoops {
 };
 
 extern const LaneLoops kAvx2Lanes, kNeonLanes;
+extern const LaneLoops kAvx512Lanes[2];  // For 32 lanes, and for 64.
 
 uint8_t* PutPortable(const EncodeLookup& lookup, const LaneBlock& block, int first,
                      const int32_t* values, uint8_t* words);

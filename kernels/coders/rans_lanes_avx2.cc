@@ -54,24 +54,6 @@ TE_INLINE void FetchUpcoming(const LaneBlock& block, int i) {
   }
 }
 
-struct EncodeTables {
-  Vector offset, width, first_entry, precision;
-};
-
-TE_INLINE EncodeTables GatherTables(const EncodeTable* tables, const uint16_t* at) {
-  Vector rows[4];
-  TE_UNROLL(4)
-  for (int i = 0; i < 4; ++i) {
-    rows[i] = _mm256_set_m128i(LoadHalf(tables + at[i + 4]), LoadHalf(tables + at[i]));
-  }
-  const Vector a = _mm256_unpacklo_epi32(rows[0], rows[1]);
-  const Vector b = _mm256_unpacklo_epi32(rows[2], rows[3]);
-  const Vector c = _mm256_unpackhi_epi32(rows[0], rows[1]);
-  const Vector d = _mm256_unpackhi_epi32(rows[2], rows[3]);
-  return {_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b), _mm256_unpacklo_epi64(c, d),
-          _mm256_unpackhi_epi64(c, d)};
-}
-
 // The quotient or one less. The numerator is `state | 1`, which fits a signed conversion once
 // halved; the reciprocal is 2^-21 low, more than four roundings can add, and the quotient is below
 // 2^20, so the estimate is short by less than one.
@@ -103,34 +85,23 @@ TE_INLINE Vector Put(Vector state, Vector start, Vector count, Vector precision,
                           _mm256_add_epi32(remainder, correction));
 }
 
-// Look-ups and arithmetic take turns on short runs. In one loop their chain of latencies would be
-// too long for the CPU to overlap.
 template <int kVectors, bool kIndexed>
 uint8_t* Encode(const EncodeLookup lookup, const LaneBlock block, const int32_t* values,
                 uint8_t* words) {
-  constexpr int kRun = 256;
-  alignas(32) uint32_t entries[kRun], precisions[kRun];
-  const EncodeTable& lone = lookup.tables[0];
-  EncodeTables tables = {All(lone.offset), All(lone.width), All(0), All(lone.precision)};
+  EncodeRun run;
+  const Vector lone_precision = All(lookup.tables[0].precision);
   States<kVectors> states(block.states);
-  for (int end = block.count; end > 0; end -= kRun) {
-    const int size = end < kRun ? end : kRun, begin = end - size;
-    for (int i = 0; i < size; i += 8) {
-      if (kIndexed) tables = GatherTables(lookup.tables, block.indexes + begin + i);
-      const Vector symbol = _mm256_sub_epi32(Load(values + begin + i), tables.offset);
-      Store(entries + i,
-            _mm256_add_epi32(_mm256_min_epu32(symbol, tables.width), tables.first_entry));
-      if (kIndexed) Store(precisions + i, tables.precision);
-    }
-    for (int i = 0; i < size; i += 8) Store(entries + i, Gather(lookup.entries, entries + i));
+  for (int end = block.count; end > 0; end -= EncodeRun::kSize) {
+    const int size = end < EncodeRun::kSize ? end : EncodeRun::kSize, begin = end - size;
+    run.LookUp<kIndexed>(lookup, block, values, begin, size);
     for (int i = size - 8 * kVectors; i >= 0; i -= 8 * kVectors) {
       if (kIndexed) FetchUpcoming<kVectors>(block, block.count - 8 * kVectors - begin - i);
       uint8_t* escaped = block.escaped + static_cast<unsigned>(begin + i) / 8;
       TE_UNROLL(8)
       for (int v = kVectors - 1; v >= 0; --v) {
-        const Vector entry = Load(entries + i + 8 * v);
+        const Vector entry = Load(run.entries + i + 8 * v);
         const Vector start = _mm256_and_si256(entry, All(0xFFFF));
-        const Vector precision = kIndexed ? Load(precisions + i + 8 * v) : tables.precision;
+        const Vector precision = kIndexed ? Load(run.precisions + i + 8 * v) : lone_precision;
         if (!kIndexed && v % 2 == 0) {
           PrefetchToL2(block.upcoming[0], 4 * (block.count - 8 - begin - i - 8 * v));
         }

@@ -53,12 +53,12 @@ struct TableSet::Decoding {
       lookup.wide_slots = FillSlots(set, wide_slots);
     }
     lookup.tables = tables.data();
-    if (set.size() > 1 || set[0].width > UINT8_MAX) return;
-    lookup.symbol_base = static_cast<uint32_t>(set[0].offset) - 1;
-    if (set[0].likeliest.count < 4096 && set.entries_[0].count < 4096) Pack(set.entries_);
-    // The small table's slots are compared as int16, and a count must fit beside its scale.
-    const bool small = set.entries_.size() <= SmallTable::kEntries && set[0].precision < 16;
-    if (small && set.entries_.size() > 1) Shrink(set.entries_);
+    if (small.Fill(set)) lookup.small = &small;
+    if (tree.Fill(set)) lookup.tree = &tree;
+    if (lookup.narrow_slots && centers.Fill(set)) lookup.centers = &centers;
+    if (!set.HasByteSymbols()) return;
+    lookup.symbol_base = set.symbol_base();
+    if (set[0].likeliest.count < 4096 && set.entries_[0].count < 4096) Pack(set);
   }
 
   template <typename Slot>
@@ -81,14 +81,11 @@ struct TableSet::Decoding {
     return slots.data();
   }
 
-  uint32_t SymbolOf(const DecodeEntry& entry) const {
-    return entry.start == 0 ? 0 : entry.value - lookup.symbol_base;
-  }
-
-  void Pack(Span<const DecodeEntry> entries) {
+  void Pack(const TableSet& set) {
+    const Span<const DecodeEntry> entries = set.EntriesOf(0);
     packed.resize(entries.back().start + entries.back().count);
     for (const DecodeEntry entry : entries) {
-      const uint32_t first = entry.count | (SymbolOf(entry) << 24);
+      const uint32_t first = entry.count | (uint32_t{set.ByteSymbol(entry)} << 24);
       for (uint32_t within = 0; within < entry.count; ++within) {
         packed[entry.start + within] = first | (within << 12);
       }
@@ -96,31 +93,13 @@ struct TableSet::Decoding {
     lookup.packed = packed.data();
   }
 
-  void Shrink(Span<const DecodeEntry> entries) {
-    for (int i = 0; i < SmallTable::kEntries; ++i) {
-      const DecodeEntry entry = entries[std::min<int>(i, entries.size() - 1)];
-      const int before = i < entries.size() ? entry.start - 1 : INT16_MAX;
-      const int group = i / 4, place = i % 4;
-      if (place > 0) {
-        small.before_place[place - 1][group] = before;
-        small.before_place[place - 1][4 + group] = before >> 8;
-      } else if (group > 0) {
-        small.before_group[group - 1] = before;
-      }
-      small.start_low[i] = entry.start;
-      small.start_high[i] = entry.start >> 8;
-      small.count_low[i] = entry.count;
-      small.count_high[i] = entry.count >> 8;
-      small.symbol[i] = SymbolOf(entry);
-    }
-    lookup.small = &small;
-  }
-
   std::vector<uint32_t> tables;
   std::vector<uint16_t> narrow_slots;
   std::vector<uint32_t> wide_slots;
   std::vector<uint32_t> packed;
   SmallTable small = {};
+  TableTree tree = {};
+  TableCenters centers = {};
   DecodeLookup lookup = {};
 };
 

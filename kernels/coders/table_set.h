@@ -47,6 +47,13 @@ class TableSet {
   const DecodeEntry& EntryOfValue(int64_t table, int32_t value) const;
   const DecodeEntry& EntryOfSlot(int64_t table, uint32_t slot) const;
 
+  // Whether there is one table, whose entries have symbols of a byte. See DecodeLookup.
+  bool HasByteSymbols() const { return size() == 1 && tables_[0].width <= UINT8_MAX; }
+  uint32_t symbol_base() const { return static_cast<uint32_t>(tables_[0].offset) - 1; }
+  uint8_t ByteSymbol(DecodeEntry entry) const {
+    return entry.start == 0 ? 0 : entry.value - symbol_base();
+  }
+
   // For coding this many more values. Null while searching is the cheaper way.
   const EncodeLookup* encode_lookup(int64_t values) const;
   const DecodeLookup* decode_lookup(int64_t values) const;

@@ -171,6 +171,8 @@ Result<int> ChunkCoder::LanesFor(OperandBlocks& blocks) const {
   if (format_.for_tables) {
     TE_ASSIGN_OR_RETURN(bytes, EstimateBytes(tables, blocks));
   }
+  // A masked tensor is one of several passes, which share what may be spent on lanes.
+  if (blocks.masked()) bytes /= 2;
   return ChooseLanes(blocks.size(), bytes, tables.size() == 1);
 }
 

@@ -1,7 +1,5 @@
 #include "kernels/formats/operands.h"
 
-#include <cstring>
-
 #include "kernels/base/checksum.h"
 
 namespace tf_entropy {
@@ -58,38 +56,21 @@ Result<uint16_t*> OperandBlocks::ReadIndexes() {
   return limit == 1 ? nullptr : indexes;
 }
 
-void OperandBlocks::FindKept() {
-  kept_ = count_;
-  const uint8_t* where = latents_ ? latents_->Where(begin_, count_) : nullptr;
-  if (where == nullptr || std::memchr(where, 0, count_) == nullptr) return;
-  uint16_t* places = places_.Get<uint16_t>(count_);
-  size_t kept = 0;
-  TE_UNROLL(8)
-  for (int i = 0, count = count_; i < count; ++i) {
-    places[kept] = i;
-    kept += where[i] != 0;
-  }
-  kept_ = kept;
-}
-
 Result<BlockInfo> OperandBlocks::Open(int64_t begin, int count, int64_t next) {
   begin_ = begin;
   count_ = count;
   TE_ASSIGN_OR_RETURN(uint16_t* indexes, ReadIndexes());
-  FindKept();
-  const uint16_t* places = kept_ < count ? places_.Get<uint16_t>(count) : nullptr;
-  if (indexes && places) {
-    TE_UNROLL(8)
-    for (int i = 0; i < kept_; ++i) indexes[i] = indexes[places[i]];
-  }
-  checksum_ = indexes ? Crc32c(indexes, 2 * kept_) : 0;
+  kept_.Reset(latents_ ? latents_->Where(begin, count) : nullptr, count);
+  const int kept = kept_.size();
+  if (indexes && !kept_.whole()) kept_.Gather(indexes, indexes);
+  checksum_ = indexes ? Crc32c(indexes, 2 * kept) : 0;
   // The 1 tells a block with no value kept from a block with all of them.
-  if (places) checksum_ = Crc32c(places, 2 * kept_, checksum_ + 1);
-  if (indexes && !codebook_->Renumber(indexes, kept_)) {
+  if (!kept_.whole()) checksum_ = Crc32c(kept_.places(), 2 * kept, checksum_ + 1);
+  if (indexes && !codebook_->Renumber(indexes, kept)) {
     return DataLoss("indexes differs from the one that the stream was encoded with")
         .Because(Status::kChunkMismatch);
   }
-  BlockInfo block = {kept_, indexes && codebook_->tables().size() > 1 ? indexes : nullptr};
+  BlockInfo block = {kept, indexes && codebook_->tables().size() > 1 ? indexes : nullptr};
   if (size_ <= kBlockSize) return block;
   const char* next_indexes = indexes_ ? indexes_->Upcoming(next) : nullptr;
   if (!latents_) {
@@ -105,11 +86,9 @@ Result<BlockInfo> OperandBlocks::Open(int64_t begin, int count, int64_t next) {
 Result<const void*> OperandBlocks::Keys() {
   if (keys_) return keys_->Read(begin_, count_);
   TE_ASSIGN_OR_RETURN(const int32_t* symbols, latents_->Round(begin_, count_));
-  if (kept_ == count_) return symbols;
-  const uint16_t* places = places_.Get<uint16_t>(count_);
+  if (kept_.whole()) return symbols;
   auto* kept = static_cast<int32_t*>(Room());
-  TE_UNROLL(8)
-  for (int i = 0, count = kept_; i < count; ++i) kept[i] = symbols[places[i]];
+  kept_.Gather(symbols, kept);
   return kept;
 }
 
@@ -120,12 +99,9 @@ void* OperandBlocks::Room() {
 Status OperandBlocks::Commit() {
   if (keys_) return keys_->Commit(begin_, count_);
   const auto* kept = static_cast<const int32_t*>(Room());
-  if (kept_ == count_) return latents_->Restore(begin_, count_, kept);
-  const uint16_t* places = places_.Get<uint16_t>(count_);
+  if (kept_.whole()) return latents_->Restore(begin_, count_, kept);
   int32_t* all = all_symbols_.Get<int32_t>(count_);
-  std::fill_n(all, count_, 0);
-  TE_UNROLL(8)
-  for (int i = 0, count = kept_; i < count; ++i) all[places[i]] = kept[i];
+  kept_.Scatter(kept, all);
   return latents_->Restore(begin_, count_, all);
 }
 

@@ -7,6 +7,7 @@
 #include "kernels/coders/codebook.h"
 #include "kernels/models/keys.h"
 #include "kernels/models/latents.h"
+#include "kernels/tensor/selection.h"
 
 namespace tf_entropy {
 
@@ -55,6 +56,7 @@ class OperandBlocks {
   OperandBlocks(const Operands& operands, const KeyFormat& format, const Codebook* codebook);
 
   int64_t size() const { return size_; }
+  bool masked() const { return latents_ && latents_->has_where(); }
   int64_t blocks() const { return (size_ + kBlockSize - 1) / kBlockSize; }
 
   // Makes these values the current block. Those from `next` on are worth prefetching.
@@ -78,7 +80,6 @@ class OperandBlocks {
  private:
   Result<BlockInfo> OpenNumber(int64_t block, int direction);
   Result<uint16_t*> ReadIndexes();
-  void FindKept();
 
   const Codebook* const codebook_;
   const int64_t size_;
@@ -87,9 +88,10 @@ class OperandBlocks {
   std::optional<IndexBlocks> indexes_;
 
   int64_t begin_ = 0;
-  int count_ = 0, kept_ = 0;
+  int count_ = 0;
+  Selection kept_;
   uint32_t checksum_ = 0;
-  Scratch places_, kept_symbols_, all_symbols_;
+  Scratch kept_symbols_, all_symbols_;
 };
 
 }  // namespace tf_entropy

@@ -11,6 +11,7 @@ namespace {
 
 const LatentLoops& ActiveLoops() {
 #if TE_X86
+  if (ActiveIsa() == Isa::kAvx512) return kAvx512LatentLoops;
   if (UseAvx2()) return kAvx2LatentLoops;
 #endif
   return kPortableLatentLoops;

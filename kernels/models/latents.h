@@ -47,6 +47,7 @@ class LatentBlocks {
   LatentBlocks(const View& y, const Latents& latents);
 
   bool has_scale() const { return scale_.has_value(); }
+  bool has_where() const { return where_.has_value(); }
   // Null without `where`.
   const uint8_t* Where(int64_t begin, int count);
   Result<uint16_t*> Indexes(int64_t begin, int count);

@@ -34,8 +34,7 @@ const void* BlockAccess::Read(int64_t begin, int count) {
 }
 
 const char* BlockAccess::Upcoming(int64_t begin) const {
-  const bool worth_it = contiguous_ && SizeOf(type_) >= 4;
-  return worth_it && begin >= 0 && begin + kBlockSize <= size_ ? At(begin) : nullptr;
+  return contiguous_ && begin >= 0 && begin + kBlockSize <= size_ ? At(begin) : nullptr;
 }
 
 template <typename Element>
@@ -79,7 +78,10 @@ IntegerRange IntegerRange::Of(DType type) {
 bool ConvertIntegers(DType from_type, const void* from, int count, DType to_type, void* to,
                      IntegerRange range) {
 #if TE_X86
-  if (UseAvx2()) return ConvertAvx2(from_type, from, count, to_type, to, range.low, range.high);
+  if (UseAvx2()) {
+    const auto convert = ActiveIsa() == Isa::kAvx512 ? ConvertAvx512 : ConvertAvx2;
+    return convert(from_type, from, count, to_type, to, range.low, range.high);
+  }
 #endif
   return ConvertAny(from_type, from, count, to_type, to, range.low, range.high);
 }

@@ -42,7 +42,7 @@ class BlockAccess {
     if (!contiguous_) CopyRuns(begin, count, /*to_view=*/true);
   }
 
-  // A whole block of four-byte elements or larger that is worth prefetching, or else null.
+  // A whole block that is worth prefetching, or else null.
   const char* Upcoming(int64_t begin) const;
 
  private:

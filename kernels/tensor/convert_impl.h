@@ -16,6 +16,7 @@ namespace tf_entropy {
 // See ConvertIntegers.
 bool ConvertAvx2(DType from_type, const void* from, int count, DType to_type, void* to, int64_t low,
                  int64_t high);
+decltype(ConvertAvx2) ConvertAvx512;
 
 namespace {
 

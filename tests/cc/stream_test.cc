@@ -120,6 +120,85 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
   EXPECT_EQ(testing::Hash(all), 13044588647469802827u);
 }
 
+// A table whose values are `step` apart, and ever less likely the farther they are from the middle.
+Table Peaked(int values, int precision, int32_t offset, int step = 1) {
+  Table table = {precision, offset, (values - 1) * step + 1, {}};
+  int left = (1 << precision) - 1 - values;
+  for (int i = 0; i < values; ++i) table.owners.push_back({offset + i * step, 1});
+  for (int i = 0; i < values; ++i) {
+    const int share = (left + 1) / 2;
+    table.owners[values / 2 + (i % 2 == 1 ? -(i + 1) / 2 : i / 2)].count += share;
+    left -= share;
+  }
+  return table;
+}
+
+// Mostly values that a table likes, some from anywhere in it, and a few escapes.
+Work WorkFor(Random& random, const std::vector<Table>& tables, int64_t size) {
+  Work work{{size}, {}, {}, {Parsed(SerializeTables(tables))}};
+  for (int64_t i = 0; i < size; ++i) {
+    const int index =
+        random.Between(0, (i % 40 == 0 ? tables.size() : (tables.size() + 1) / 2) - 1);
+    const Table& table = tables[index];
+    const int reach = i % 5 == 0 ? table.width / 2 + 2 : 1;
+    work.values.push_back(table.offset + table.width / 2 + random.Between(-reach, reach));
+    if (tables.size() > 1) work.indexes.push_back(index);
+  }
+  return work;
+}
+
+// On both sides of each limit in register_tables.h, with 32 lanes and with 64.
+TEST(TablesInRegistersCodeAsTablesInMemoryDo) {
+  Random random(9);
+  for (int values : {1, 15, 16, 31, 32, 63, 64, 127, 128}) {
+    for (int precision : {12, 15, 16}) {
+      const std::vector<Table> lone = {Peaked(values, precision, -70'000, 1 + precision % 2)};
+      RoundTrip(WorkFor(random, lone, precision == 15 || values % 2 ? 300'017 : 40'003));
+    }
+  }
+  std::vector<Table> several;
+  for (int i = 0; i < 40; ++i) {
+    const int32_t offset = i == 3 ? 32'760 : i == 4 ? -32'770 : -i;
+    several.push_back(Peaked(1 + i % 13, 12 + i % 5, offset, i == 25 ? 2 : 1));
+  }
+  several[27] = Table();
+  const Work work = WorkFor(random, several, 90'001);
+  std::string stream = RoundTrip(work);
+  stream[stream.size() / 2] ^= 1;
+  testing::ForEachIsa([&] { EXPECT(!work.Decode(stream).ok()); });
+}
+
+TEST(MaskedLatentsAreCodedAlikeEverywhere) {
+  Random random(10);
+  const ScaleLadder ladder = *ScaleLadder::Between(0.11, 8);
+  const EncodeOptions options = {Parsed(ladder.Tables(Distribution::kGaussian, Executor()))};
+  for (int64_t size : {64, 70'001}) {
+    std::vector<float> y, scale, expected, y_hat(size);
+    std::vector<uint8_t> where;
+    for (int64_t i = 0; i < size; ++i) {
+      const int block = i / kBlockSize;
+      where.push_back(block == 1 ? 0 : block == 2 ? 1 : random.Between(0, 2));
+      scale.push_back(where[i] ? 2 * random.Uniform() : NAN);
+      y.push_back(scale[i] * random.Between(-3, 3));
+      expected.push_back(where[i] ? std::rint(y[i]) : 0);
+    }
+    const auto with = [&](const std::vector<float>& values) {
+      Latents latents = {ladder, View::Dense(DType::kFloat32, scale.data(), {size})};
+      latents.where = View::Dense(DType::kBool, where.data(), {size});
+      return Operands{View::Dense(DType::kFloat32, values.data(), {size}), {}, latents};
+    };
+    std::string first, stream;
+    testing::ForEachIsa([&] {
+      EXPECT_OK(EncodeStream(with(y), options, Into(stream), Executor()));
+      if (first.empty()) first = stream;
+      EXPECT(stream == first);
+      const StreamReader reader = *StreamReader::Open(AsBytes(stream));
+      EXPECT_OK(DecodeStream(reader, {options.tables}, with(y_hat), Executor()));
+      EXPECT(y_hat == expected);
+    });
+  }
+}
+
 // Keys of each kind of spread, which between them get every kind of bin.
 template <typename Bits>
 std::vector<Bits> RandomKeys(Random& random, int64_t size, int kind) {
@@ -166,7 +245,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 2660208041944539231u);
+  EXPECT_EQ(testing::Hash(all), 2580123586593402014u);
 }
 
 template <typename Real>
@@ -197,7 +276,7 @@ TEST(StreamsKeepTheirTolerance) {
     all += CheckTolerance<float>(DType::kFloat32, tolerance);
     all += CheckTolerance<double>(DType::kFloat64, tolerance);
   }
-  EXPECT_EQ(testing::Hash(all), 14943386683869886083u);
+  EXPECT_EQ(testing::Hash(all), 780872468568411117u);
 }
 
 TEST(BareStringsAreThoseOfEveryReleaseAndMachine) {
