@@ -1,7 +1,6 @@
 #include "kernels/models/census.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 namespace tf_entropy {
@@ -10,24 +9,31 @@ namespace {
 // A sample of n values costs about 0.7 / n bit a value for each bin. One value in 64 keeps that
 // near six bytes a bin, whatever the size, and takes a small part of the time of coding.
 constexpr int64_t kValuesPerSample = 64;
-constexpr int64_t kFewestSamples = 1 << 12;
+constexpr int64_t kPilotSamples = 1 << 12;
 // Each stretch is a cache miss. Past this many, each gives more values instead, up to eight bytes.
 constexpr int64_t kMostStretches = 1 << 16;
+// With a grain: a run from every so many values, until there are enough for any slope to show.
+constexpr int64_t kCoarseRun = 16, kValuesPerCoarseRun = 192, kEnoughCoarseRuns = 1 << 12;
 
 constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
 // A hash table of counts.
 class Tally {
  public:
+  // Has room for `keys` different ones before it must grow.
+  Tally(int grain, int keys) : high_bits_(-(int64_t{1} << grain)), shift_(63 - CeilLog2(keys)) {}
+
   int64_t size() const { return size_; }
 
   template <typename Key>
   void Add(const Key* keys, int count) {
     Census::Row* rows = rows_.data();
+    const int64_t high_bits = high_bits_;
     int shift = shift_;
     for (int i = 0; i < count; ++i) {
-      Census::Row& row = rows[Home(keys[i], shift)];
-      if (TE_LIKELY(row.key == keys[i] && row.count > 0)) {
+      Census::Row& row = rows[Home(keys[i] & high_bits, shift)];
+      if (TE_LIKELY(((row.key ^ keys[i]) & high_bits) == 0 && row.count > 0)) {
+        row.key |= keys[i];
         ++row.count;
         continue;
       }
@@ -58,12 +64,12 @@ class Tally {
   }
 
   void Insert(Census::Row added) {
-    const size_t home = Home(added.key, shift_);
+    const size_t home = Home(added.key & high_bits_, shift_);
     for (int probe = 0; probe < kMostProbes; ++probe) {
       Census::Row& row = rows_[(home + probe * (probe + 1) / 2) & (rows_.size() - 1)];
-      if (row.count > 0 && row.key != added.key) continue;
+      if (row.count > 0 && ((row.key ^ added.key) & high_bits_) != 0) continue;
       size_ += row.count == 0;
-      row = {added.key, row.count + added.count};
+      row = {row.key | added.key, row.count + added.count};
       return;
     }
   }
@@ -76,8 +82,9 @@ class Tally {
     for (const Census::Row row : old) Insert(row);
   }
 
-  std::vector<Census::Row> rows_ = std::vector<Census::Row>(256);
-  int shift_ = 64 - 8;
+  const int64_t high_bits_;
+  int shift_;
+  std::vector<Census::Row> rows_ = std::vector<Census::Row>(size_t{1} << (64 - shift_));
   int64_t size_ = 0;
 };
 
@@ -107,12 +114,13 @@ int64_t Scattered(uint64_t seed, int64_t limit) {
   return MultiplyHigh((mixed ^ (mixed >> 31)) * kGoldenRatio, limit);
 }
 
-}  // namespace
-
-std::optional<Census> CountAll(const View& values, const KeyFormat& format, int64_t most_keys) {
+std::optional<Census> Count(const View& values, const KeyFormat& format, int grain,
+                            int64_t most_keys) {
+  // Collisions are mispredicted branches, so a coarse table starts nearly empty.
+  constexpr int kRoomForKeys = 128, kRoomForCoarseKeys = 1024;
   const int64_t size = values.size();
   KeyBlocks blocks(values, format);
-  Tally tally;
+  Tally tally(grain, grain > 0 ? kRoomForCoarseKeys : kRoomForKeys);
   for (int64_t begin = 0; begin < size; begin += kBlockSize) {
     const int count = BlockCount(begin, size);
     const void* keys = *blocks.Read(begin, count);
@@ -120,33 +128,58 @@ std::optional<Census> CountAll(const View& values, const KeyFormat& format, int6
                   : tally.Add(static_cast<const int32_t*>(keys), count);
     if (tally.size() > most_keys) return std::nullopt;
   }
-  Census census = {tally.TakeRows(), size, size};
+  Census census = {tally.TakeRows(), size, size, grain};
   SortByKey(census.rows);
   return census;
 }
 
-Census CountSample(const View& values, const KeyFormat& format) {
-  const int64_t size = values.size();
-  if (size <= 2 * kFewestSamples) return *CountAll(values, format, size);
-  const int element_size = SizeOf(values.type);
-  const int64_t wanted = std::max(size / kValuesPerSample, kFewestSamples);
-  const int64_t stretches = std::min(wanted, kMostStretches);
-  const int64_t run = std::min<int64_t>(2 * wanted / stretches - 1, 8 / element_size);
-  const BlockAccess access(values);
+Census CountRuns(const View& values, const KeyFormat& format, int grain, int64_t stretches,
+                 int run) {
+  constexpr int kAhead = 16;
+  const int64_t size = values.size(), length = size / stretches, longer = size % stretches;
+  const auto place = [&](int64_t stretch) {
+    return stretch * length + std::min(stretch, longer) +
+           Scattered(stretch, length + (stretch < longer) - run + 1);
+  };
+  BlockAccess access(values);
   Scratch sample;
-  VisitSize(element_size, [&](auto zero) {
-    auto* next = sample.Get<decltype(zero)>(stretches * run);
-    const int64_t length = size / stretches, longer = size % stretches;
+  VisitSize(SizeOf(values.type), [&](auto zero) {
+    using Element = decltype(zero);
+    Element* next = sample.Get<Element>(stretches * run);
     for (int64_t stretch = 0; stretch < stretches; ++stretch) {
-      const int64_t first = stretch * length + std::min(stretch, longer) +
-                            Scattered(stretch, length + (stretch < longer) - run + 1);
-      for (int64_t i = 0; i < run; ++i) std::memcpy(next++, access.At(first + i), sizeof(zero));
+      if (stretch + kAhead < stretches) Prefetch(access.At(place(stretch + kAhead)));
+      const auto* from = static_cast<const Element*>(access.Read(place(stretch), run));
+      for (int i = 0; i < run; ++i) *next++ = from[i];
     }
   });
-  Census census =
-      *CountAll(View::Dense(values.type, sample.Get<char>(0), {stretches * run}), format, size);
+  const View sampled = View::Dense(values.type, sample.Get<char>(0), {stretches * run});
+  Census census = *Count(sampled, format, grain, size);
   census.population = size;
   return census;
+}
+
+}  // namespace
+
+Census CountPilot(const View& values, const KeyFormat& format) {
+  if (values.size() <= 2 * kPilotSamples) return *CountAll(values, format, values.size());
+  return CountRuns(values, format, 0, kPilotSamples, 1);
+}
+
+std::optional<Census> CountSample(const View& values, const KeyFormat& format, int grain) {
+  const int64_t size = values.size(), wanted = size / kValuesPerSample;
+  if (grain > 0) {
+    const int64_t runs = std::min(size / kValuesPerCoarseRun, kEnoughCoarseRuns);
+    if (runs * kCoarseRun <= kPilotSamples) return std::nullopt;
+    return CountRuns(values, format, grain, std::max(runs, wanted / kCoarseRun), kCoarseRun);
+  }
+  if (wanted <= kPilotSamples) return std::nullopt;
+  const int64_t stretches = std::min(wanted, kMostStretches);
+  return CountRuns(values, format, 0, stretches,
+                   std::min<int64_t>(2 * wanted / stretches - 1, 8 / SizeOf(values.type)));
+}
+
+std::optional<Census> CountAll(const View& values, const KeyFormat& format, int64_t most_keys) {
+  return Count(values, format, 0, most_keys);
 }
 
 }  // namespace tf_entropy

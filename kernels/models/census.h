@@ -16,18 +16,26 @@ struct Census {
     int64_t key, count;
   };
 
-  bool exact() const { return counted == population; }
+  bool exact() const { return counted == population && grain == 0; }
 
   std::vector<Row> rows;  // By rising key.
   int64_t counted;
   int64_t population;
+  // Keys that differ only in this many low bits share a row, whose key has the bits of them all.
+  int grain = 0;
 };
 
-// In both, `values` is not empty, and has the type of a format that is not for tables.
+// In all three, `values` is not empty, and has the type of a format that is not for tables.
+//
+// To sample, a tensor is cut into equal stretches, and each gives a few values from a scattered
+// place, so that neither sorting nor a period can bias the result.
 
-// Small tensors are counted whole. Larger ones are cut into equal stretches, and each gives a few
-// values from a scattered place, so that neither sorting nor a period can bias the sample.
-Census CountSample(const View& values, const KeyFormat& format);
+// A few thousand values, or a small tensor whole.
+Census CountPilot(const View& values, const KeyFormat& format);
+
+// Enough values to fit a table to, or nothing if the pilot has as many. A coarse grain makes few
+// rows, which are so quick to count that the sample can be far larger.
+std::optional<Census> CountSample(const View& values, const KeyFormat& format, int grain);
 
 // Gives up as soon as there are more than `most_keys` different ones.
 std::optional<Census> CountAll(const View& values, const KeyFormat& format, int64_t most_keys);

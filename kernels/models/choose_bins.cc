@@ -22,6 +22,9 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 // registers.
 constexpr double kForLowPrecision = 0.002, kForSingleKeys = 0.0025, kForFewBins = 0.001;
 constexpr size_t kFewBins = 15;
+// The same for bins with raw bits, where the limit is that of AVX-512.
+constexpr double kForFewWideBins = 0.0005;
+constexpr size_t kFewWideBins = 127;
 // Bits a value that are not worth any time.
 constexpr double kNegligible = 0.0004;
 
@@ -60,6 +63,7 @@ class Chooser {
       : rows_(census.rows),
         key_bits_(key_bits),
         most_bins_(most_bins),
+        grain_(census.grain),
         share_(static_cast<double>(census.counted) / census.population) {
     uint64_t used_bits = 0;
     Census::Row likeliest = rows_[0];
@@ -77,14 +81,25 @@ class Chooser {
 
   BinChoice Choose() {
     Candidate best = AtBestPrecision(&Chooser::PlantTree);
+    if (best.table.bins.size() > kFewWideBins) PreferFewWideBins(best);
     // A table of single keys learns that many probabilities from the sample.
     const double least = Entropy(rows_) + (rows_.size() - 1) * Overfit();
-    if (least < (1 + kForSingleKeys) * best.bits + kBitsPerBin) {
+    if (grain_ == 0 && least < (1 + kForSingleKeys) * best.bits + kBitsPerBin) {
       Candidate singles = AtBestPrecision(&Chooser::PlantSingleKeys);
       if (singles.table.bins.size() > kFewBins) PreferFewBins(singles);
       if (singles.bits <= (1 + kForSingleKeys) * best.bits) best = std::move(singles);
     }
     return {std::move(best.table), best.bits / total_};
+  }
+
+  // Of the narrowest bin that the rows call for beyond doubt.
+  int LeastHigh() {
+    constexpr double kBeyondDoubt = 8;
+    extra_bits_per_bin_ = kBeyondDoubt;
+    PlantTree();
+    int least = key_bits_;
+    for (const Leaf& leaf : leaves_) least = std::min<int>(least, leaf.bin.high);
+    return leaves_.empty() ? 0 : least;
   }
 
   static double Entropy(const std::vector<Census::Row>& rows) {
@@ -126,12 +141,27 @@ class Chooser {
     if (few.bits <= (1 + kForFewBins) * singles.bits) singles = std::move(few);
   }
 
+  // Raises the price of a bin until few are left. That also weeds out splits that chance suggested.
+  void PreferFewWideBins(Candidate& tree) {
+    precision_ = tree.table.precision;
+    const double most_bits = (1 + kForFewWideBins) * tree.bits;
+    for (extra_bits_per_bin_ = 1;; extra_bits_per_bin_ *= 2) {
+      leaves_.clear();
+      PlantTree();
+      Candidate few = Evaluate();
+      if (few.bits > most_bits) break;
+      tree = std::move(few);
+      if (leaves_.size() <= kFewWideBins) break;
+    }
+    extra_bits_per_bin_ = 0;
+  }
+
   // What each probability learnt from a sample adds to the true cost, over the sample's own.
   double Overfit() const { return kLog2E * (1 - share_); }
 
   double EscapeBytes(int64_t key) const {
     const uint64_t distance = static_cast<uint64_t>(key) - likeliest_key_;
-    return std::min(VarintSize(ZigZag(distance)), key_bits_ / 8 + 1);
+    return std::min(VarintSize(ZigZag(distance) | (uint64_t{1} << grain_)), key_bits_ / 8 + 1);
   }
 
   // Escapes are rare, so their symbol has about two slots.
@@ -143,7 +173,7 @@ class Chooser {
     const double per_slot = total_ / (1 << precision_);
     const double symbols = count >= per_slot ? count * Log2(total_ / count)
                                              : count * precision_ + kLog2E * (per_slot - count);
-    return symbols + kBitsPerBin * share_ + Overfit();
+    return symbols + kBitsPerBin * share_ + Overfit() + extra_bits_per_bin_;
   }
 
   void AddLeaf(int64_t key, int low, int high, int64_t count) {
@@ -172,7 +202,7 @@ class Chooser {
   double PlantNode(size_t begin, size_t end, int level, uint64_t& used_bits) {
     const int64_t count = before_[end] - before_[begin];
     const int64_t key = rows_[begin].key, last_key = rows_[end - 1].key;
-    const int tight = std::max(BitWidth(key ^ last_key), common_low_);
+    const int tight = std::max({BitWidth(key ^ last_key), common_low_, grain_});
     // Leaving out the empty part of the node takes a longer description, and bets that the sample
     // missed nothing there.
     const double shrinking =
@@ -194,8 +224,9 @@ class Chooser {
     }
     used_bits |= own_bits;
 
+    const bool shows_low_bits = count >= kFewestToTrust && (key != last_key || grain_ > 0);
     const int low =
-        count >= kFewestToTrust && key != last_key ? CountTrailingZeros(own_bits) : common_low_;
+        shows_low_bits ? CountTrailingZeros(own_bits | (uint64_t{1} << tight)) : common_low_;
     const double bin = BinBits(count);
     const double whole = bin + count * (level - low),
                  shrunk = bin + count * (tight - low) + shrinking;
@@ -252,6 +283,7 @@ class Chooser {
   const std::vector<Census::Row>& rows_;
   const int key_bits_;
   const int64_t most_bins_;
+  const int grain_;
   const double share_;           // Of the population that was counted.
   std::vector<int64_t> before_;  // The count of all rows before each.
   double total_;
@@ -259,6 +291,7 @@ class Chooser {
   int common_low_;  // How many low bits are zero in every key.
 
   int precision_ = kMinTablePrecision;
+  double extra_bits_per_bin_ = 0;
   std::vector<Leaf> leaves_;
 };
 
@@ -266,6 +299,20 @@ class Chooser {
 
 BinChoice ChooseBins(const Census& census, int key_bits, int64_t most_bins) {
   return Chooser(census, key_bits, most_bins).Choose();
+}
+
+int UsefulGrain(const Census& pilot, int key_bits) {
+  // Fewer keys are quick to count as they are. A larger sample may split each bin this much more.
+  constexpr size_t kFewKeys = 512;
+  constexpr int kFinerBy = 3;
+  if (pilot.exact() || pilot.rows.size() < kFewKeys) return 0;
+  return std::max(Chooser(pilot, key_bits, kMaxBins).LeastHigh() - kFinerBy, 0);
+}
+
+// A large dictionary takes long to build, so it must serve many values.
+int64_t MostKeysToCount(int64_t population) {
+  constexpr int64_t kSmallDictionary = 1 << 13, kValuesPerKey = 8;
+  return std::clamp(population / kValuesPerKey, kSmallDictionary, kMaxTableWidth);
 }
 
 bool WorthCountingAll(const Census& sample, const BinChoice& choice) {
@@ -277,7 +324,7 @@ bool WorthCountingAll(const Census& sample, const BinChoice& choice) {
   }
   // Chao's estimate of how many different keys there are. Each would need a slot.
   const double seen = sample.rows.size(), keys = seen + once * once / (2 * (twice + 1));
-  if (keys > std::min<double>(1.25 * kMaxTableWidth, sample.population)) return false;
+  if (keys > 1.25 * MostKeysToCount(sample.population)) return false;
   // A sample's entropy is too low, by less than a bit for each key and another for each seen once.
   const double entropy = (Chooser::Entropy(sample.rows) + seen + once) / sample.counted;
   return choice.bits > 1.005 * entropy + 0.01;

@@ -19,6 +19,10 @@ BinChoice ChooseBins(const Census& census, int key_bits, int64_t most_bins);
 
 // Whether counting every value could give much shorter codes than this choice from a sample.
 bool WorthCountingAll(const Census& sample, const BinChoice& choice);
+int64_t MostKeysToCount(int64_t population);
+
+// How many low bits a larger sample can ignore: none, unless the pilot shows a smooth density.
+int UsefulGrain(const Census& pilot, int key_bits);
 
 }  // namespace tf_entropy
 

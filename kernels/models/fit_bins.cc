@@ -9,10 +9,11 @@ namespace {
 
 BinChoice FitTable(const View& values, const KeyFormat& format, int64_t most_bins) {
   const int key_bits = 8 * SizeOf(format.key_type());
-  const Census sample = CountSample(values, format);
-  const BinChoice choice = ChooseBins(sample, key_bits, most_bins);
-  if (!WorthCountingAll(sample, choice)) return choice;
-  const std::optional<Census> all = CountAll(values, format, kMaxTableWidth);
+  const Census pilot = CountPilot(values, format);
+  const std::optional<Census> sample = CountSample(values, format, UsefulGrain(pilot, key_bits));
+  const BinChoice choice = ChooseBins(sample ? *sample : pilot, key_bits, most_bins);
+  if (!WorthCountingAll(sample && sample->grain == 0 ? *sample : pilot, choice)) return choice;
+  const std::optional<Census> all = CountAll(values, format, MostKeysToCount(values.size()));
   if (!all) return choice;
   const BinChoice exact = ChooseBins(*all, key_bits, most_bins);
   return exact.bits < choice.bits ? exact : choice;
