@@ -31,6 +31,18 @@ TE_INLINE void ForLanes(const LaneBlock& block, int first, Step step) {
   block.states[end & last_lane] = now;
 }
 
+// rans::Put, for a lane that waits on each result. The one division needs no state, and the
+// quotient need not wait for the shedding. The reciprocal is 2^-40 too large: enough to outweigh
+// its roundings, and too little to reach the next integer.
+TE_INLINE uint32_t PutSoon(uint32_t state, uint32_t start, uint32_t count, int precision,
+                           uint8_t*& words) {
+  const auto reciprocal = static_cast<int64_t>((0x1p62 + 0x1p22) / count);
+  const uint32_t quotient = MultiplyHigh(uint64_t{state} << 2, reciprocal);
+  const bool sheds = (state >> (32 - precision)) >= count;
+  const uint32_t others = (1u << precision) - count;
+  return rans::Shed(state, sheds, words) + start + ((quotient >> (16 * sheds)) * others);
+}
+
 template <typename Slot>
 const uint8_t* Take(const DecodeLookup lookup, const Slot* slots, const LaneBlock block, int first,
                     int32_t* values, const uint8_t* words) {
@@ -78,7 +90,7 @@ uint8_t* PutPortable(const EncodeLookup& shared_lookup, const LaneBlock& shared_
     const uint32_t symbol = std::min(static_cast<uint32_t>(values[i]) - table.offset, table.width);
     const uint32_t entry = lookup.entries[table.first_entry + symbol], start = entry & 0xFFFF;
     if (TE_UNLIKELY(start == 0)) MarkEscape(block.escaped, i);
-    return rans::Put(state, start, entry >> 16, table.precision, words);
+    return PutSoon(state, start, entry >> 16, table.precision, words);
   });
   return words;
 }

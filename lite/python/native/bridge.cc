@@ -146,7 +146,15 @@ te_shape ShapeOf(PyObject* object) {
 Tensor::Tensor(PyObject* object, const char* name) {
   static_assert(kMaxRank >= NPY_MAXDIMS);
   if (object == Py_None) return;
+  ImportNumpy();
+  if (!PyArray_CheckExact(object) ||
+      !PyArray_ISBEHAVED_RO(reinterpret_cast<PyArrayObject*>(object))) {
+    const Object convert = Own(PyImport_ImportModule("tf_entropy_lite._convert"));
+    converted_ = Own(PyObject_CallMethod(convert.get(), "as_array", "Os", object, name));
+    object = converted_.get();
+  }
   PyArrayObject* const array = ArrayOf(object);
+  size_ = PyArray_SIZE(array);
   const int rank = PyArray_NDIM(array);
   tensor_ = {PyArray_DATA(array), TypeOf(PyArray_DESCR(array), name), rank, shape_, nullptr};
   std::copy_n(PyArray_DIMS(array), rank, shape_);

@@ -64,17 +64,20 @@ struct Elements {
   size_t count;
 };
 
-// Of None, or an array that is aligned and in the machine's byte order.
+// Of None, or anything that `as_array` takes.
 class Tensor {
  public:
   Tensor(PyObject* object, const char* name);
   Tensor(const Tensor&) = delete;
 
   const te_tensor* get() const { return tensor_ ? &*tensor_ : nullptr; }
+  int64_t size() const { return size_; }
 
  private:
   static constexpr int kMaxRank = 64;  // NumPy's.
 
+  Object converted_;
+  int64_t size_ = 0;
   std::optional<te_tensor> tensor_;
   int64_t shape_[kMaxRank], strides_[kMaxRank];
 };
@@ -118,6 +121,9 @@ class Context {
   // Ends the threads of the contexts that are not in use.
   static void FreeIdle();
 
+  // For a call of a few microseconds, which handing the GIL over and back would only delay.
+  void KeepGil() { keeps_gil_ = true; }
+
   template <typename... Parameters, typename... Arguments>
   void Run(te_status (*function)(te_context*, Parameters...), Arguments... arguments) {
     Check(WithoutGil(function, arguments...));
@@ -137,6 +143,7 @@ class Context {
  private:
   template <typename Function, typename... Arguments>
   te_status WithoutGil(Function function, Arguments... arguments) {
+    if (keeps_gil_) return function(context_, arguments...);
     PyThreadState* const thread = PyEval_SaveThread();
     const te_status status = function(context_, arguments...);
     Resume(thread);
@@ -147,6 +154,7 @@ class Context {
   void Check(te_status status) const;
 
   int threads_;
+  bool keeps_gil_ = false;
   te_context* context_;
 };
 

@@ -66,11 +66,16 @@ Object TupleOf(const int64_t* sizes, int count) {
 
 Object Encode(PyObject* values, PyObject* tables, PyObject* indexes, PyObject* chunk_shape,
               PyObject* tolerance, PyObject* bare, PyObject* threads) {
+  if (values == Py_None) Raise(PyExc_TypeError, "values must be an array, not None");
   const Tensor tensor(values, "values"), picks(indexes, "indexes");
   const double distance = tolerance == Py_None ? 0 : RealOf(tolerance);
   const te_encode_options options{Unwrap<te_tables>(tables), picks.get(), ShapeOf(chunk_shape),
                                   tolerance == Py_None ? nullptr : &distance, FlagOf(bare)};
-  return Context(threads).Return(Output::kBytes, te_encode, tensor.get(), &options);
+  // With one chunk no other thread takes part, so none needs the GIL to allocate the result.
+  constexpr int64_t kFewValues = 1024;
+  Context context(threads);
+  if (options.tables && chunk_shape == Py_None && tensor.size() <= kFewValues) context.KeepGil();
+  return context.Return(Output::kBytes, te_encode, tensor.get(), &options);
 }
 
 Object Decode(PyObject* data, PyObject* tables, PyObject* indexes, PyObject* dtype, PyObject* shape,

@@ -19,7 +19,7 @@ Buffer: TypeAlias = Any
 def as_array(value: ArrayLike, name: str) -> Array:
     """Keeps the type, and copies an array only if it is misaligned or byte-swapped.
 
-    Python integers become int32, and Python floats float32, if they are within its range.
+    Python integers become int32 if they fit, and Python floats float32.
     """
     array: Array = value if type(value) is np.ndarray else _new_array(value, name)
     if array.dtype.isnative and array.flags.aligned:
@@ -39,7 +39,9 @@ def _new_array(value: ArrayLike, name: str) -> Array:
         if kinds <= {int, float}:
             array = np.array(value, np.float64)
             narrow = _rounded(array, np.float32)
-            return narrow if np.array_equal(np.isinf(narrow), np.isinf(array)) else array
+            if not np.array_equal(np.isinf(narrow), np.isinf(array)):
+                raise OverflowError("a number is too large for float32; pass a float64 array")
+            return narrow
         if isinstance(value, np.ndarray) and np.ma.is_masked(value):
             raise ValueError("its mask would be lost; call its method filled first")
         return np.asarray(value)

@@ -10,7 +10,7 @@ _Shape: TypeAlias = NDArray[np.int64] | None
 _Threads: TypeAlias = int | None
 
 def encode(
-    values: _Array,
+    values: object,
     tables: Handle | None,
     indexes: _Array | None,
     chunk_shape: _Shape,

@@ -12,7 +12,6 @@ from tf_entropy_lite._convert import (
     Array,
     ArrayLike,
     Buffer,
-    as_array,
     as_bytes,
     as_dtype,
     as_integers,
@@ -47,9 +46,10 @@ def encode(
         bare: Write no header and no checksum, for items of a few bytes. Needs `tables`.
         threads: The most to use, by default one for each core. It never changes the result.
     """
+    # Each Python call on the way would add a tenth to the time of a short item.
     return _native.encode(
-        as_array(values, "values"),
-        handle_of(tables),
+        values,
+        tables._handle if type(tables) is Tables else handle_of(tables),
         None if indexes is None else as_integers(indexes, "indexes"),
         None if chunk_shape is None else as_shape(chunk_shape, "chunk_shape"),
         None if tolerance is None else as_real(tolerance, "tolerance"),
