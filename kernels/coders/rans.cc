@@ -13,11 +13,20 @@ namespace {
 const LaneLoops& VectorLoops([[maybe_unused]] int lanes) {
 #if TE_X86
   return ActiveIsa() == Isa::kAvx512 && lanes >= 32 ? kAvx512Lanes[lanes / 64] : kAvx2Lanes;
-#elif TE_ARM
-  return kNeonLanes;
+#elif TE_ARM || defined(__wasm_simd128__)
+  return kSimd128Lanes;
 #else
   static constexpr LaneLoops kNone = {};
   return kNone;
+#endif
+}
+
+// A WebAssembly module has no choice at run time: without its vectors it does not load.
+bool UseVectors() {
+#if defined(__wasm_simd128__)
+  return true;
+#else
+  return ActiveIsa() != Isa::kPortable;
 #endif
 }
 
@@ -29,7 +38,7 @@ struct Lanes {
       all.upcoming[i] = block.upcoming[i] ? block.upcoming[i] : static_cast<const char*>(values);
     }
     vectors = all;
-    vectors.count = lanes >= 8 && ActiveIsa() != Isa::kPortable ? block.count & -lanes : 0;
+    vectors.count = lanes >= 8 && UseVectors() ? block.count & -lanes : 0;
   }
 
   LaneBlock all;

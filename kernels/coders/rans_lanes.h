@@ -88,7 +88,7 @@ struct LaneLoops {
                              const uint8_t* words);
 };
 
-extern const LaneLoops kAvx2Lanes, kNeonLanes;
+extern const LaneLoops kAvx2Lanes, kSimd128Lanes;
 extern const LaneLoops kAvx512Lanes[2];  // For 32 lanes, and for 64.
 
 uint8_t* PutPortable(const EncodeLookup& lookup, const LaneBlock& block, int first,
