@@ -101,13 +101,13 @@ $(MODULE_DIR)/_native.abi3.so: $(MODULE_OBJECTS) $(LITE_OBJECTS) $(LITE_DIR)/PyI
 JS_SOURCES := $(wildcard lite/js/*.ts)
 JS_CALLS = $(shell grep -ohE '("|\bc\.)te_\w+' $(JS_SOURCES) | grep -o 'te_.*' | sort -u)
 WASM_OBJECTS := $(LITE_DIR)/js/glue.o \
-  $(filter-out %/base/status.o %/thread_pool.o %_avx2.o %_avx512.o %_neon.o,$(LITE_OBJECTS))
+  $(filter-out %/base/status.o %/thread_pool.o %_avx2.o %_avx512.o,$(LITE_OBJECTS))
 
 wasm: $(OUT)/tf_entropy.wasm
 	@:
 
 $(OUT)/tf_entropy.wasm: $(WASM_OBJECTS) $(JS_SOURCES)
 	@mkdir -p $(@D)
-	$(call step,linking $@) $(CXX) -O2 $(CXXFLAGS) $(WASM_OBJECTS) --no-entry -sSTANDALONE_WASM \
-	  -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=2GB -sWARN_ON_UNDEFINED_SYMBOLS=0 \
+	$(call step,linking $@) $(CXX) -O2 $(CXXFLAGS) $(WASM_OBJECTS) $(LDFLAGS) --no-entry -sSTANDALONE_WASM \
+	  -sTOTAL_STACK=1MB -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=2GB -sWARN_ON_UNDEFINED_SYMBOLS=0 \
 	  -sEXPORTED_FUNCTIONS=$$(printf '_%s,' $(JS_CALLS))_malloc,_free -o $@

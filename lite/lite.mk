@@ -11,7 +11,7 @@ need = command -v $(1) >/dev/null || { echo "  installing $(2)"; \
 
 .PHONY: test-lite lite-c test-lite-c test-lite-sanitizers lite-python test-lite-python lite-wheel \
   test-lite-install lite-js test-lite-js photo-page test-lite-browser lite-windows lite-macos \
-  test-lite-windows
+  test-lite-windows long-vectors
 
 test-lite: test-lite-c test-lite-python test-lite-js
 
@@ -36,6 +36,10 @@ test-lite-sanitizers:
 
 lite-python: $(VENV)/.has-lite
 	$(LITE) python-module
+
+# What the native library writes, for the builds that other compilers make.
+long-vectors: lite-python
+	$(BIN)/python lite/tests/write_long_vectors.py build/lite/vectors
 
 # The examples in the manual and the benchmarks use it too.
 test-python test-versions bench: lite-python
@@ -69,7 +73,7 @@ lite-js:
 
 bench: lite-js
 
-test-lite-js: lite-js
+test-lite-js: lite-js long-vectors
 	tsc --project lite/tests/js
 	node --test lite/tests/js/*.test.mjs
 
@@ -99,10 +103,11 @@ lite-windows: $(VENV)/.has-cross
 lite-macos: $(VENV)/.has-cross
 	$(call cross,macos,$(MACOS)) shared-library
 
-test-lite-windows: $(VENV)/.has-cross
+test-lite-windows: $(VENV)/.has-cross long-vectors
 	$(call need,wine,wine wine64)
 	$(call cross,windows,$(WINDOWS)) c-tests cc-tests
 	$(call run_c_tests,build/lite/$(WINDOWS),$(WINE))
+	$(WINE) build/lite/$(WINDOWS)/vectors_test build/lite/vectors
 	$(WINE) build/$(WINDOWS)/cc_tests
 
 include lite/files.mk

@@ -1,0 +1,179 @@
+"""tf_entropy_lite against the TensorFlow ops and constriction, and node against native code."""
+
+import functools
+import gzip
+import json
+import subprocess
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import workloads
+from harness import best_time, graph_time, in_process, ms, peak_memory, percent, print_table
+
+import tf_entropy_lite as tel
+
+JS = Path(__file__).parents[1] / "build/lite/js"
+LARGE = ["4k-low", "4k-high", "weights", "exponents"]
+
+IMPORT = """
+import time
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+NODE = """
+import {{ readFileSync }} from "node:fs";
+import * as te from "{module}";
+const shape = {shape}, read = (name) => new Uint8Array(readFileSync(name));
+const tables = new te.Tables(read("tables")), data = read("data");
+const options = {{ tables, indexes: {{ data: new Int32Array(read("indexes").buffer), shape }} }};
+const values = te.decode(data, options);
+if (Buffer.compare(te.encode(values, options), data)) throw new Error("the streams differ");
+function bestTime(call) {{
+  let best = Infinity;
+  for (const end = performance.now() + 1500; performance.now() < end; ) {{
+    const start = performance.now();
+    call();
+    best = Math.min(best, performance.now() - start);
+  }}
+  return best / 1e3;
+}}
+const calls = [() => te.encode(values, options), () => te.decode(data, options)];
+console.log(JSON.stringify(calls.map(bestTime)));
+"""
+
+
+def imports() -> None:
+    rows = []
+    # The package loads its parts on first use, so this takes them all.
+    for statement in (
+        "import numpy",
+        "from tf_entropy_lite import *",
+        "import constriction, numpy",
+    ):
+        command = [sys.executable, "-c", IMPORT.format(statement)]
+        runs = [map(float, subprocess.check_output(command).split()) for _ in range(5)]
+        seconds, kibibytes = map(min, zip(*runs, strict=True))
+        rows.append([f"`{statement}`", ms(seconds), f"{kibibytes * 1024 / 1e6:.1f} MB"])
+    print_table("Lite: importing", ["Statement", "Time", "Process's peak memory"], rows)
+
+
+def coders(side: Any, name: str) -> tuple[Any, ...]:
+    """The encoder, the decoder, the values and the other arguments of both."""
+    if name in ("weights", "exponents"):
+        return side.encode, lambda data: side.decode(data, dtype="int8"), getattr(workloads, name)()
+    tables = side.Tables.gaussian(workloads.SCALES)
+    return (
+        lambda values, indexes: side.encode(values, tables, indexes=indexes),
+        lambda data, indexes: side.decode(data, tables, indexes=indexes),
+        *workloads.latents(name),
+    )
+
+
+def time_ops() -> dict[str, tuple[float, float]]:
+    import tf_entropy as te
+
+    times = {}
+    for name in LARGE:
+        encode, decode, values, *rest = coders(te, name)
+        data = encode(values, *rest)
+        times[name] = graph_time(encode, values, *rest), graph_time(decode, data, *rest)
+    return times
+
+
+def large() -> None:
+    ops, rows = in_process(time_ops), []
+    for name in LARGE:
+        encode, decode, values, *rest = coders(tel, name)
+        data = encode(values, *rest)
+        assert np.array_equal(decode(data, *rest), values)
+        calls = functools.partial(encode, values, *rest), functools.partial(decode, data, *rest)
+        for step, call, theirs in zip(("encode", "decode"), calls, ops[name], strict=True):
+            ours, memory = best_time(call), percent(peak_memory(call) / values.nbytes)
+            rows.append([name, step, ms(ours), ms(theirs), f"{ours / theirs:.2f}", memory])
+    header = ["Work", "Step", "tel", "te", "tel / te", "tel's peak memory / the values' size"]
+    print_table("Lite: large tensors", header, rows)
+
+
+def short_time(call: Callable[[], object]) -> float:
+    return min(timeit.repeat(call, number=200, repeat=200)) / 200
+
+
+def small() -> None:
+    import constriction
+
+    models, coder_type = constriction.stream.model, constriction.stream.stack.AnsCoder
+    rows = []
+
+    def compare(work: str, values: Any, tables: tel.Tables, indexes: Any, *model: Any) -> None:
+        def their_encode() -> Any:
+            coder = coder_type()
+            coder.encode_reverse(values, *model)
+            return coder.get_compressed()
+
+        words, reading = their_encode(), model if len(model) > 1 else (*model, values.size)
+        data = tel.encode(values, tables, indexes=indexes)
+        encoders = (lambda: tel.encode(values, tables, indexes=indexes), their_encode)
+        decoders = (
+            lambda: tel.decode(data, tables, indexes=indexes),
+            lambda: coder_type(words).decode(*reading),
+        )
+        assert all(np.array_equal(decode(), values) for decode in decoders)
+        for step, calls in (("encode", encoders), ("decode", decoders)):
+            ours, theirs = map(short_time, calls)
+            times = [f"{seconds * 1e6:.1f} µs" for seconds in (ours, theirs)]
+            rows.append([work, step, *times, f"{ours / theirs:.2f}"])
+
+    values, indexes = (each.ravel()[:100] for each in workloads.latents("kodak-high"))
+    gaussian = models.QuantizedGaussian(int(values.min()), int(values.max()))
+    ladder, scales = tel.Tables.gaussian(workloads.SCALES), workloads.SCALES[indexes]
+    compare("A scale for each", values, ladder, indexes, gaussian, np.zeros(100), scales)
+    symbols = workloads.weights()[0, :100].astype(np.int32) + 127
+    pmf = np.exp(-np.abs(np.arange(-127, 128)) / 6)
+    table = models.Categorical(pmf / pmf.sum(), perfect=False)
+    compare("One table", symbols, tel.Tables.from_pmf(pmf), None, table)
+    header = ["Model", "Step", "tel", "constriction", "tel / constriction"]
+    print_table("Lite: 100 values, given tables", header, rows, one_core=["both"])
+
+
+def node() -> None:
+    values, indexes = workloads.latents("kodak-high")
+    tables = tel.Tables.gaussian(workloads.SCALES)
+    data = tel.encode(values, tables, indexes=indexes)
+    script = NODE.format(module=(JS / "tf_entropy.js").as_uri(), shape=list(values.shape))
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in {
+            "tables": tables.data,
+            "data": data,
+            "indexes": indexes.tobytes(),
+        }.items():
+            Path(folder, name).write_bytes(content)
+        command = ["node", "--input-type=module", "--eval", script]
+        in_node = json.loads(subprocess.check_output(command, cwd=folder))
+    native = (
+        best_time(lambda: tel.encode(values, tables, indexes=indexes, threads=1)),
+        best_time(lambda: tel.decode(data, tables, indexes=indexes, threads=1)),
+    )
+    rows = [
+        [step, ms(slow), ms(fast), percent(fast / slow)]
+        for step, slow, fast in zip(("encode", "decode"), in_node, native, strict=True)
+    ]
+    header = ["Step", "node", "Native", "node's share of the speed"]
+    print_table("Lite: kodak-high in WebAssembly", header, rows, one_core=["both"])
+    size = sum(
+        len(gzip.compress(file.read_bytes())) for file in [*JS.glob("*.js"), *JS.glob("*.wasm")]
+    )
+    print(f"\nThe module and its scripts take {size / 1e3:.0f} KB gzipped.")
+
+
+def main() -> None:
+    imports()
+    large()
+    small()
+    node()
