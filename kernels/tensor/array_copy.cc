@@ -16,7 +16,7 @@ namespace {
 // A task's share: enough to be worth a thread.
 constexpr int64_t kTaskBytes = 128 << 10;
 // How many picks have their offsets worked out at a time.
-constexpr int64_t kBatch = 2048;
+constexpr int64_t kOffsetsAtOnce = 2048;
 // How many picks ahead a block is asked for, since nothing can predict where it lies.
 constexpr int64_t kLookAhead = 16;
 // Threads share out picks that may repeat only if a block outweighs looking at every pick.
@@ -60,10 +60,10 @@ void AddOffsets(const T* indexes, int64_t dim, int64_t step, BroadcastWalk walk,
   }
 }
 
-// Where a batch of picks lies in the destination and in the source.
-struct Batch {
+// Where some picks lie in the destination and in the source.
+struct Offsets {
   int64_t size;
-  int64_t to[kBatch], from[kBatch];
+  int64_t to[kOffsetsAtOnce], from[kOffsetsAtOnce];
 };
 
 class Transfer {
@@ -109,11 +109,11 @@ class Transfer {
       const int64_t outer_end = std::min(first_outer + outer_grain, outer_count);
       const int64_t first_pick = shares ? 0 : part * pick_grain;
       const int64_t pick_end = std::min(first_pick + pick_grain, pick_count);
-      Batch batch;
-      for (int64_t pick = first_pick; pick < pick_end; pick += kBatch) {
-        FindOffsets(pick, std::min(pick + kBatch, pick_end), batch);
-        if (shares) KeepShare(part, parts, batch);
-        for (int64_t outer = first_outer; outer < outer_end; ++outer) WriteBatch(outer, batch);
+      Offsets offsets;
+      for (int64_t pick = first_pick; pick < pick_end; pick += kOffsetsAtOnce) {
+        FindOffsets(pick, std::min(pick + kOffsetsAtOnce, pick_end), offsets);
+        if (shares) KeepShare(part, parts, offsets);
+        for (int64_t outer = first_outer; outer < outer_end; ++outer) WriteOffsets(outer, offsets);
       }
     });
   }
@@ -139,11 +139,11 @@ class Transfer {
     outer_.insert(outer_.end(), inner.begin(), inner.end());
   }
 
-  void FindOffsets(int64_t begin, int64_t end, Batch& batch) const {
-    batch.size = end - begin;
-    int64_t* const in_tensor = direction_ == kWrite ? batch.to : batch.from;
-    int64_t* const in_part = direction_ == kWrite ? batch.from : batch.to;
-    std::fill_n(in_tensor, batch.size, 0);
+  void FindOffsets(int64_t begin, int64_t end, Offsets& offsets) const {
+    offsets.size = end - begin;
+    int64_t* const in_tensor = direction_ == kWrite ? offsets.to : offsets.from;
+    int64_t* const in_part = direction_ == kWrite ? offsets.from : offsets.to;
+    std::fill_n(in_tensor, offsets.size, 0);
     for (size_t i = 0; i < picks_.picked.size(); ++i) {
       const auto& [array, shape, axis] = picks_.picked[i];
       const int64_t dim = picks_.slice.input_shape[axis], step = tensor_.strides[axis];
@@ -163,19 +163,19 @@ class Transfer {
   }
 
   // Equal destinations fall in the same share. Hashing spreads regular ones evenly.
-  static void KeepShare(int64_t share, int64_t share_count, Batch& batch) {
+  static void KeepShare(int64_t share, int64_t share_count, Offsets& offsets) {
     constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
     int64_t kept = 0;
-    for (int64_t i = 0; i < batch.size; ++i) {
-      const int64_t hash = (batch.to[i] * kGoldenRatio) >> 32;
-      batch.to[kept] = batch.to[i];
-      batch.from[kept] = batch.from[i];
+    for (int64_t i = 0; i < offsets.size; ++i) {
+      const int64_t hash = (offsets.to[i] * kGoldenRatio) >> 32;
+      offsets.to[kept] = offsets.to[i];
+      offsets.from[kept] = offsets.from[i];
       kept += ((hash * share_count) >> 32) == share;
     }
-    batch.size = kept;
+    offsets.size = kept;
   }
 
-  void WriteBatch(int64_t outer, const Batch& batch) const {
+  void WriteOffsets(int64_t outer, const Offsets& offsets) const {
     const int64_t size = writer_.element_size;
     int64_t to_offset = 0, from_offset = 0;
     for (auto axis = outer_.rbegin(); axis != outer_.rend(); outer /= (axis++)->size) {
@@ -183,13 +183,13 @@ class Transfer {
       from_offset += (outer % axis->size) * axis->from_step;
     }
     const auto to = [&, start = to_ + to_offset * size](int64_t i) {
-      return start + batch.to[i] * size;
+      return start + offsets.to[i] * size;
     };
     const auto from = [&, start = from_ + from_offset * size](int64_t i) {
-      return start + batch.from[i] * size;
+      return start + offsets.from[i] * size;
     };
     const auto copy_each = [&](auto element) {
-      for (int64_t i = 0; i < batch.size; ++i) std::memcpy(to(i), from(i), sizeof(element));
+      for (int64_t i = 0; i < offsets.size; ++i) std::memcpy(to(i), from(i), sizeof(element));
     };
     // For a single element, a call would cost more than the copy.
     const int64_t plain_bytes = writer_.overwrites && columns_.size == 1 ? size : 0;
@@ -197,8 +197,8 @@ class Transfer {
     if (plain_bytes == 2) return copy_each(uint16_t());
     if (plain_bytes == 4) return copy_each(uint32_t());
     if (plain_bytes == 8) return copy_each(uint64_t());
-    for (int64_t i = 0; i < batch.size; ++i) {
-      const int64_t ahead = std::min(i + kLookAhead, batch.size - 1);
+    for (int64_t i = 0; i < offsets.size; ++i) {
+      const int64_t ahead = std::min(i + kLookAhead, offsets.size - 1);
       Prefetch(direction_ == kWrite ? to(ahead) : from(ahead));
       writer_.block(to(i), from(i), rows_, columns_);
     }

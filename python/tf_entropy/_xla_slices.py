@@ -211,7 +211,7 @@ class XlaSlice:
     """`te.at(x)[key]` in a function that XLA compiles. Values must have the type of `x`."""
 
     def __init__(self, x: tf.Tensor, entries: list[Entry]) -> None:
-        self._x, self._shape = x, _sizes(x, "x")
+        self._x, self._x_shape = x, _sizes(x, "x")
         self._may_repeat = any(is_array(entry) and not is_mask(entry) for entry in entries)
         arrays = list(filter(is_array, entries))
         ranks = [len(_sizes(array, "an index")) for array in arrays]
@@ -223,7 +223,7 @@ class XlaSlice:
         picking = [position for position, entry in enumerate(entries) if _picks(entry)]
         self._picks_lead = bool(picking) and picking[-1] - picking[0] >= len(picking)
 
-        whole = [slice(None)] * (len(self._shape) - sum(map(axes_taken, entries)))
+        whole = [slice(None)] * (len(self._x_shape) - sum(map(axes_taken, entries)))
         entries = [each for entry in entries for each in (whole if entry is ... else [entry])]
         while entries and _is_whole(entries[-1]):
             entries.pop()
@@ -231,10 +231,10 @@ class XlaSlice:
         row_start = sum(map(axes_taken, entries))
         for entry in entries:
             start, axis = axis, axis + axes_taken(entry)
-            stride = math.prod(self._shape[axis:row_start])
-            self._indexes.append(_Index(entry, self._shape[start:axis], stride))
-        self._row_shape = self._shape[row_start:]
-        self._row_count = math.prod(self._shape[:row_start])
+            stride = math.prod(self._x_shape[axis:row_start])
+            self._indexes.append(_Index(entry, self._x_shape[start:axis], stride))
+        self._row_shape = self._x_shape[row_start:]
+        self._row_count = math.prod(self._x_shape[:row_start])
         self._row_size = math.prod(self._row_shape)
         kept = sum(not _picks(entry) for entry in entries)
         self._rank = kept + self._picks_rank + len(self._row_shape)
@@ -315,7 +315,7 @@ class XlaSlice:
         # Skipped rows would still get a gradient.
         updates = _not_empty(_zero_unless(rows >= 0, updates), (2,))
         y = scatter(self._as_rows(x), _as_indices(rows), updates)
-        return tf.reshape(_cropped(y, [self._row_count, self._row_size]), _vector(self._shape))
+        return tf.reshape(_cropped(y, [self._row_count, self._row_size]), _vector(self._x_shape))
 
     def _without_overwritten(self, rows: tf.Tensor) -> tf.Tensor:
         """Keeps only the last of equal row numbers, since a scatter may write in any order."""
@@ -331,7 +331,7 @@ class XlaSlice:
         value = tf.reshape(
             value, _vector(wanted[:axis] + [1] * len(index.sizes) + wanted[axis + 1 :])
         )
-        value = _broadcast(value, self._shape)
+        value = _broadcast(value, self._x_shape)
         mask = tf.reshape(_checked_mask(index), _vector(index.sizes + [1] * len(self._row_shape)))
         return tf.where(mask, x + value if adds else value, x)
 
