@@ -32,7 +32,7 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	touch $@
 
 run: build
-	$(BIN)/python examples/lossless_photo.py $(if $(IMAGE),"$$IMAGE")
+	$(BIN)/python examples/lossless_photo.py -o build/photo.te $(if $(IMAGE),"$$IMAGE")
 
 # Trains and exports the example image codec: about 15 minutes on two cores, unless STEPS is given.
 codec: build

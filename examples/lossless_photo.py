@@ -1,8 +1,6 @@
-"""Codes a photo losslessly with a SavedModel, and decodes it in a fresh process.
+"""Codes a photo losslessly with a SavedModel, and decodes it in a fresh process."""
 
-Usage: lossless_photo.py [IMAGE]
-"""
-
+import argparse
 import io
 import multiprocessing
 import sys
@@ -19,13 +17,14 @@ from PIL import Image
 
 import tf_entropy as te
 
+TAG = "lossless photo"
 BLOCK = 4
 # A block's context is the number of these that its residuals' magnitudes add up to.
 ACTIVITY_STEPS = [1, 6, 12, 20, 30, 45, 68, 100, 150, 230, 350]
 
 
 class PhotoCodec(tf.Module):
-    """Photos of shape [height, width, channels] to three strings and back."""
+    """Photos of shape [height, width, channels] to one string and back."""
 
     @tf.function(input_signature=[tf.TensorSpec([None, None, None], tf.uint8)])
     def compress(self, photo: tf.Tensor) -> tf.Tensor:
@@ -43,10 +42,11 @@ class PhotoCodec(tf.Module):
 
         # Given no tables, a stream fits and carries its own: here, one for each channel.
         side = te.encode(contexts, indexes=tf.range(tf.shape(photo)[2]))
-        return tf.stack([tables.data, side, pixels])
+        return te.pack([tables.data, side, pixels], tag=TAG)
 
-    @tf.function(input_signature=[tf.TensorSpec([3], tf.string)])
-    def decompress(self, strings: tf.Tensor) -> tf.Tensor:
+    @tf.function(input_signature=[tf.TensorSpec([], tf.string)])
+    def decompress(self, data: tf.Tensor) -> tf.Tensor:
+        strings = te.unpack(data, tag=TAG)
         tables, side, pixels = te.Tables(strings[0]), strings[1], strings[2]
         shape = te.stream_info(pixels).shape
         contexts = te.decode(side, indexes=tf.range(shape[2]), dtype=tf.uint8, shape=[None] * 3)
@@ -99,25 +99,41 @@ def timed_call(model: str, method: str, argument: Any) -> tuple[Any, float]:
     return getattr(codec, method)(argument).numpy(), 1e3 * (time.perf_counter() - start)
 
 
-def main(path: str | None = None) -> None:
+def save(data: bytes, target: Path, source: str | None) -> None:
+    try:
+        if source and target.exists() and target.samefile(Path(source).expanduser()):
+            sys.exit(f"{target} is the photo itself; choose another output")
+        target.write_bytes(data)
+    except OSError as error:
+        sys.exit(f"cannot write {target}: {error}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("image", nargs="?", help="default: scikit-image's astronaut")
+    parser.add_argument("-o", "--output", type=Path, help="a file to keep the coded photo in")
+    options = parser.parse_args()
+    path = options.image
     image = read_photo(path) if path else Image.fromarray(skimage.data.astronaut())
     photo = np.atleast_3d(np.asarray(image))
     with tempfile.TemporaryDirectory() as model:
         tf.saved_model.save(PhotoCodec(), model)
-        strings, encoding = timed_call(model, "compress", photo)
+        data, encoding = timed_call(model, "compress", photo)
         with multiprocessing.get_context("spawn").Pool(1) as fresh_process:
-            decoded, decoding = fresh_process.apply(timed_call, (model, "decompress", strings))
+            decoded, decoding = fresh_process.apply(timed_call, (model, "decompress", data))
     if not np.array_equal(decoded, photo):
         sys.exit("the decoded photo differs")
+    if options.output:
+        save(data, options.output, path)
 
     png, start = io.BytesIO(), time.perf_counter()
     image.save(png, "PNG", optimize=True, icc_profile=None)
-    png_encoding, size = 1e3 * (time.perf_counter() - start), sum(map(len, strings))
+    png_encoding = 1e3 * (time.perf_counter() - start)
     print(f"{path or 'astronaut'}: {image.width} x {image.height}, {image.mode}")
     print(f"optimised PNG {png.tell():>11,} bytes, encoded in {png_encoding:.0f} ms")
-    print(f"tf-entropy    {size:>11,} bytes, encoded in {encoding:.0f} ms")
+    print(f"tf-entropy    {len(data):>11,} bytes, encoded in {encoding:.0f} ms")
     print(f"A fresh process decoded it in {decoding:.0f} ms, and every pixel matches.")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    main()

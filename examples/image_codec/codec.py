@@ -1,9 +1,10 @@
 """Turns a trained model into a SavedModel that writes and reads files.
 
-A file is one text line, `height width quality size checksum`, then the hyper-latents' stream of
-that size, then the latents' stream.
+A file is a `te.pack` of three strings: the text `height width quality`, the hyper-latents' stream
+and the latents' stream. Its tag is a digest of the weights, so another export refuses it.
 """
 
+import hashlib
 import itertools
 from pathlib import Path
 from typing import Any
@@ -28,13 +29,6 @@ LEVELS = range(-10 * LEVELS_PER_UNIT, 8 * LEVELS_PER_UNIT + 1)
 """The log scales that the codec tells apart, in units of 1 / LEVELS_PER_UNIT."""
 
 
-def header_of(numbers: tf.Tensor) -> tf.Tensor:
-    """A file's first line, from its numbers as strings."""
-    line = tf.strings.reduce_join(numbers, separator=" ")
-    checksum = tf.strings.to_hash_bucket_fast(line, 10**6)
-    return tf.strings.join([line, " ", tf.strings.as_string(checksum), "\n"])
-
-
 class Codec(tf.Module):
     """Everything between a file's hyper-latents and its latents is the same on every machine.
 
@@ -48,6 +42,8 @@ class Codec(tf.Module):
         self.hyper_decoder = hyper_decoder
         self.gains = np.exp(model.log_gains.numpy())
         self.scales = np.exp(np.array(LEVELS, np.float32) / LEVELS_PER_UNIT)
+        weights = [*model.get_weights(), *hyper_decoder.get_weights(), self.gains, self.scales]
+        self.tag = hashlib.sha256(b"".join(each.tobytes() for each in weights)).hexdigest()
 
     @tf.function(input_signature=[IMAGE, QUALITY])
     def compress(self, image: tf.Tensor, quality: tf.Tensor) -> tf.Tensor:
@@ -55,8 +51,9 @@ class Codec(tf.Module):
         z, y, scale, loc = self._analyse(image, quality)
         z_stream = self.model.bottleneck.compress(z)[0]
         y_stream = self.model.conditional.compress(y, scale, loc)[0]
-        numbers = [tf.shape(image)[0], tf.shape(image)[1], quality, tf.strings.length(z_stream)]
-        return tf.strings.join([header_of(tf.strings.as_string(numbers)), z_stream, y_stream])
+        numbers = tf.strings.as_string([tf.shape(image)[0], tf.shape(image)[1], quality])
+        header = tf.strings.reduce_join(numbers, separator=" ")
+        return te.pack([header, z_stream, y_stream], tag=self.tag)
 
     @tf.function(input_signature=[FILE])
     def decompress(self, data: tf.Tensor) -> tf.Tensor:
@@ -101,22 +98,12 @@ class Codec(tf.Module):
         return z, y * gain, *self._predict(z_hat, gain)
 
     def _read(self, data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        words = tf.strings.split(data, " ", maxsplit=4)[:4]
-        header = header_of(words)
-        header_size = tf.strings.length(header)
-        is_ours = tf.strings.substr(data, 0, header_size) == header
-        check = tf.debugging.Assert(is_ours, ["this is not a codec file, or its header is damaged"])
-        with tf.control_dependencies([check]):
-            numbers = tf.strings.to_number(words, tf.int32)
-            streams = tf.strings.substr([data], header_size, -1)
-        size, gain, z_size = numbers[:2], self._gain(numbers[2]), numbers[3]
-        z_hat = self.model.bottleneck.decompress(
-            tf.strings.substr(streams, 0, z_size), shape=(None, None, HYPER_CHANNELS)
-        )
+        strings = te.unpack(data, tag=self.tag)
+        numbers = tf.strings.to_number(tf.strings.split(strings[0]), tf.int32)
+        size, gain = numbers[:2], self._gain(numbers[2])
+        z_hat = self.model.bottleneck.decompress(strings[1:2], shape=(None, None, HYPER_CHANNELS))
         y_hat = self.model.conditional.decompress(
-            tf.strings.substr(streams, z_size, -1),
-            *self._predict(z_hat, gain),
-            shape=(None, None, CHANNELS),
+            strings[2:3], *self._predict(z_hat, gain), shape=(None, None, CHANNELS)
         )
         return y_hat, gain, size
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import BAD_STREAM, in_fresh_process
-from image_codec import files, photos, portability, shards, train
+from image_codec import codec, files, photos, portability, shards, train
 from image_codec.__main__ import main
 from image_codec.train_distributed import train_on_workers
 from PIL import ExifTags, Image
@@ -55,21 +55,21 @@ def test_any_size_round_trips(exported, size):
 def test_bad_files_and_qualities_are_errors(exported):
     image = photos.load("chelsea.png")[:40, :40]
     data = exported.compress(image, 2).numpy()
-    for bad in [
-        b"",
-        b"\x89PNG\r\n",
-        data[:-1],
-        data + b"\0",
-        b"9" + data,
-        b"39" + data[2:],
-        data[:6] + b"5" + data[7:],
-    ]:
+    flipped = [data[:i] + bytes([data[i] ^ 1]) + data[i + 1 :] for i in range(20)]
+    for bad in [b"", b"\x89PNG\r\n", data[:-1], data + b"\0", *flipped]:
         with pytest.raises(BAD_STREAM):
             exported.decompress(bad)
     with pytest.raises(tf.errors.InvalidArgumentError, match="quality must be"):
         exported.compress(image, 6)
     with pytest.raises(tf.errors.InvalidArgumentError, match="no pixels"):
         exported.compress(image[:0], 2)
+
+
+def test_the_tag_follows_the_weights(folder):
+    model = train.load(folder)
+    tags = [codec.Codec(model, model.hyper_decoder).tag for _ in range(2)]
+    model.synthesis.weights[-1].assign_add(np.ones(48))
+    assert tags[0] == tags[1] != codec.Codec(model, model.hyper_decoder).tag
 
 
 def photos_of_every_kind(folder):

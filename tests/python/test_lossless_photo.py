@@ -7,17 +7,38 @@ import numpy as np
 import pytest
 import skimage.data
 import tifffile
+from harness import BAD_STREAM, DATA
 from PIL import Image
 
 CODEC = lossless_photo.PhotoCodec()
 CROP = Image.fromarray(skimage.data.astronaut()[100:131, 200:245])
 
 
-def test_the_astronaut_is_smaller_than_png():
-    run = subprocess.run([sys.executable, lossless_photo.__file__], capture_output=True, text=True)
+def test_the_astronaut_is_smaller_than_png(tmp_path):
+    command = [sys.executable, lossless_photo.__file__, "-o", tmp_path / "photo.te"]
+    run = subprocess.run(command, capture_output=True, text=True)
     assert "every pixel matches" in run.stdout, run.stderr
     png, ours = (int(size.replace(",", "")) for size in re.findall(r"([\d,]+) bytes", run.stdout))
-    assert ours < png
+    data = (tmp_path / "photo.te").read_bytes()
+    assert len(data) == ours < png
+    assert np.array_equal(CODEC.decompress(data), skimage.data.astronaut())
+
+
+def test_a_stored_file_opens_and_a_damaged_one_does_not():
+    data = (DATA / "examples/photo.te").read_bytes()
+    assert np.array_equal(CODEC.decompress(data), CROP)
+    for damaged in data[:-1], data + b"\0", data[:9] + bytes([data[9] ^ 1]) + data[10:]:
+        with pytest.raises(BAD_STREAM):
+            CODEC.decompress(damaged)
+
+
+def test_the_output_never_replaces_the_photo(tmp_path):
+    CROP.save(path := tmp_path / "photo.png")
+    with pytest.raises(SystemExit, match="the photo itself"):
+        lossless_photo.save(b"", path, str(path))
+    with pytest.raises(SystemExit, match="cannot write"):
+        lossless_photo.save(b"", tmp_path / "missing/photo.te", None)
+    assert np.array_equal(Image.open(path), CROP)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 3), (7, 1, 2), (5, 6, 4), (33, 18, 3)])
