@@ -1,5 +1,6 @@
 """Tensors to self-describing, checksummed streams, and back."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,10 +110,10 @@ def _as_values(values: TensorLike, name: str) -> tf.Tensor:
 
 def _as_tolerance(tolerance: TensorLike) -> tf.Tensor:
     """A Python float stays float64: as a float32 it could be larger than what was asked for."""
-    if is_plain_python(tolerance) and not isinstance(tolerance, bool):
-        tolerance = np.float64(tolerance)
-        if tolerance.ndim == 0 and not 0 < tolerance < np.inf:
+    if isinstance(tolerance, int | float) and not isinstance(tolerance, bool):
+        if not 0 < tolerance <= sys.float_info.max:
             raise ValueError(f"tolerance is {tolerance}; it must be positive and finite")
+        tolerance = np.float64(tolerance)
     return tf.cast(as_floats(tolerance, "tolerance"), tf.float64)
 
 

@@ -1,28 +1,17 @@
-"""`CompressedTensor` and `te.at` on floats, bools and wide integers."""
+"""`te.at` on streams of bool, floats and wide integers, and on those of format 1."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import BAD_ARGUMENT, BAD_STREAM, in_fresh_process, traced
+from harness import BAD_ARGUMENT, DATA, in_fresh_process, traced
+from numpy import s_
+from random_array_keys import valid_key
 from random_keys import random_key, random_shape, random_value, updated
+from stream_families import FLOATS, STREAM_TYPES, any_bits, assert_same_bits, small_numbers
 
 import tf_entropy as te
 
-FLOATS = ["float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"]
 X = np.float32(np.arange(60).reshape(6, 10) / 8)
-
-
-def any_bits(rng, shape, name):
-    """For floats, with NaN payloads and denormals."""
-    dtype = np.dtype(tf.as_dtype(name).as_numpy_dtype)
-    raw = rng.integers(2 if name == "bool" else 256, size=(*shape, dtype.itemsize), dtype=np.uint8)
-    return raw.view(dtype).reshape(shape)
-
-
-def assert_same_bits(actual, expected):
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert actual.tobytes() == expected.tobytes()
 
 
 def pack(x, **options):
@@ -30,68 +19,40 @@ def pack(x, **options):
     return te.CompressedTensor(te.encode(x, chunk_shape=chunk_shape), **options)
 
 
-@pytest.mark.parametrize("name", [*FLOATS, "bool", "int64", "uint64"])
-def test_reads_and_updates_keep_every_bit(name):
+@pytest.mark.parametrize("dtype", STREAM_TYPES)
+def test_random_keys_agree_with_numpy(dtype):
+    """Values that are assigned are mostly unlike those that the stream was fitted to."""
     rng = np.random.default_rng(0)
-    for trial in range(60):
-        shape = random_shape(rng, 3, 9)
-        x, key = any_bits(rng, shape, name), random_key(rng, shape)
-        if trial % 2:  # The stream's model then has no place for what is assigned.
-            x[...] = any_bits(rng, (), name)
-        packed = pack(x, dtype=name if "int" in name else None)
+    for trial in range(24):
+        shape = random_shape(rng, 3, 14)
+        key = valid_key(rng, shape, random_key)
+        x = (any_bits, small_numbers)[trial % 2](rng, shape, dtype)
+        value = (any_bits, small_numbers)[trial // 2 % 2](rng, x[key].shape, dtype)
+        data = te.encode(x, chunk_shape=rng.integers(1, 12, x.ndim).tolist())
+        packed = te.CompressedTensor(data, dtype=dtype)
         assert_same_bits(packed, x)
         if x.ndim and len(x):
-            assert_same_bits(packed.gather([len(x) - 1, 0]).numpy(), x[[-1, 0]])
-        try:
-            part = x[key]
-        except IndexError:
-            continue
-        assert_same_bits(packed[key].numpy(), part)
-        value = any_bits(rng, np.shape(part), name)
-        assert_same_bits(te.at(packed)[key].set(tf.constant(value)), updated(x, key, value))
+            assert_same_bits(packed.gather([len(x) - 1, 0]), x[[-1, 0]])
+        assert_same_bits(te.at(packed)[key].get(), x[(*key,)])
+        changed = te.at(packed)[key].set(value).data
+        assert_same_bits(te.decode(changed, dtype=dtype), updated(x, key, value))
+        if trial % 2:  # The sum of two NaNs may have either one's payload.
+            added = te.decode(te.at(packed)[key].add(value).data, dtype=dtype)
+            assert_same_bits(added, te.at(x)[key].add(value))
 
 
-@pytest.mark.parametrize("name", FLOATS[2:])
-def test_adding_rounds_as_numpy_does(name):
-    rng, dtype = np.random.default_rng(1), tf.as_dtype(name).as_numpy_dtype
+@pytest.mark.parametrize("dtype", FLOATS[2:])
+def test_adding_rounds_as_numpy_does(dtype):
+    rng = np.random.default_rng(1)
     x, value = rng.normal(size=(7, 9)).astype(dtype), random_value(rng, (6, 5), dtype)
-    key = np.s_[1:, ::-2]
+    key = s_[1:, ::-2]
     assert_same_bits(te.at(pack(x))[key].add(tf.constant(value)), updated(x, key, value, add=True))
-
-
-def test_an_update_keeps_the_tolerance_and_the_other_values():
-    rng = np.random.default_rng(2)
-    x = np.float32(rng.normal(size=(64, 64)))
-    packed = te.CompressedTensor(te.encode(x, chunk_shape=(16, 16), tolerance=0.01))
-    first = np.asarray(packed)
-    assert 0 < np.abs(np.float64(first) - x).max() <= 0.01
-    for _ in range(20):
-        row = np.float32(rng.normal(size=64) * 10.0 ** rng.integers(-2, 12, 64))
-        packed = te.at(packed)[5].set(row)
-        assert np.abs(np.float64(packed[5]) - row).max() <= 0.01
-    assert_same_bits(np.delete(np.asarray(packed), 5, 0), np.delete(first, 5, 0))
-
-
-def test_the_default_dtype():
-    assert pack(X).dtype == tf.float32 and pack(X > 1).dtype == tf.bool
-    assert pack(np.uint8(X)).dtype == pack(np.int64(X)).dtype == tf.int32
-    with pytest.raises(BAD_ARGUMENT + BAD_STREAM, match=r"dtype.*int64"):
-        pack(np.int64([2**40]))[0]
-    graph = traced(lambda data: te.CompressedTensor(data)[0], b"")
-    with pytest.raises(BAD_ARGUMENT + BAD_STREAM, match=r"dtype.*float32"):
-        graph(te.encode(X))
 
 
 @pytest.mark.parametrize("dtype", [tf.int32, tf.float16, tf.float64, tf.bool, tf.string])
 def test_floats_are_read_only_in_their_own_type(dtype):
-    with pytest.raises(BAD_ARGUMENT + BAD_STREAM, match="dtype"):
+    with pytest.raises(BAD_ARGUMENT, match="dtype"):
         pack(X, dtype=dtype)[0]
-
-
-def test_an_assigned_value_is_not_narrowed():
-    for value in tf.constant(0.1, tf.float64), 2**24 + 1, 1e300:
-        with pytest.raises(BAD_ARGUMENT, match="value"):
-            te.at(pack(X))[0].set(value)
 
 
 def halved_row(folder):
@@ -107,3 +68,75 @@ def test_in_a_saved_model_with_unknown_sizes(tmp_path):
     )
     tf.saved_model.save(module, tmp_path)
     assert_same_bits(in_fresh_process(halved_row, tmp_path), updated(X, 2, X[2] / 2))
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.float16, np.float64, np.uint64])
+def test_in_a_graph(dtype):
+    def run(data, row, value):
+        changed = te.at(te.CompressedTensor(data, dtype=dtype))[row].set(value)
+        return changed[::-1]
+
+    x = any_bits(np.random.default_rng(1), (6, 10), dtype)
+    data = te.encode(x, chunk_shape=(2, 4))
+    assert_same_bits(traced(run, data, 0, x)(data, 3, x[0]), updated(x, 3, x[0])[::-1])
+
+
+@pytest.mark.parametrize(
+    ("stored", "value"),
+    [
+        (np.bool_, 2),
+        (np.float16, 1e6),
+        (np.float32, 2**24 + 1),
+        (np.float32, tf.constant(0.1, tf.float64)),
+        (FLOATS[0], np.inf),
+        (np.uint64, -1),
+        (np.int64, 2**63),
+    ],
+)
+def test_values_are_not_narrowed(stored, value):
+    packed = te.CompressedTensor(te.encode(np.zeros(3, stored)), dtype=stored)
+    with pytest.raises(BAD_ARGUMENT, match="value"):
+        te.at(packed)[0].set(value)
+
+
+@pytest.mark.parametrize("tolerance", [1e-7, 0.01, 3.0])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_tolerance_holds_for_new_values_and_others_never_drift(dtype, tolerance):
+    rng = np.random.default_rng(2)
+    x = (rng.standard_normal((8, 50)) * 10.0 ** rng.integers(-2, 3, (8, 50))).astype(dtype)
+    x[:, 1::4] = any_bits(rng, (8, 13), dtype)
+    packed = te.CompressedTensor(te.encode(x, tolerance=tolerance, chunk_shape=(4, 25)))
+    assert te.at(packed)[...].set(packed[...]).data == packed.data
+    for row in range(8):
+        before, value = packed[...].numpy(), (30 * rng.standard_normal(25)).astype(dtype)
+        packed = te.at(packed)[row, ::2].set(value)
+        after = packed[row, ::2].numpy()
+        assert np.abs(after.astype(np.float64) - value.astype(np.float64)).max() <= tolerance
+        assert_same_bits(packed[...], updated(before, s_[row, ::2], after))
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.float32, np.int64])
+def test_only_touched_chunks_are_recoded(dtype):
+    """A damaged chunk could not be recoded, so it shows what an update reads and writes."""
+    x = any_bits(np.random.default_rng(3), (8, 4096), dtype)
+    data = te.encode(x, chunk_shape=(1, 4096)).numpy()
+    place = len(data) * 15 // 16
+    damaged = data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+    changed = te.at(te.CompressedTensor(damaged, dtype=dtype))[0, :9].set(0)
+    assert damaged[place - 1000 : place + 100] in changed.data.numpy()
+    assert_same_bits(changed[:7], updated(x, s_[0, :9], 0)[:7])
+    with pytest.raises(tf.errors.DataLossError):
+        changed[7]
+
+
+@pytest.mark.parametrize("tables", ["carried", "given"])
+def test_an_update_of_format_1_gives_the_bytes_of_the_first_release(tables):
+    stored = np.load(DATA / "slices/v1_updates.npz")
+    model = {"tables": te.Tables.gaussian([2, 5]), "indexes": np.arange(30) % 2}
+    data = stored[f"{tables}_before"].tobytes()
+    packed = te.CompressedTensor(data, **model if tables == "given" else {}, dtype=tf.int16)
+    assert_same_bits(packed[...], stored["values"])
+    for method, key, value in ("set", s_[3:9, ::-7], 1000), ("add", s_[20, 2:5], [1, -2, 3]):
+        changed = getattr(te.at(packed)[key], method)(value).data
+        assert changed.numpy() == stored[f"{tables}_{method}"].tobytes()
+        assert te.stream_info(changed).version == 1
