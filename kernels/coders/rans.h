@@ -37,7 +37,8 @@ class Escapes {
 
   template <typename Visit>
   void ForEach(Visit visit) const {
-    for (int group = 0; group < groups_; ++group) {
+    for (uint64_t groups = BusyGroups(); groups != 0; groups &= groups - 1) {
+      const int group = CountTrailingZeros(groups);
       for (uint64_t bits = bits_[group]; bits != 0; bits &= bits - 1) {
         visit(64 * group + CountTrailingZeros(bits));
       }
@@ -46,7 +47,8 @@ class Escapes {
 
   template <typename Visit>
   void ForEachBackwards(Visit visit) const {
-    for (int group = groups_ - 1; group >= 0; --group) {
+    for (uint64_t groups = BusyGroups(); groups != 0; groups ^= uint64_t{1} << FloorLog2(groups)) {
+      const int group = FloorLog2(groups);
       for (uint64_t bits = bits_[group]; bits != 0; bits ^= uint64_t{1} << FloorLog2(bits)) {
         visit(64 * group + FloorLog2(bits));
       }
@@ -54,6 +56,15 @@ class Escapes {
   }
 
  private:
+  // A bit for each group that has an escape. A branch for each would often be mispredicted.
+  uint64_t BusyGroups() const {
+    static_assert(kBlockSize <= 64 * 64);
+    uint64_t busy = 0;
+    TE_UNROLL(8)
+    for (int group = groups_ - 1; group >= 0; --group) busy = 2 * busy + (bits_[group] != 0);
+    return busy;
+  }
+
   uint64_t bits_[kBlockSize / 64];
   int groups_ = 0;
 };

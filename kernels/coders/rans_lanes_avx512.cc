@@ -51,17 +51,19 @@ struct Halves {
 
   // The next state is high * (count << spare) + rest, where both that factor and the rest fit 16
   // bits. `spare` is 16 - precision, and `within` the slot's place among its symbol's.
-  TE_INLINE void Take(Wide within, Wide count, Wide precision, Wide spare) {
+  // Returns the lanes that must read a word.
+  TE_INLINE __mmask32 Take(Wide within, Wide count, Wide precision, Wide spare) {
     const Wide factor = _mm512_sllv_epi16(count, spare);
+    // This never saturates, but the compiler cannot reorder it into a longer chain.
     const Wide rest =
-        _mm512_add_epi16(_mm512_mullo_epi16(_mm512_srlv_epi16(low, precision), count), within);
+        _mm512_adds_epu16(_mm512_mullo_epi16(_mm512_srlv_epi16(low, precision), count), within);
+    const Wide product = _mm512_mulhi_epu16(high, factor);
     low = _mm512_add_epi16(_mm512_mullo_epi16(high, factor), rest);
-    high = _mm512_mulhi_epu16(high, factor);
-    high = _mm512_mask_sub_epi16(high, _mm512_cmplt_epu16_mask(low, rest), high, All16(-1));
+    high = _mm512_mask_sub_epi16(product, _mm512_cmplt_epu16_mask(low, rest), product, All16(-1));
+    return _mm512_mask_cmpge_epu16_mask(_mm512_testn_epi16_mask(product, product), low, rest);
   }
 
-  TE_INLINE void Refill(const uint8_t*& words) {
-    const __mmask32 reads = _mm512_testn_epi16_mask(high, high);
+  TE_INLINE void Refill(__mmask32 reads, const uint8_t*& words) {
     high = _mm512_mask_mov_epi16(high, reads, low);
     low = _mm512_mask_expand_epi16(low, reads, LoadWide(words));
     words += 2 * _mm_popcnt_u64(reads);
@@ -222,9 +224,9 @@ const uint8_t* DecodeTree(const DecodeLookup lookup, const LaneBlock block, int3
       const __mmask32 second = _mm512_cmpge_epu16_mask(slots[v], middle);
       const Wide start = _mm512_mask_mov_epi16(start_of(0, nodes[v]), second, middle);
       const Wide end = _mm512_mask_mov_epi16(middle, second, start_of(2, nodes[v]));
-      states[v].Take(_mm512_sub_epi16(slots[v], start), _mm512_sub_epi16(end, start), precision,
+      const __mmask32 reads = states[v].Take(_mm512_sub_epi16(slots[v], start), _mm512_sub_epi16(end, start), precision,
                      spare);
-      states[v].Refill(words);
+      states[v].Refill(reads, words);
 
       const Wide first = _mm512_add_epi16(nodes[v], nodes[v]);
       const Wide entry = _mm512_mask_sub_epi16(first, second, first, All16(-1));
@@ -289,7 +291,7 @@ const uint8_t* DecodeCenters(const DecodeLookup lookup, const LaneBlock block, i
     alignas(64) uint16_t lows[32], highs[32];
     Store(lows, states.low);
     Store(highs, states.high);
-    states.Take(_mm512_sub_epi16(_mm512_add_epi16(slot, All16(-1)), before[0]),
+    __mmask32 reads = states.Take(_mm512_sub_epi16(_mm512_add_epi16(slot, All16(-1)), before[0]),
                 _mm512_sub_epi16(before[1], before[0]), precision,
                 _mm512_sub_epi16(All16(16), precision));
     for (; TE_UNLIKELY(outside != 0); outside &= outside - 1) {
@@ -301,10 +303,11 @@ const uint8_t* DecodeCenters(const DecodeLookup lookup, const LaneBlock block, i
       const uint32_t state = entry.count * quotient + (own_slot - entry.start);
       states.low = _mm512_mask_mov_epi16(states.low, 1u << lane, All16(state));
       states.high = _mm512_mask_mov_epi16(states.high, 1u << lane, All16(state >> 16));
+      reads = _mm512_testn_epi16_mask(states.high, states.high);
       values[i + lane] = entry.value;
       if (entry.start == 0) block.escaped[(i + lane) / 8] |= 1 << (lane % 8);
     }
-    states.Refill(words);
+    states.Refill(reads, words);
   }
   states.Save(block.states);
   return words;
