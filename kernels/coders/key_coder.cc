@@ -129,10 +129,25 @@ void KeyDecoder::Take(const BlockInfo& block, Key* keys) {
   } else if (sizeof(Key) == 8) {
     ConvertIntegers(DType::kInt32, symbols, count, DType::kInt64, keys, kInt32Range);
   }
-  escapes.ForEach([&](int i) {
-    const uint64_t distance = UnZigZag(ReadEscape(side_bytes_));
-    keys[i] = static_cast<Key>(distance + codebook_.Anchor(block.TableOf(i)));
+  escapes.ForEach([&](int i) { keys[i] = static_cast<Key>(TakeEscaped(block.TableOf(i))); });
+}
+
+bool KeyDecoder::TakeBytes(const BlockInfo& block, DType type, uint8_t* keys) {
+  const IntegerRange range = IntegerRange::Of(type);
+  const TableSet::Summary& table = codebook_.tables()[0];
+  const bool fits = table.offset >= range.low && table.offset <= range.high + 1 - table.width;
+  const Escapes* escapes = fits && !codebook_.binned() ? rans_.TakeBytes(block, keys) : nullptr;
+  if (escapes == nullptr) return false;
+  escapes->ForEach([&](int i) {
+    const auto key = static_cast<int32_t>(TakeEscaped(0));
+    misfit_ |= key < range.low || key > range.high;
+    keys[i] = key;
   });
+  return true;
+}
+
+uint64_t KeyDecoder::TakeEscaped(int table) {
+  return UnZigZag(ReadEscape(side_bytes_)) + static_cast<uint64_t>(codebook_.Anchor(table));
 }
 
 template void KeyEncoder::Put(const BlockInfo&, const int32_t*);

@@ -60,17 +60,22 @@ class KeyDecoder {
     wide_ ? Take(block, static_cast<int64_t*>(keys)) : Take(block, static_cast<int32_t*>(keys));
   }
 
-  bool failed() const { return rans_.failed() || !side_bytes_.ok(); }
+  // A short cut for keys that must all fit a type of one byte. Returns whether it was taken.
+  bool TakeBytes(const BlockInfo& block, DType type, uint8_t* keys);
+
+  bool failed() const { return misfit_ || rans_.failed() || !side_bytes_.ok(); }
   bool AtEnd() const { return rans_.AtEnd() && side_bytes_.ok() && side_bytes_.rest().empty(); }
 
  private:
   template <typename Key>
   void Take(const BlockInfo& block, Key* keys);
+  uint64_t TakeEscaped(int table);
   void TakeRaw(int count, int floor, int32_t* keys, uint32_t* fields);
   void TakeRaw(int count, int floor, int64_t* keys, uint32_t* fields);
 
   const Codebook& codebook_;
   const bool wide_;
+  bool misfit_ = false;
   ByteReader side_bytes_;
   Scratch symbols_, fields_, halves_;
   RansDecoder rans_;

@@ -150,6 +150,16 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
   return escapes_;
 }
 
+const Escapes* RansDecoder::TakeBytes(const BlockInfo& block, uint8_t* values) {
+  if (lookup_ == nullptr || lookup_->tree == nullptr) return nullptr;
+  const Lanes lanes(block, lanes_, states_, escapes_.Reset(block.count), values);
+  const bool all_in_vectors = block.count > 0 && lanes.vectors.count == block.count;
+  if (!all_in_vectors || VectorLoops(lanes_).take_bytes == nullptr) return nullptr;
+  KeepReadsInBounds();
+  words_ = VectorLoops(lanes_).take_bytes(*lookup_, lanes.vectors, values, words_);
+  return &escapes_;
+}
+
 void RansDecoder::TakeRaw(int count, const RawPass& pass, uint32_t* keys) {
   KeepReadsInBounds();
   const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);

@@ -104,6 +104,8 @@ class RansDecoder {
 
   // What is written for an escape means nothing.
   const Escapes& Take(const BlockInfo& block, int32_t* values);
+  // The same, for only the low byte of each. Does nothing, and returns null, if no loop has that.
+  const Escapes* TakeBytes(const BlockInfo& block, uint8_t* values);
   void TakeRaw(int count, const RawPass& pass, uint32_t* keys);
 
   // Whether the message is already known to be wrong.

@@ -4,6 +4,7 @@
 #define TF_ENTROPY_KERNELS_CODERS_RANS_LANES_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/base/platform.h"
 #include "kernels/coders/register_tables.h"
@@ -26,6 +27,7 @@ struct EncodeLookup {
   const EncodeTable* tables;
   // start | (count << 16), for each value of a table and then for its escape.
   const uint32_t* entries;
+  const TableCenters* centers;  // Null for a lone table.
 };
 
 // The slots of one value. The escape's come first, so it alone has start 0.
@@ -38,6 +40,7 @@ struct alignas(8) DecodeEntry {
 struct DecodeLookup {
   // Where each table's slots begin. The low five bits of that place equal the table's precision.
   const uint32_t* tables;
+  int table_count;
   // The entry that owns each slot. One of the two is null.
   const uint16_t* narrow_slots;
   const uint32_t* wide_slots;
@@ -86,10 +89,16 @@ struct LaneLoops {
   // Sets the bits in `keys`, where they must be zero.
   const uint8_t* (*take_raw)(const RawPass&, const LaneBlock&, uint32_t* keys,
                              const uint8_t* words);
+  // May be null. Needs `tree`, and gives the low byte of each value.
+  const uint8_t* (*take_bytes)(const DecodeLookup&, const LaneBlock&, uint8_t* values,
+                               const uint8_t* words) = nullptr;
 };
 
 extern const LaneLoops kAvx2Lanes, kSimd128Lanes;
-extern const LaneLoops kAvx512Lanes[2];  // For 32 lanes, and for 64.
+// For 32 lanes, and for 64. With fewer, wider vectors would only wait.
+extern const LaneLoops kAvx512Lanes[2];
+std::remove_pointer_t<decltype(LaneLoops::put)> PutAvx512;
+std::remove_pointer_t<decltype(LaneLoops::put_raw)> PutRawAvx512;
 
 uint8_t* PutPortable(const EncodeLookup& lookup, const LaneBlock& block, int first,
                      const int32_t* values, uint8_t* words);

@@ -64,8 +64,8 @@ bool TableCenters::Fill(const TableSet& tables) {
   for (int number = 0; number < std::min<int64_t>(tables.size(), kNoCenter); ++number) {
     const TableSet::Summary& table = tables[number];
     const int32_t likeliest = table.likeliest.value;
-    if (table.entry_count == 1 || likeliest < INT16_MIN + kEntries) continue;
-    if (likeliest > INT16_MAX - kEntries) continue;
+    if (table.entry_count == 1 || likeliest <= INT16_MIN + kEntries) continue;
+    if (likeliest >= INT16_MAX - kEntries) continue;
     const auto count_of = [&](int32_t value) {
       const DecodeEntry entry = tables.EntryOfValue(number, value);
       return entry.start == 0 ? 0 : entry.count;

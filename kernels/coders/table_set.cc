@@ -36,11 +36,12 @@ struct TableSet::Encoding {
         entries[first + (owner.value - table.offset)] = owner.start | (uint32_t{owner.count} << 16);
       }
     }
-    lookup = {tables.data(), entries.data()};
+    lookup = {tables.data(), entries.data(), centers.Fill(set) ? &centers : nullptr};
   }
 
   std::vector<EncodeTable> tables;
   std::vector<uint32_t> entries;
+  TableCenters centers = {};
   EncodeLookup lookup;
 };
 
@@ -53,9 +54,10 @@ struct TableSet::Decoding {
       lookup.wide_slots = FillSlots(set, wide_slots);
     }
     lookup.tables = tables.data();
+    lookup.table_count = tables.size();
     if (small.Fill(set)) lookup.small = &small;
     if (tree.Fill(set)) lookup.tree = &tree;
-    if (lookup.narrow_slots && centers.Fill(set)) lookup.centers = &centers;
+    if (centers.Fill(set)) lookup.centers = &centers;
     if (!set.HasByteSymbols()) return;
     lookup.symbol_base = set.symbol_base();
     if (set[0].likeliest.count < 4096 && set.entries_[0].count < 4096) Pack(set);

@@ -69,6 +69,12 @@ class StoredKeys {
                     {INT32_MIN, INT32_MAX});
   }
 
+  bool TakeBytes(const BlockInfo& block, DType, uint8_t* keys) {
+    const Bytes stored = reader_.Take(block.count);
+    std::copy(stored.begin(), stored.end(), keys);
+    return true;
+  }
+
   bool failed() const { return !reader_.ok(); }
   // A byte of padding may remain.
   bool AtEnd() const {
@@ -89,9 +95,11 @@ Status DecodeBlocks(ChunkId id, Bytes chunk, Source&& source, OperandBlocks& blo
   for (int64_t number = 0; number < blocks.blocks(); ++number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenForwards(number));
     digest += DigestTerm(number, blocks.checksum());
-    source.Take(block, blocks.Room());
+    const bool written = blocks.WriteBytes(
+        [&](DType type, uint8_t* room) { return source.TakeBytes(block, type, room); });
+    if (!written) source.Take(block, blocks.Room());
     if (source.failed()) return blocks.Mismatch(id.number);
-    if (fits.ok()) fits = blocks.Commit();
+    if (!written && fits.ok()) fits = blocks.Commit();
   }
   if (!source.AtEnd() || CheckOf(chunk) != ChunkCheck(id, chunk.subspan(kCheckSize), digest)) {
     return blocks.Mismatch(id.number);

@@ -73,6 +73,16 @@ class OperandBlocks {
   // Where to put the block's keys, before calling Commit.
   void* Room();
   Status Commit();
+  // In place of those two, where the values are plain bytes: take(type, room) may write them, and
+  // returns whether it did.
+  template <typename Take>
+  bool WriteBytes(Take take) {
+    if (!keys_ || !keys_->plain_bytes()) return false;
+    BlockAccess& access = keys_->access();
+    if (!take(access.type(), static_cast<uint8_t*>(access.Room(begin_)))) return false;
+    access.Commit(begin_, count_);
+    return true;
+  }
 
   // The error for a chunk whose check fails.
   Status Mismatch(int64_t chunk) const;

@@ -39,6 +39,11 @@ class KeyBlocks {
   // Fails on a value that the format has no key for.
   Result<const void*> Read(int64_t begin, int count);
 
+  // Whether the view holds integers of one byte, just as they were encoded.
+  bool plain_bytes() const {
+    return access_.type() == format_.type && IsInteger(format_.type) && SizeOf(format_.type) == 1;
+  }
+
   void* Room(int64_t begin);
   // Fails on a key that the view's type has no value for.
   Status Commit(int64_t begin, int count);

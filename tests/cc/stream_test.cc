@@ -156,13 +156,21 @@ TEST(TablesInRegistersCodeAsTablesInMemoryDo) {
       RoundTrip(WorkFor(random, lone, precision == 15 || values % 2 ? 300'017 : 40'003));
     }
   }
+  for (int values : {15, 31, 63, 127}) {
+    const Work wide = WorkFor(random, {Peaked(values, 12, -60)}, 300'017);
+    RoundTrip(WorkOf<int8_t>{
+        wide.shape, {wide.values.begin(), wide.values.end()}, {}, wide.options, DType::kInt8});
+  }
   std::vector<Table> several;
   for (int i = 0; i < 40; ++i) {
     const int32_t offset = i == 3 ? 32'760 : i == 4 ? -32'770 : -i;
     several.push_back(Peaked(1 + i % 13, 12 + i % 5, offset, i == 25 ? 2 : 1));
   }
   several[27] = Table();
-  const Work work = WorkFor(random, several, 90'001);
+  Work work = WorkFor(random, several, 90'001);
+  // The first half mostly lies outside the centers.
+  for (int i = 0; i < 45'000; i += 2) work.indexes[i] = 39 - work.indexes[i];
+  for (int i = 0; i < 90'000; i += 1000) work.values[i] += (i % 7 - 3) * 65'536;
   std::string stream = RoundTrip(work);
   stream[stream.size() / 2] ^= 1;
   testing::ForEachIsa([&] { EXPECT(!work.Decode(stream).ok()); });
