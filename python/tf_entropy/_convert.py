@@ -122,6 +122,13 @@ def checked_cast(tensor: tf.Tensor, dtype: tf.DType, name: str) -> tf.Tensor:
         return tf.cast(tensor, dtype)
 
 
+def one_of(value: str, name: str, *allowed: str) -> str:
+    """`value`, which must be among the `allowed` ones."""
+    if value not in allowed:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+    return value
+
+
 def as_int(value: Any, name: str) -> int:
     """A Python integer, for an op's attr."""
     try:

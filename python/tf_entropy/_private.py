@@ -4,6 +4,7 @@ A new release of either may change these. tests/python/test_private.py then says
 if such a name is used in any other module.
 """
 
+import functools
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -11,9 +12,13 @@ from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
 import keras
+import numpy as np
 import tensorflow as tf
-from keras.src.backend.common import AutocastScope
+from keras.src.backend.common import AutocastScope, get_autocast_scope
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+from keras.src.saving.keras_saveable import KerasSaveable
+from keras.src.utils.tracking import Tracker
+from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.framework import type_spec_registry
 from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
@@ -150,6 +155,12 @@ def without_autocast() -> AbstractContextManager[None]:
     return scope
 
 
+def default_compute_dtype() -> str:
+    """That of Keras's policy. A replica's thread does not see it, and takes the running layer's."""
+    scope = get_autocast_scope() if tf.distribute.has_strategy() else None
+    return str((scope and scope.dtype) or keras.config.dtype_policy().compute_dtype)
+
+
 def tracing_for_shapes() -> bool:
     """Whether Keras only wants shapes. To rebuild a loaded model, it makes every input float32."""
     return bool(in_symbolic_scope())
@@ -207,6 +218,88 @@ class LayerWithSaveHook(keras.layers.Layer):
         if self.built and tf.executing_eagerly():
             self._before_saving()
         return super()._trackable_children(*args, **kwargs)
+
+
+class _SharedVariable(keras.Variable):
+    """A Keras weight whose storage is an existing `tf.Variable`."""
+
+    def __init__(self, storage: tf.Variable) -> None:
+        self.storage = storage
+        name = storage.name.partition(":")[0].rpartition("/")[2]
+        super().__init__("zeros", storage.shape, storage.dtype.name, autocast=False, name=name)
+
+    def _initialize(self, value: Any) -> None:
+        self._value = self.storage
+
+
+def as_keras_variable(variable: tf.Variable) -> keras.Variable:
+    """The one Keras weight that stands for `variable`. Keras 3 trains and saves no other kind."""
+    if "tf_entropy_weight" not in vars(variable):
+        variable.tf_entropy_weight = _SharedVariable(variable)
+        variable.tf_entropy_weight.trainable = variable.trainable
+    return variable.tf_entropy_weight
+
+
+class TrackedModule(tf.Module):
+    """A module whose `_learned` variables become weights of any Keras 3 layer that holds it.
+
+    It cannot be a layer itself: Keras refuses a new layer in a built model, and that is where
+    tensorflow-compression's users put their entropy models after training.
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name=name)
+        _teach_keras_to_track_modules()
+
+    def _learned(self) -> list[tf.Variable | keras.Variable]:
+        return []
+
+
+@functools.cache
+def _teach_keras_to_track_modules() -> None:
+    """Keras has no hook for this. Nothing changes for objects that are not `TrackedModule`s."""
+    track = Tracker.track
+
+    @functools.wraps(track)
+    def track_modules_too(tracker: Tracker, attribute: Any) -> Any:
+        for each in attribute._learned() if isinstance(attribute, TrackedModule) else ():
+            is_new = isinstance(each, tf.Variable) and "tf_entropy_weight" not in vars(each)
+            # A built layer may point to weights that another one holds. New ones, Keras refuses.
+            if is_new or not tracker.locked:
+                track(tracker, as_keras_variable(each) if isinstance(each, tf.Variable) else each)
+        return track(tracker, attribute)
+
+    Tracker.track = track_modules_too
+
+
+class SavedByKeras(KerasSaveable):
+    """No layer, but its state goes into the Keras files of a layer that holds it."""
+
+    __reduce__ = object.__reduce__  # Keras would pickle it as a model.
+
+    def _stored_arrays(self) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    def _restore_arrays(self, arrays: list[np.ndarray]) -> None:
+        raise NotImplementedError
+
+    def _obj_type(self) -> str:
+        return "Layer"
+
+    def save_own_variables(self, store: Any) -> None:
+        for i, array in enumerate(self._stored_arrays()):
+            store[str(i)] = array
+
+    def load_own_variables(self, store: Any) -> None:
+        self._restore_arrays([np.asarray(store[str(i)]) for i in range(len(store.keys()))])
+
+
+def checkpoint_objects(reader: Any) -> Any:
+    """The nodes of a checkpoint's graph of objects, or None for one of TensorFlow 1."""
+    key = "_CHECKPOINTABLE_OBJECT_GRAPH"
+    if not reader.has_tensor(key):
+        return None
+    return TrackableObjectGraph.FromString(reader.get_tensor(key)).nodes
 
 
 def allow_more_weights(layer: keras.Layer) -> None:

@@ -226,6 +226,39 @@ def spread(shape, dtype):
 
 
 @use
+def compat_layers():
+    compat, options = te.compat, {"padding": "same_reflect", "kernel_initializer": spread}
+    one = compat.SignalConv1D(2, 2, strides_up=2, activation=compat.GDN(), **options)
+    two, three = compat.SignalConv2D(1, 2, **options), compat.SignalConv3D(1, 1, **options)
+    return lambda x: [with_gradient(one, x[None]), two(image(x)), three(image(x)[None])]
+
+
+@use
+def compat_entropy_models():
+    compat = te.compat
+    learned = compat.NoisyDeepFactorized(num_filters=(), init_scale=1e6)  # Flat, whatever its bias.
+    batched = compat.ContinuousBatchedEntropyModel(compat.NoisyLaplace(loc=0.3, scale=1), 1, True)
+    indexed = compat.LocationScaleIndexedEntropyModel(compat.NoisyNormal, 2, tf.exp, 1, True)
+    power_law = compat.PowerLawEntropyModel(1)
+    return lambda x: [
+        [batched(x, False), batched.decompress(batched.compress(x), [3])],
+        [indexed(x, x, x / 3, False), indexed.decompress(indexed.compress(x, x), x)],
+        [power_law(x), power_law.decompress(power_law.compress(x), [3])],
+        [compat.NoisyLogistic(loc=0, scale=2).prob(x), tf.floor(learned.log_prob(x))],
+    ]
+
+
+@without_layers
+def compat_functions(x):
+    compat = te.compat
+    return [
+        with_gradient(lambda x: compat.round_st(compat.upper_bound(x, 2), 0.1), x),
+        with_gradient(lambda x: compat.soft_round_conditional_mean(compat.soft_round(x, 3), 3), x),
+        compat.soft_round_inverse(compat.lower_bound(x, 1, "identity"), 30),
+    ]
+
+
+@use
 def integer_layers():
     first = te.layers.IntegerConv2DTranspose(2, 2, 2, kernel_initializer=spread, trainable=False)
     second = te.layers.IntegerConv2D(

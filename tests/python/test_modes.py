@@ -40,6 +40,7 @@ def assert_as_usual(name, actual):
 def test_every_public_name_has_a_use():
     # The first has a test below, and the others are the result or the base of what is used.
     elsewhere = {"te.build_info", "te.StreamInfo", "te.quant.ConvParams", "te.layers.Conditional"}
+    elsewhere.add("te.compat.load_checkpoint")  # Reads files, and makes no ops.
     words = set(re.findall(r"\w+", inspect.getsource(public_uses)))
     missing = {path for path in PUBLIC if path.rpartition(".")[2] not in words} - elsewhere
     assert not missing, "add these to public_uses.py"
@@ -66,8 +67,8 @@ def test_global_switches_change_nothing(mode):
 
 @pytest.mark.parametrize("name", USES)
 def test_frozen(name):
-    function = tf.function(USES[name](), autograph=False).get_concrete_function(tf.constant(FLOATS))
-    frozen = convert_variables_to_constants_v2(function)
+    function = tf.function(USES[name](), autograph=False)  # Keeps the variables alive.
+    frozen = convert_variables_to_constants_v2(function.get_concrete_function(tf.constant(FLOATS)))
     assert not frozen.variables
     assert_as_usual(name, results(frozen))
 

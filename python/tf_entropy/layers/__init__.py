@@ -11,6 +11,7 @@ from tf_entropy.layers._embedding import CompressedEmbedding
 from tf_entropy.layers._foundation import QuantizedCdf, RaggedRange
 from tf_entropy.layers._gdn import GDN
 from tf_entropy.layers._mixture import GaussianMixtureConditional, LogisticMixtureConditional
+from tf_entropy.layers._signal_conv import SignalConv1D, SignalConv2D, SignalConv3D
 from tf_entropy.quant._layers import IntegerConv2D, IntegerConv2DTranspose
 
 __all__ = [
@@ -27,4 +28,7 @@ __all__ = [
     "LogisticMixtureConditional",
     "QuantizedCdf",
     "RaggedRange",
+    "SignalConv1D",
+    "SignalConv2D",
+    "SignalConv3D",
 ]

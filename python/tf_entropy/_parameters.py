@@ -1,0 +1,102 @@
+"""The `*_parameter` arguments of `SignalConv` and of `compat.GDN`.
+
+A parameter is a constant, a variable, or a callable that computes the value from other variables.
+"""
+
+import functools
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_entropy._private import as_keras_variable
+
+MOST_RDFT_TAPS = 4096
+"""The transform is a dense matrix, whose size is the square of this."""
+
+
+def as_parameter(given: Any) -> Any:
+    """`given`, in a form that Keras trains if it is a variable, and does not wrap if a list."""
+    if isinstance(given, tf.Variable):
+        return as_keras_variable(given)
+    return np.asarray(given) if isinstance(given, list | tuple) else given
+
+
+def value_of(parameter: Any, dtype: str) -> tf.Tensor:
+    """The parameter's current value."""
+    value = parameter() if callable(parameter) else parameter
+    return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
+
+
+def parameter_config(given: Any, name: str) -> Any:
+    """A parameter argument for `get_config`. Only a constant means the same after loading."""
+    if callable(given) or isinstance(given, keras.Variable):
+        raise TypeError(
+            f"{name} is a variable or a callable, which a .keras file cannot describe. Make the "
+            "layer in the __init__ of your own model, or use save_weights."
+        )
+    return given if given is None or isinstance(given, str) else np.asarray(given).tolist()
+
+
+class Parameter(keras.layers.Layer):
+    """Weights that stand for a value in another form. Calling it gives the value."""
+
+    def __init__(self, name: str, dtype: str) -> None:
+        super().__init__(name=name, dtype=dtype)
+        self.built = True
+
+    def _weight(self, name: str, value: tf.Tensor) -> keras.Variable:
+        return self.add_weight(
+            name=name,
+            shape=value.shape,
+            initializer=lambda shape, dtype: tf.cast(value, dtype),
+            autocast=False,
+        )
+
+
+class RdftKernel(Parameter):
+    """A kernel that is trained as its orthonormal real Fourier transform over the spatial axes.
+
+    `real` and `imag` have the shape `[inputs, filters, *frequencies]`.
+    """
+
+    def __init__(self, initializer: Any, shape: tuple[int, ...], dtype: str) -> None:
+        super().__init__("kernel", dtype)
+        self.kernel_shape = shape
+        support = shape[:-2]
+        spectrum_shape = (*shape[-2:], *support[:-1], support[-1] // 2 + 1)
+        with tf.init_scope():
+            taps = tf.reshape(initializer(shape, dtype=dtype), (math.prod(support), -1))
+            real, imag = (
+                tf.reshape(tf.matmul(taps, tf.constant(waves, dtype), True), spectrum_shape)
+                for waves in _fourier_basis(support, inverse=False)
+            )
+        self.real, self.imag = self._weight("real", real), self._weight("imag", imag)
+
+    def __call__(self) -> tf.Tensor:
+        # At a kernel's size two products beat an FFT, and every device and compiler has them.
+        bases = _fourier_basis(self.kernel_shape[:-2], inverse=True)
+        even, odd = (
+            tf.matmul(
+                tf.constant(waves, part.dtype),
+                tf.reshape(part.value, (-1, waves.shape[1])),
+                transpose_b=True,
+            )
+            for waves, part in zip(bases, (self.real, self.imag), strict=True)
+        )
+        return tf.reshape(even + odd, self.kernel_shape)
+
+
+@functools.lru_cache(maxsize=16)
+def _fourier_basis(support: tuple[int, ...], inverse: bool) -> np.ndarray:
+    """The waves of the real and of the imaginary parts, as `[2, taps, frequencies]`."""
+    taps = np.indices(support).reshape(len(support), -1)
+    frequencies = taps[:, taps[-1] <= support[-1] // 2]
+    angles = 2 * np.pi * ((taps.T / support) @ frequencies % 1)
+    waves: np.ndarray = np.stack([np.cos(angles), -np.sin(angles)])
+    waves[abs(waves) < 1e-9] = 0  # So that parts with no effect get no gradient either.
+    if inverse:  # Most frequencies also stand for their mirror images, which are not stored.
+        waves *= np.where(2 * frequencies[-1] % support[-1] == 0, 1, 2)
+    return waves / math.sqrt(math.prod(support))

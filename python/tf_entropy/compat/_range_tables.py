@@ -1,0 +1,47 @@
+"""The tables of the entropy models, in tensorflow-compression's layout."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tf_entropy.compat._coding_units import checked
+from tf_entropy.compat._plain_ops import pmf_to_quantized_cdf
+from tf_entropy.compat._priors import Prior
+
+
+class RangeTables(NamedTuple):
+    """Tensors, or variables. Checkpoints of tensorflow-compression use the same names."""
+
+    cdf: tf.Tensor
+    """The `lookup` of the range coders: one table after another, each with an escape symbol."""
+    cdf_offset: tf.Tensor
+    """For each table, the integer that its symbol 0 stands for."""
+    quantization_offset: tf.Tensor
+    """For each distribution, what is subtracted before rounding."""
+
+
+def build_tables(prior: Prior, offset: tf.Tensor, tail_mass: float, precision: int) -> RangeTables:
+    """One table for each distribution, which leaves about `tail_mass` to the escape symbol."""
+    shift = tf.cast(offset, prior.dtype)
+    lower, upper = prior._tails(tail_mass / 2)
+    first = tf.floor(lower - shift)
+    lengths = tf.reshape(tf.math.ceil(upper - shift) - first + 1, [-1])
+    problem = (
+        f"the prior is too wide for range_coder_precision={precision} and tail_mass={tail_mass}, "
+        "or has a scale that is not positive and finite"
+    )
+    fits = tf.reshape(lower <= upper, [-1]) & (lengths < 2**precision)
+    lengths = tf.cast(checked(lengths, fits, problem), tf.int32)
+    steps = tf.cast(tf.range(tf.reduce_max(lengths)), prior.dtype)
+    points = tf.reshape(steps, [-1] + [1] * prior.batch_shape.rank) + (first + shift)
+    masses = tf.transpose(tf.reshape(prior.prob(points), [-1, tf.size(lengths)]))
+
+    def add_table(i: tf.Tensor, tables: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        pmf = masses[i, : lengths[i]]
+        escape = tf.nn.relu(1 - tf.reduce_sum(pmf, keepdims=True))
+        cdf = pmf_to_quantized_cdf(tf.concat([pmf, escape], 0), precision)
+        return i + 1, tables.write(i, tf.concat([[-precision], cdf], 0))
+
+    empty = tf.TensorArray(tf.int32, tf.size(lengths), infer_shape=False, element_shape=[None])
+    _, tables = tf.while_loop(lambda i, _: i < tf.size(lengths), add_table, (0, empty))
+    return RangeTables(tables.concat(), tf.reshape(tf.cast(first, tf.int32), [-1]), offset)

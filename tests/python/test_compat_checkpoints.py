@@ -1,0 +1,121 @@
+"""`load_checkpoint`, on files that tests/peer/record.py wrote under tensorflow-compression."""
+
+import shutil
+from unittest import mock
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import DATA
+from tfc_cases import Medley, numbers, photos
+from tfc_hyperprior import Hyperprior
+
+import tf_entropy.compat as tfc
+
+FOLDER = DATA / "tfc/classes"
+PEER = np.load(FOLDER / "hyperprior/results.npz")
+LOG_SCALE = "net/log_scale/.ATTRIBUTES/VARIABLE_VALUE"
+OLD_STRINGS = [[bytes.fromhex(each) for each in part] for part in PEER["strings"]]
+
+
+@pytest.fixture(scope="module")
+def hyperprior():
+    model = Hyperprior(filters=4)
+    model.make_tables()
+    tfc.load_checkpoint(model, FOLDER / "hyperprior")
+    return model
+
+
+def test_the_hyperprior_gives_the_same_outputs_and_bits(hyperprior):
+    x = photos(2, 80, seed=1)
+    x_hat, bits = hyperprior(x)
+    np.testing.assert_allclose(x_hat[:, ::5, ::5], PEER["x_hat"], atol=1e-5)
+    # `call` seeks the prior's medians anew, and the peer's search ended up to 3e-4 from them.
+    np.testing.assert_allclose(bits, PEER["bits"], rtol=1e-4)
+    with mock.patch.object(Hyperprior, "entropy_models") as made:
+        made.return_value = hyperprior.main, hyperprior.side
+        np.testing.assert_allclose(hyperprior(x)[1], PEER["bits"], rtol=2e-6)
+
+
+def test_it_decodes_the_old_strings_and_writes_the_same(hyperprior):
+    decoded = hyperprior.decompress(*OLD_STRINGS, PEER["y_size"])
+    np.testing.assert_allclose(decoded[:, ::5, ::5], PEER["decoded"], atol=1e-5)
+    *strings, _ = hyperprior.compress(photos(2, 80, seed=1))
+    assert [part.numpy().tolist() for part in strings] == OLD_STRINGS
+
+
+def test_it_trains_on_as_it_does_under_the_peer():
+    model = Hyperprior(filters=4)
+    with pytest.warns(UserWarning, match=r"holds tables for \['main', 'side'\]"):
+        tfc.load_checkpoint(model, FOLDER / "hyperprior/variables/variables")
+    x = photos(2, 80, seed=1)
+    model.compile(keras.optimizers.SGD(1e-4))
+    tf.random.set_seed(1)
+    losses = [model.train_step(x)["loss"] for _ in range(4)]
+    np.testing.assert_allclose(losses, PEER["losses"], rtol=1e-4)
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("path", ["", "ckpt-1", "ckpt-1.index"])
+def test_weights_are_found_however_a_model_holds_them(path, tmp_path):
+    model, peer = Medley(tfc), np.load(FOLDER / "medley/results.npz")
+    tfc.load_checkpoint(model, shutil.copytree(FOLDER / "medley", tmp_path / "é (1)") / path)
+    y, bits = model(numbers((2, 5, 4, 2)))
+    np.testing.assert_allclose(y, peer["y"], rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(bits, peer["bits"], rtol=1e-5)
+
+
+def test_tables_that_were_not_saved_follow_the_loaded_prior():
+    model = Medley(tfc)
+    prior = model.entropy_model.prior
+    model.coder = tfc.ContinuousBatchedEntropyModel(prior, 3, True)
+    assert not np.any(model.coder.quantization_offset)
+    tfc.load_checkpoint(model, FOLDER / "medley")
+    fresh = tfc.ContinuousBatchedEntropyModel(prior, 3, True)
+    assert np.all(fresh.quantization_offset)
+    np.testing.assert_equal(model.coder.get_weights(), fresh.get_weights())
+
+
+def test_every_weight_without_a_match_is_named_and_nothing_changes():
+    model = Medley(tfc)
+    model.renamed = model.log_scale
+    del model.log_scale
+    model.listed[1].bias = tf.Variable(tf.zeros([5]))
+    before = model.get_weights()
+    with pytest.raises(ValueError) as error:
+        tfc.load_checkpoint(model, FOLDER / "medley")
+    assert "the model's renamed is not in the checkpoint" in str(error.value)
+    assert "the checkpoint's log_scale has no place" in str(error.value)
+    assert "listed/1/bias has shape (5,), the checkpoint's (2,)" in str(error.value)
+    np.testing.assert_equal(model.get_weights(), before)
+
+
+def test_an_unbuilt_model_is_told_to_build():
+    model = keras.Model()
+    model.analysis = keras.Sequential([tfc.SignalConv2D(4, 5)])
+    with pytest.raises(ValueError, match="call the model once"):
+        tfc.load_checkpoint(model, FOLDER / "hyperprior")
+
+
+def test_other_and_damaged_files_are_refused(tmp_path):
+    model = Medley(tfc)
+    before = model.get_weights()
+    (tmp_path / "weights.h5").write_bytes(b"\x89HDF")
+    for path in (tmp_path, tmp_path / "weights.h5", tmp_path / "missing"):
+        with pytest.raises(FileNotFoundError, match="no SavedModel folder"):
+            tfc.load_checkpoint(model, path)
+    with pytest.raises(ValueError, match="brackets"):
+        tfc.load_checkpoint(model, shutil.copytree(FOLDER / "medley", tmp_path / "run [1]"))
+    for name in ("ckpt-1.index", "ckpt-1.data-00000-of-00001"):
+        folder = shutil.copytree(FOLDER / "medley", tmp_path / f"cut {name}")
+        (folder / name).write_bytes((folder / name).read_bytes()[:300])
+        with pytest.raises(ValueError, match="cannot be read"):
+            tfc.load_checkpoint(model, folder)
+    folder = shutil.copytree(FOLDER / "medley", tmp_path / "flipped")
+    data = bytearray((folder / name).read_bytes())
+    data[data.index(tf.train.load_variable(folder / "ckpt-1", LOG_SCALE).tobytes())] ^= 1
+    (folder / name).write_bytes(data)
+    with pytest.raises(ValueError, match="cannot be read"):
+        tfc.load_checkpoint(model, folder)
+    np.testing.assert_equal(model.get_weights(), before)
