@@ -11,6 +11,9 @@
 namespace tf_entropy::simd {
 namespace {
 
+// The passes between a row's first and last leave memory idle, so those two ask for the next rows.
+constexpr int kBytesAhead = 2048;
+
 // Calls visit(vector, position) along the row. Lanes past its end hold 0.
 template <typename Real, typename Visit>
 TE_INLINE void ForVectors(const Real* weights, int64_t size, Visit visit) {
@@ -37,7 +40,8 @@ template <typename Real>
 RowSummary Summarize(const Real* weights, int64_t size) {
   Vector<Real> largest = {};
   decltype(largest > 0) negative_or_nan = {}, positives = {};
-  ForVectors(weights, size, [&](Vector<Real> weight, int64_t) {
+  ForVectors(weights, size, [&](Vector<Real> weight, int64_t i) {
+    Prefetch(weights + i, kBytesAhead);
     largest = Max(largest, weight);
     negative_or_nan |= ~(weight >= 0);
     positives -= weight > 0;
@@ -110,6 +114,7 @@ void Accumulate(const int32_t* counts, int64_t size, int32_t* cdf) {
   int32_t sum = *cdf++ = 0;
   int64_t i = 0;
   for (; i + kWidth <= size; i += kWidth) {
+    PrefetchToWrite(cdf + i, kBytesAhead);
     const Vector<int32_t> sums = RunningSums(Load(counts + i));
     Store(sum + sums, cdf + i);
     sum += sums[kWidth - 1];

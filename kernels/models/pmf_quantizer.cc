@@ -5,6 +5,7 @@
 #include "kernels/models/pmf_quantizer.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -16,7 +17,7 @@
 namespace tf_entropy {
 namespace {
 
-constexpr int64_t kSymbolsPerTask = 1 << 14;
+constexpr int64_t kSymbolsPerTask = 1 << 14, kSymbolsThatARowCosts = 64;
 
 const RowPasses& Passes() {
 #if TE_X86
@@ -31,6 +32,17 @@ const WeightPasses<double>& PassesFor(const double*) { return Passes().doubles; 
 
 double PowerOfTwo(int exponent) {
   return BitCast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
+}
+
+// The gain of a weight of 1.
+double UnitGain(int32_t count) {
+  static const auto kOfSmallCounts = [] {
+    std::array<double, 4096> gains = {};
+    for (size_t i = 1; i < gains.size(); ++i) gains[i] = portable::Log1p(1.0 / i);
+    return gains;
+  }();
+  const bool is_small = count < static_cast<int32_t>(kOfSmallCounts.size());
+  return is_small ? kOfSmallCounts[count] : portable::Log1p(1.0 / count);
 }
 
 Status TooManySymbols(std::string_view row, int64_t symbols, std::string_view kind, int precision) {
@@ -176,7 +188,7 @@ void RowQuantizer::Apportion(const Real* weights, Real largest, int64_t live) {
     int32_t last_count = 0;
     double unit_gain = 0;
     for (Seat& seat : seats_) {
-      if (seat.count != last_count) unit_gain = portable::Log1p(1.0 / seat.count);
+      if (seat.count != last_count) unit_gain = UnitGain(seat.count);
       last_count = seat.count;
       seat.gain = weights[seat.symbol] * factor * other_factor * unit_gain;
     }
@@ -217,7 +229,8 @@ Status PmfToCdf(Span<const T> pmf, const Dims& dims, const QuantizeOptions& opti
     }
     return {};
   };
-  return executor.TryRanges(pmf.size() / size, kSymbolsPerTask / (size + 64), quantize_rows);
+  return executor.TryRanges(pmf.size() / size, kSymbolsPerTask / (size + kSymbolsThatARowCosts),
+                            quantize_rows);
 }
 
 Status QuantizeWeights(Span<const double> weights, int precision, bool keep_zeros,

@@ -19,7 +19,7 @@ TE_INLINE Vector<T, kCount> LoadRows(PerRow<T> input, int64_t row) {
   return input.stride == 0 ? *input.data - Vector<T, kCount>{} : Load<T, kCount>(input.data + row);
 }
 
-// Each of these two finds the lengths of a vector of rows, or else returns false.
+// Each of these three finds the lengths of a vector of rows, or else returns false.
 
 TE_INLINE bool UnitStepLengths(const RangeRows<int32_t>& rows, int64_t row,
                                Vector<int32_t>& lengths) {
@@ -28,6 +28,19 @@ TE_INLINE bool UnitStepLengths(const RangeRows<int32_t>& rows, int64_t row,
   const Vector<uint32_t> distance = Convert<uint32_t>(limit) - Convert<uint32_t>(start);
   lengths = Convert<int32_t>(distance);
   return !Any(distance > kLongestPlainRow);
+}
+
+// From a whole start, float32 counts exactly as far as 2^24.
+TE_INLINE bool UnitStepLengths(const RangeRows<float>& rows, int64_t row,
+                               Vector<int32_t>& lengths) {
+  constexpr float kBound = kLongestPlainRow / 2;
+  const auto start = LoadRows<kLanes<float>>(rows.starts, row);
+  const auto limit = LoadRows<kLanes<float>>(rows.limits, row);
+  if (Any(~((Max(start, -start) < kBound) & (Max(limit, -limit) < kBound)))) return false;
+  const Vector<int32_t> first = Convert<int32_t>(start), truncated = Convert<int32_t>(limit);
+  const Vector<int32_t> end = Convert<float>(truncated) < limit ? truncated + 1 : truncated;
+  lengths = Max(end, first) - first;
+  return !Any(Convert<float>(first) != start);
 }
 
 // Values never turn back, so a length is right if its value reaches the limit and the one before
@@ -61,7 +74,8 @@ TE_INLINE bool AnyStepLengths(const RangeRows<T>& rows, int64_t row,
   return true;
 }
 
-template <auto kLengths, int kWidth, typename T, typename Split>
+template <typename T, int kWidth,
+          bool (*kLengths)(const RangeRows<T>&, int64_t, Vector<int32_t, kWidth>&), typename Split>
 void Count(CountJob<T, Split>& job) {
   constexpr uint64_t kMostValues = sizeof(Split) == 4 ? INT32_MAX : INT64_MAX;
   auto [rows, row, end, total, row_ends] = job;
@@ -84,6 +98,9 @@ void Count(CountJob<T, Split>& job) {
 // Values are written this many at a time, so that a short row takes no branch on its length.
 template <typename T>
 constexpr int kBurst = kLanes<T> > 16 ? kLanes<T> : 16;
+
+// Overlapping stores wait for each other, so each cache line is asked for this far ahead.
+constexpr int kBytesAhead = 2048;
 
 // The values of one row from number `first` on, a vector at a time.
 template <typename T>
@@ -148,13 +165,24 @@ void Fill(const FillJob<T, Split> job) {
   const T* delta = job.deltas.data + job.first_row * job.deltas.stride;
   const Split* split = job.splits + job.first_row;
   int64_t at = job.begin, first = at - *split;
+  // With one start and one delta, every short row is the beginning of this burst.
+  const bool rows_begin_alike = job.starts.stride == 0 && job.deltas.stride == 0;
+  T head[kBurst<T>];
+  Steps head_steps(*start, *delta, 0);
+  WriteBurst(head_steps, head);
   // A burst may run past its row, as later rows overwrite that, but not into another job's values.
   for (; *++split <= job.end - kBurst<T>; start += job.starts.stride, delta += job.deltas.stride) {
     const int64_t row_end = *split;
-    Steps steps(*start, *delta, first);
-    do {
-      WriteBurst(steps, job.values + at);
-    } while ((at += kBurst<T>) < row_end);
+    PrefetchToWrite(job.values + at, kBytesAhead);
+    if (rows_begin_alike && first == 0 && row_end - at <= kBurst<T>) {
+      TE_UNROLL(8)
+      for (int i = 0; i < kBurst<T>; i += kLanes<T>) Store(Load(head + i), job.values + at + i);
+    } else {
+      Steps steps(*start, *delta, first);
+      do {
+        WriteBurst(steps, job.values + at);
+      } while ((at += kBurst<T>) < row_end);
+    }
     at = row_end;
     first = 0;
   }
@@ -177,12 +205,10 @@ namespace tf_entropy {
 
 template <Isa kIsa, typename T, typename Split>
 void CountPlainRows(CountJob<T, Split>& job) {
-  if constexpr (std::is_integral_v<T>) {
-    if (job.rows.deltas.stride == 0 && *job.rows.deltas.data == 1) {
-      return simd::Count<simd::UnitStepLengths, simd::kLanes<T>>(job);
-    }
+  if (job.rows.deltas.stride == 0 && *job.rows.deltas.data == 1) {
+    simd::Count<T, simd::kLanes<T>, simd::UnitStepLengths>(job);
   }
-  simd::Count<simd::AnyStepLengths<T>, simd::kLanes<double>>(job);
+  simd::Count<T, simd::kLanes<double>, simd::AnyStepLengths<T>>(job);
 }
 
 template <Isa kIsa, typename T, typename Split>

@@ -16,12 +16,18 @@ template <typename T>
 struct Inputs {
   std::vector<T> starts, limits, deltas;
 
-  RangeRows<T> rows() const { return {{starts.data(), 1}, {limits.data(), 1}, {deltas.data(), 1}}; }
+  // A lone start or delta serves all of several rows.
+  RangeRows<T> rows() const {
+    const auto each = [&](const std::vector<T>& input) {
+      return PerRow<T>{input.data(), input.size() == limits.size()};
+    };
+    return {each(starts), each(limits), each(deltas)};
+  }
 };
 
 template <typename T, typename Split = int64_t>
 Result<int64_t> Total(const Inputs<T>& inputs) {
-  std::vector<Split> splits(inputs.starts.size() + 1);
+  std::vector<Split> splits(inputs.limits.size() + 1);
   TE_RETURN_IF_ERROR(CountRows<T, Split>(inputs.rows(), splits, testing::Threads(2)));
   return int64_t{splits.back()};
 }
@@ -43,8 +49,9 @@ template <typename T, typename Split>
 void ExpectRowsMatchStepping(const Inputs<T>& inputs) {
   std::vector<T> expected;
   std::vector<Split> expected_splits = {0};
-  for (size_t row = 0; row < inputs.starts.size(); ++row) {
-    AppendRow(inputs.starts[row], inputs.limits[row], inputs.deltas[row], expected);
+  for (size_t row = 0; row < inputs.limits.size(); ++row) {
+    AppendRow(inputs.starts[row % inputs.starts.size()], inputs.limits[row],
+              inputs.deltas[row % inputs.deltas.size()], expected);
     expected_splits.push_back(expected.size());
   }
   testing::ForEachIsa([&] {
@@ -97,6 +104,30 @@ TEST(RaggedRangeMatchesStepping) {
   ExpectRandomRowsMatchStepping<int64_t>();
   ExpectRandomRowsMatchStepping<float>();
   ExpectRandomRowsMatchStepping<double>();
+}
+
+TEST(RaggedRangeSharesAStartAndADelta) {
+  Random random(9);
+  const auto limits_near = [&](auto start, int count) {
+    std::vector<decltype(start)> limits(count);
+    for (auto& limit : limits) limit = start + random.Between(-16, 90) / 4.0;
+    return limits;
+  };
+  for (const float start : {0.f, -7.f, 0.3f, 0x1p23f - 20, -0x1p23f + 2, 0x1p24f - 9}) {
+    const std::vector<float> limits = limits_near(start, start == 0 ? 17'000 : 200);
+    for (const float delta : {1.f, 0.7f}) {
+      ExpectRowsMatchStepping<float, int64_t>({{start}, limits, {delta}});
+    }
+    std::vector<float> starts = limits_near(start, limits.size());
+    for (size_t row = 0; row < starts.size() - 50; ++row) starts[row] = std::floor(starts[row]);
+    ExpectRowsMatchStepping<float, int32_t>({starts, limits, {1}});
+  }
+  ExpectRowsMatchStepping<int32_t, int64_t>({{-3}, limits_near(-3, 17'000), {1}});
+  ExpectRowsMatchStepping<int8_t, int32_t>({{5}, limits_near(int8_t{5}, 200), {2}});
+  ExpectRowsMatchStepping<double, int32_t>({{5}, limits_near(5.0, 200), {-0.1}});
+  std::vector<float> limits(64, 3);
+  limits[37] = NAN;
+  EXPECT_ERROR(Total<float>({{0}, limits, {1}}), "limits[37] is NaN");
 }
 
 TEST(RaggedRangeSplitsLongRowsAcrossTasks) {
