@@ -22,8 +22,8 @@ class BuildInfoOp : public Op {
   Status Run(OpKernelContext* context) override {
     TE_ASSIGN_OR_RETURN(Span<tstring> version, Output<tstring>(context, 0, {}));
     TE_ASSIGN_OR_RETURN(Span<tstring> isa, Output<tstring>(context, 1, {}));
-    version[0] = TF_ENTROPY_BUILT_FOR;
-    isa[0] = IsaName(ActiveIsa());
+    SetString(version[0], TF_ENTROPY_BUILT_FOR);
+    SetString(isa[0], IsaName(ActiveIsa()));
     return {};
   }
 };

@@ -122,10 +122,8 @@ class MixtureOp : public Op {
                           max_scale_,
                           is_logistic_ ? MixtureKind::kLogistic : MixtureKind::kGaussian};
     if (version_ == kV1) return model;
-    TE_ASSIGN_OR_RETURN(const Tensor* step, OptionalInput(context, "step"));
-    TE_ASSIGN_OR_RETURN(const Tensor* where, OptionalInput(context, "where"));
-    if (step != nullptr) model.step = ViewOf(*step);
-    if (where != nullptr) model.where = ViewOf(*where);
+    TE_ASSIGN_OR_RETURN(model.step, OptionalInputView(context, "step"));
+    TE_ASSIGN_OR_RETURN(model.where, OptionalInputView(context, "where"));
     return model;
   }
 
@@ -160,8 +158,7 @@ class MixtureDecodeOp : public MixtureOp {
     TE_RETURN_IF_ERROR(CheckRank(max_elements, 0, "max_elements"));
     TE_ASSIGN_OR_RETURN(const PartialShape item_shape, OptionalItemShape(context));
     TE_ASSIGN_OR_RETURN(const MixtureModel model, Model(context));
-    std::vector<Bytes> streams;
-    for (const tstring& stream : Values<tstring>(data)) streams.push_back(BytesOf(stream));
+    const std::vector<Bytes> streams = StringsOf(data);
     TE_ASSIGN_OR_RETURN(const MixtureBatch batch,
                         OpenMixture(streams, model, item_shape, Values<int64_t>(max_elements)[0]));
     TE_ASSIGN_OR_RETURN(Span<int32_t> values, Output<int32_t>(context, 0, batch.shape));

@@ -218,9 +218,4 @@ void SetOutputShape(InferenceContext* context, int index, const PartialShape& sh
   context->set_output(index, context->MakeShape(dims));
 }
 
-Status CheckInputRank(InferenceContext* context, int index, int rank, std::string_view name) {
-  const PartialShape shape = InputShape(context, index);
-  return shape ? CheckRankIs(*shape, rank, name) : Status();
-}
-
 }  // namespace tf_entropy

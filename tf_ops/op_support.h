@@ -100,12 +100,11 @@ Status CheckInputRank(InferenceContext* context, const char* name, int rank);
 // Whether an optional input is present. InputShape of an absent one is unknown.
 Result<bool> HasInput(InferenceContext* context, const char* name);
 
+// For the tensors of a list, which share a name.
 PartialShape InputShape(InferenceContext* context, int index);
 // As much as is known of the shape that a vector input holds.
 Result<PartialShape> ShapeFromInputValue(InferenceContext* context, int index);
 void SetOutputShape(InferenceContext* context, int index, const PartialShape& shape);
-// Passes an input of unknown rank.
-Status CheckInputRank(InferenceContext* context, int index, int rank, std::string_view name);
 
 // REGISTER_OP(...).SetShapeFn(ShapeFn<InferSomething>)
 template <Status (*Infer)(InferenceContext*)>

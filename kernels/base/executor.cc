@@ -37,7 +37,8 @@ class Loop {
   Status Wait() {
     const auto done = [this] { return finished_.load() == count_; };
     // The last task is usually microseconds from its end, and waking from sleep takes longer.
-    for (int spin = 0; spin < 200 && !done(); ++spin) std::this_thread::yield();
+    constexpr int kSpins = 200;
+    for (int spin = 0; spin < kSpins && !done(); ++spin) std::this_thread::yield();
     std::unique_lock<std::mutex> lock(mutex_);
     all_finished_.wait(lock, done);
     if (exception_) std::rethrow_exception(std::exchange(exception_, nullptr));

@@ -30,9 +30,9 @@ Status CheckRangePrecision(int64_t bits, std::string_view name);
 // One stream's state between calls. It is small, since a batch may hold very many.
 class RangeEncoder {
  public:
-  class Writer;
+  class Cursor;
 
-  // Returns body(writer). The writer is local to the call so that it can live in registers.
+  // Returns body(cursor). The cursor is local to the call so that it can live in registers.
   template <typename Body>
   Status Write(const ByteSink& sink, const Body& body);
 
@@ -51,7 +51,7 @@ class RangeEncoder {
   int64_t held_ones_ = 0;   // How many words of 0xFFFF follow it.
 };
 
-class RangeEncoder::Writer {
+class RangeEncoder::Cursor {
  public:
   // Codes the interval from `low` to `high`, where 0 <= low < high <= 2^precision.
   TE_INLINE void Put(uint32_t low, uint32_t high, int precision) {
@@ -75,7 +75,7 @@ class RangeEncoder::Writer {
  private:
   friend class RangeEncoder;
 
-  Writer(RangeEncoder& encoder, const ByteSink& sink, uint32_t* words)
+  Cursor(RangeEncoder& encoder, const ByteSink& sink, uint32_t* words)
       : encoder_(encoder),
         sink_(sink),
         low_(encoder.low_),
@@ -101,9 +101,9 @@ class RangeEncoder::Writer {
 template <typename Body>
 TE_FLATTEN Status RangeEncoder::Write(const ByteSink& sink, const Body& body) {
   uint32_t words[kBlockWords];
-  Writer writer(*this, sink, words);
-  Status status = body(writer);
-  writer.Flush();
+  Cursor cursor(*this, sink, words);
+  Status status = body(cursor);
+  cursor.Flush();
   return status;
 }
 

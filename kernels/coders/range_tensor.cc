@@ -97,7 +97,7 @@ Status TensorCoder::ForEachInterval(Span<const int16_t> data, int64_t begin, int
 
 // Looking the intervals up takes far longer than coding them, and only that can be shared out.
 Status TensorCoder::EncodeWithUncheckedRows(Span<const int16_t> data,
-                                            RangeEncoder::Writer& writer) const {
+                                            RangeEncoder::Cursor& cursor) const {
   std::vector<std::pair<int32_t, int32_t>> intervals;
   for (int64_t first = 0; first < data.size(); first += kIntervalsPerBlock) {
     intervals.resize(std::min(kIntervalsPerBlock, data.size() - first));
@@ -108,17 +108,17 @@ Status TensorCoder::EncodeWithUncheckedRows(Span<const int16_t> data,
         intervals.size(), kIntervalsPerTask, [&](int64_t begin, int64_t end, int) {
           return ForEachInterval<false>(data, first + begin, first + end, keep);
         }));
-    for (const auto& [low, high] : intervals) writer.Put(low, high, rules_.precision);
+    for (const auto& [low, high] : intervals) cursor.Put(low, high, rules_.precision);
   }
   return {};
 }
 
 Status TensorCoder::Encode(Span<const int16_t> data, const ByteSink& sink) const {
   RangeEncoder encoder;
-  TE_RETURN_IF_ERROR(encoder.Write(sink, [&](RangeEncoder::Writer& writer) {
-    if (!rows_checked()) return EncodeWithUncheckedRows(data, writer);
-    const auto put = [&writer, precision = rules_.precision](int64_t, int32_t low, int32_t high) {
-      writer.Put(low, high, precision);
+  TE_RETURN_IF_ERROR(encoder.Write(sink, [&](RangeEncoder::Cursor& cursor) {
+    if (!rows_checked()) return EncodeWithUncheckedRows(data, cursor);
+    const auto put = [&cursor, precision = rules_.precision](int64_t, int32_t low, int32_t high) {
+      cursor.Put(low, high, precision);
     };
     return ForEachInterval<true>(data, 0, data.size(), put);
   }));

@@ -47,7 +47,7 @@ class TensorCoder {
   Status ForEachInterval(Span<const int16_t> data, int64_t begin, int64_t end,
                          const Use& use) const;
 
-  Status EncodeWithUncheckedRows(Span<const int16_t> data, RangeEncoder::Writer& writer) const;
+  Status EncodeWithUncheckedRows(Span<const int16_t> data, RangeEncoder::Cursor& cursor) const;
 
   template <typename DecodeWithRow>
   Status DecodeEach(Bytes encoded, Span<int16_t> data, const DecodeWithRow& decode) const;

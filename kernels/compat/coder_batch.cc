@@ -54,11 +54,11 @@ TE_COLD Status BadValue(int32_t value, const LookupTable& table, int64_t number,
 }
 
 // After the escape symbol: the distance from the table in Elias's gamma code, then the side.
-void PutEscaped(RangeEncoder::Writer& writer, int64_t value, int64_t direct_values) {
+void PutEscaped(RangeEncoder::Cursor& cursor, int64_t value, int64_t direct_values) {
   const uint32_t distance = value < 0 ? -value : value - direct_values + 1;
   const int length = FloorLog2(distance) + 1;
   const uint64_t code = (uint64_t{distance} << 1) | (value < 0);
-  for (int bit = 2 * length - 1; bit >= 0; --bit) writer.PutRaw((code >> bit) & 1, 1);
+  for (int bit = 2 * length - 1; bit >= 0; --bit) cursor.PutRaw((code >> bit) & 1, 1);
 }
 
 // Returns a number outside int32 if the stream holds none inside.
@@ -72,7 +72,7 @@ int64_t GetEscaped(RangeDecoder& decoder, int64_t direct_values) {
   return decoder.GetRaw(1) ? -distance : distance + direct_values - 1;
 }
 
-Status EncodeShare(RangeEncoder::Writer& writer, Span<const LookupTable> tables,
+Status EncodeShare(RangeEncoder::Cursor& cursor, Span<const LookupTable> tables,
                    TableSelector selector, const int32_t* values, int64_t begin, int64_t end,
                    const Dims& dims) {
   for (int64_t i = begin; i < end; ++i) {
@@ -83,11 +83,11 @@ Status EncodeShare(RangeEncoder::Writer& writer, Span<const LookupTable> tables,
     const int32_t value = values[i];
     if (TE_LIKELY(static_cast<uint32_t>(value) < uint32_t(table.direct_values))) {
       if (bounds[value] == bounds[value + 1]) return BadValue(value, table, number, i, dims);
-      writer.Put(bounds[value], bounds[value + 1], table.precision);
+      cursor.Put(bounds[value], bounds[value + 1], table.precision);
     } else {
       if (!table.has_escape()) return BadValue(value, table, number, i, dims);
-      writer.Put(bounds[table.direct_values], bounds[table.symbols], table.precision);
-      PutEscaped(writer, value, table.direct_values);
+      cursor.Put(bounds[table.direct_values], bounds[table.symbols], table.precision);
+      PutEscaped(cursor, value, table.direct_values);
     }
   }
   return {};
@@ -144,8 +144,8 @@ Status EncoderBatch::Encode(Span<const int32_t> values, const int32_t* index, co
                             const SinkOfCoder& sink_of, const Executor& executor) {
   const TableSelector selector(index, tables_.size());
   const auto encode = [&](int64_t coder, int64_t begin, int64_t end) {
-    return coders_[coder].Write(sink_of(coder), [&](RangeEncoder::Writer& writer) {
-      return EncodeShare(writer, tables_, selector, values.data(), begin, end, dims);
+    return coders_[coder].Write(sink_of(coder), [&](RangeEncoder::Cursor& cursor) {
+      return EncodeShare(cursor, tables_, selector, values.data(), begin, end, dims);
     });
   };
   return ForEachShare(size(), values.size(), executor, encode);

@@ -14,13 +14,13 @@ constexpr int kMaxOverflowBits = 33;
 
 // The count of digits, as a sum that ends at its first term below the largest digit; then the
 // digits, least significant first.
-void PutOverflow(RangeEncoder::Writer& writer, uint64_t overflow, int bits) {
+void PutOverflow(RangeEncoder::Cursor& cursor, uint64_t overflow, int bits) {
   const uint32_t largest = (1 << bits) - 1;
   uint32_t digits = 0;
   while ((overflow >> (digits * bits)) != 0) ++digits;
-  for (; digits >= largest; digits -= largest) writer.PutRaw(largest, bits);
-  writer.PutRaw(digits, bits);
-  for (; overflow != 0; overflow >>= bits) writer.PutRaw(overflow & largest, bits);
+  for (; digits >= largest; digits -= largest) cursor.PutRaw(largest, bits);
+  cursor.PutRaw(digits, bits);
+  for (; overflow != 0; overflow >>= bits) cursor.PutRaw(overflow & largest, bits);
 }
 
 // Returns -1 if there are more digits than any value needs.
@@ -91,7 +91,7 @@ Result<UnboundedCoder> UnboundedCoder::Create(Span<const int32_t> cdf, const Dim
 Status UnboundedCoder::Encode(Span<const int32_t> data, Span<const int32_t> index, const Dims& dims,
                               const ByteSink& sink) const {
   RangeEncoder encoder;
-  TE_RETURN_IF_ERROR(encoder.Write(sink, [&](RangeEncoder::Writer& writer) -> Status {
+  TE_RETURN_IF_ERROR(encoder.Write(sink, [&](RangeEncoder::Cursor& cursor) -> Status {
     for (int64_t i = 0; i < data.size(); ++i) {
       const int32_t row = index[i];
       if (row < 0 || row >= offset_.size()) return BadIndex(row, offset_.size(), i, dims);
@@ -103,9 +103,9 @@ Status UnboundedCoder::Encode(Span<const int32_t> data, Span<const int32_t> inde
         return InvalidArgument("data", FormatPlace(i, dims), " is ", data[i], ", but row ", row,
                                " of cdf gives its symbol no width");
       }
-      writer.Put(cdf.bounds[symbol], cdf.bounds[symbol + 1], cdf.precision);
+      cursor.Put(cdf.bounds[symbol], cdf.bounds[symbol + 1], cdf.precision);
       if (TE_UNLIKELY(symbol == escape)) {
-        PutOverflow(writer, ZigZag(value < 0 ? value : value - escape), digit_bits_);
+        PutOverflow(cursor, ZigZag(value < 0 ? value : value - escape), digit_bits_);
       }
     }
     return {};

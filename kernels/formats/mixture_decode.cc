@@ -1,3 +1,7 @@
+// A range decoder learns a count, and must search for the bin that holds it, one value after
+// another. So each chunk has several decoders, its lanes, and one vector search serves a value of
+// each.
+
 #include <algorithm>
 #include <memory>
 

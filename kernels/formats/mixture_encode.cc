@@ -1,3 +1,6 @@
+// Lanes make decoding quick but cost bytes, so a sample first estimates each item's size, and that
+// picks its layout. Then the chunks of all items are coded side by side.
+
 #include <algorithm>
 #include <memory>
 #include <type_traits>

@@ -14,7 +14,13 @@
 namespace tf_entropy {
 namespace {
 
-double Bits(double probability) { return portable::Log(probability) * -1.4426950408889634; }
+constexpr double kBitsPerNat = 1.4426950408889634;
+
+// A code this many times the entropy, plus these bits a value, is not worth the larger look-up of a
+// finer table. A fitted table takes room in the stream too, so it is allowed more.
+constexpr double kAllowedLength = 1.0005, kAllowedFittedLength = 1.002, kAllowedBits = 0.0004;
+
+double Bits(double probability) { return portable::Log(probability) * -kBitsPerNat; }
 
 struct Symbol {
   int32_t value;
@@ -122,11 +128,12 @@ Result<Table> BuildTable(const TableModel& model, int64_t max_width, int64_t max
   for (const Symbol& symbol : source.symbols) {
     entropy += symbol.probability * Bits(symbol.probability);
   }
-  const double close_enough = entropy * (model.fitted ? 1.002 : 1.0005) + 0.0004;
+  const double close_enough =
+      entropy * (model.fitted ? kAllowedFittedLength : kAllowedLength) + kAllowedBits;
   const Span<const Symbol> window = LikeliestWindow(source.symbols, max_width);
   Candidate best;
   for (const Design& design : kDesigns) {
-    if (1 << design.precision > max_slots) break;
+    if ((1 << design.precision) > max_slots) break;
     TE_ASSIGN_OR_RETURN(Candidate candidate, TryDesign(source, window, design));
     if (candidate.bits < best.bits) best = std::move(candidate);
     if (best.bits <= close_enough) break;
@@ -143,12 +150,13 @@ double Tail(Distribution distribution, double x) {
 
 TableModel DistributionModel(Distribution distribution, double scale) {
   constexpr double kRarestKept = 0x1p-19;  // An eighth of a slot at the highest precision.
+  constexpr double kLeastMass = 0x1p-200;  // Stands for one that rounding wiped out.
   double tail = Tail(distribution, 0.5 / scale);
-  std::vector<double> half = {std::max(1 - 2 * tail, 0x1p-200)};
+  std::vector<double> half = {std::max(1 - 2 * tail, kLeastMass)};
   while (half.size() <= kMaxTableWidth / 2) {
     const double next_tail = Tail(distribution, (half.size() + 0.5) / scale);
     if (half.size() > 1 && tail - next_tail < kRarestKept) break;
-    half.push_back(std::max(tail - next_tail, 0x1p-200));
+    half.push_back(std::max(tail - next_tail, kLeastMass));
     tail = next_tail;
   }
   TableModel model;

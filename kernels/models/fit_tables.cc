@@ -1,3 +1,7 @@
+// Counts how often each table meets each value: in a histogram if the values lie close together, or
+// else by sorting. Large inputs are sampled, at places that depend on their size alone, so the
+// constants here decide the tables' bytes.
+
 #include "kernels/models/fit_tables.h"
 
 #include <algorithm>
@@ -15,6 +19,13 @@ namespace {
 constexpr int64_t kTaskSize = 64 * kBlockSize;
 constexpr int kSampleRun = 64;
 constexpr int kCountedRun = 1024;
+
+// Sorting takes this many values, in all and for each table: enough to place the counts of a table.
+constexpr int kLeastSample = 1 << 18, kSamplePerTable = 1 << 13;
+// A lone table gains next to nothing from counting more values than this, in all and for each cell.
+constexpr int64_t kEnoughCounted = 1 << 21, kEnoughPerCell = 4096;
+// A histogram is quicker than sorting while it has this many values for each cell, within bounds.
+constexpr int64_t kValuesPerCell = 8, kFewCells = 256, kMostCells = 1 << 22;
 
 struct Data {
   const View& values;
@@ -59,7 +70,7 @@ struct Extent {
   int64_t width() const { return int64_t{highest} - lowest + 1; }
   int64_t cells() const { return width() * (last_table + 1); }
   // Data too spread out for a histogram is sorted instead: all of it, or about this many values.
-  int64_t sample_size() const { return std::max(1 << 18, (last_table + 1) << 13); }
+  int64_t sample_size() const { return std::max(kLeastSample, (last_table + 1) * kSamplePerTable); }
 };
 
 template <typename T, typename Stored>
@@ -121,7 +132,8 @@ void CountBlock(const int32_t* values, const uint16_t* indexes, int count, const
 // The start of run number `run`. Each lies at a scattered place in its stride, so that no channel
 // is left out.
 int64_t RunStart(int64_t run, int64_t length, int64_t stride) {
-  return run * stride + static_cast<uint64_t>(run) * 2654435761 % (stride - length + 1);
+  constexpr uint64_t kScatter = 2654435761;  // A prime near 2^32 over the golden ratio.
+  return run * stride + (run * kScatter) % (stride - length + 1);
 }
 
 Status CountInHistogram(const Data& data, const Extent& extent, const Executor& executor,
@@ -130,8 +142,7 @@ Status CountInHistogram(const Data& data, const Extent& extent, const Executor& 
   const int copies = cells <= 2048 && data.size >= 16 * cells ? 4 : 1;
   std::vector<int64_t> totals(cells);
   std::mutex mutex;
-  // A lone table gains next to nothing from counting more values than this.
-  const int64_t enough = std::max<int64_t>(1 << 21, 4096 * cells);
+  const int64_t enough = std::max(kEnoughCounted, kEnoughPerCell * cells);
   const int64_t stride =
       kCountedRun * (data.indexes ? 1 : std::max<int64_t>(data.size / enough, 1));
   const auto count_runs = [&](int64_t first, int64_t last, int) {
@@ -184,7 +195,7 @@ Status CountBySorting(const Data& data, const Extent& extent, std::vector<TableM
 
 // Small inputs are counted in full either way, so there the choice never shows.
 bool SuitsHistogram(const Data& data, const Extent& extent) {
-  if (extent.cells() <= std::clamp<int64_t>(data.size / 8, 256, 1 << 22)) return true;
+  if (extent.cells() <= std::clamp(data.size / kValuesPerCell, kFewCells, kMostCells)) return true;
   // Many tables take a large sample, and a histogram of no greater size is quicker.
   return extent.last_table > 0 &&
          extent.cells() <= std::min({data.size, extent.sample_size(), kMaxTotalWidth});

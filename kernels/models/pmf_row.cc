@@ -12,6 +12,8 @@ namespace tf_entropy {
 namespace {
 
 constexpr double kFullCount = 1 << 24;
+// Between these, kFullCount / sum is a normal number.
+constexpr double kLeastSum = 1e-300, kLargestSum = 1e300;
 constexpr int64_t kSearchBlock = 128;
 
 // The portable loops have the shape that compilers vectorize.
@@ -72,7 +74,8 @@ Result<PmfRow<T>> PmfRow<T>::Read(Span<const T> pmf, Span<const int64_t> shape, 
     for (int i = 0; i < half; ++i) sums[i] += sums[i + half];
   }
   const double sum = sums[0];
-  if (negative || !(sum >= 1e-300 && sum <= 1e300)) return ExplainBadRow(pmf, shape, row, sum);
+  if (negative || !(sum >= kLeastSum && sum <= kLargestSum))
+    return ExplainBadRow(pmf, shape, row, sum);
   return PmfRow(masses, kFullCount / sum);
 }
 

@@ -80,9 +80,9 @@ std::string CheckStream(const std::vector<Interval>& intervals, size_t per_call)
   std::string encoded;
   RangeEncoder encoder;
   for (size_t first = 0; first < intervals.size(); first += per_call) {
-    EXPECT_OK(encoder.Write(Into(encoded), [&](RangeEncoder::Writer& writer) {
+    EXPECT_OK(encoder.Write(Into(encoded), [&](RangeEncoder::Cursor& cursor) {
       for (size_t i = first; i < std::min(first + per_call, intervals.size()); ++i) {
-        writer.Put(intervals[i].low, intervals[i].high, intervals[i].precision);
+        cursor.Put(intervals[i].low, intervals[i].high, intervals[i].precision);
       }
       return Status();
     }));

@@ -58,7 +58,9 @@ WideOutput::WideOutput(const Conv& conv, int64_t first, int64_t count) {
     const int i = index % kPanelChannels;
     const FixedPoint scale = ScaleOf(conv, first + index);
     panel.bias[i] = conv.bias[first + index];
-    panel.multiplier[i] = std::min<int64_t>((int64_t{scale.multiplier} + (1 << 15)) >> 16, 0x7FFF);
+    // As in TFLite, the multiplier is rounded to 15 bits, so that its product with a sum fits.
+    const int64_t rounded = (int64_t{scale.multiplier} + (1 << 15)) >> 16;
+    panel.multiplier[i] = std::min<int64_t>(rounded, INT16_MAX);
     panel.right_shift[i] = std::max(15 - scale.shift, 0);
     panel.left_shift[i] = std::max(scale.shift - 15, 0);
   }

@@ -1,3 +1,6 @@
+// The tiles of conv_tile.h with VNNI, which multiplies and sums a word of inputs in one
+// instruction.
+
 #include "kernels/base/platform.h"
 
 #if TE_X86
