@@ -14,6 +14,9 @@ check() {
   env/bin/python -m pip install --quiet --no-compile --disable-pip-version-check pytest "${@:3}"
   env/bin/python -m pytest -q -c /dev/null -p no:cacheprovider \
     "$checkout/lite/tests/python/test_lite_vectors.py"
+  sample=$checkout/tests/data/archive-v1/sample.zip
+  env/bin/tf-entropy compress -fo sample.te "$sample" 2>&1 | grep "1 of 7 tensors kept"
+  env/bin/tf-entropy decompress -qc sample.te | cmp - "$sample"
 }
 
 for python in "$@"; do check "the wheel" "$python" "$checkout"/build/lite/dist/*.whl; done

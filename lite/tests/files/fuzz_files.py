@@ -1,5 +1,8 @@
 """Fuzzes a reader with atheris: `fuzz_files.py archive|safetensors CORPUS [libFuzzer's flags]`."""
 
+import json
+import random
+import re
 import sys
 from pathlib import Path
 
@@ -14,6 +17,19 @@ with atheris.instrument_imports(include=["tf_entropy_lite"]):
 GOLDEN = (Path(__file__).parents[3] / "tests/data/archive-v1/sample.zip.te").read_bytes()
 FRONT, INDEX = archive_reference.split(GOLDEN)
 VALUES = np.random.default_rng(0).bytes(256)
+JSON_VALUE = re.compile(rb'"[^"]*"(?!:)|\[[\d, ]*\]|\d+|true|false')
+EDGES = [0, 1, 2, 7, -1, 2**22, 2**31, 2**62, 2**63 - 1, 2**63, 2**64, 1.5, True, False, None, ""]
+
+
+def mutate(data, max_size, seed):
+    """Changed bytes are rarely JSON, so most mutations replace one value."""
+    rng, values = random.Random(seed), list(JSON_VALUE.finditer(data))
+    if not values or rng.random() < 0.3:
+        return atheris.Mutate(data, max_size)
+    old = rng.choice(values)
+    edges = rng.choice([rng.choice(EDGES), rng.choices(EDGES[:9], k=rng.randrange(4))])
+    new = rng.choice([json.dumps(edges).encode(), rng.choice(values)[0]])
+    return (data[: old.start()] + new + data[old.end() :])[:max_size]
 
 
 def archive(data):
@@ -42,5 +58,5 @@ if __name__ == "__main__":
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
-    atheris.Setup(sys.argv, target)
+    atheris.Setup(sys.argv, target, custom_mutator=mutate)
     atheris.Fuzz()
