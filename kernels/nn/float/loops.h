@@ -63,6 +63,9 @@ struct TypedLoops {
   const Function<T>* functions;
   int function_count;
 
+  // to[r * stride + c] = from[r + columns[c]]
+  void (*transpose)(const T* from, int64_t height, const int64_t* columns, int64_t width, T* to,
+                    int64_t stride);
   // `right` has the stride of the sums, and its rows are padded.
   void (*multiply)(const ProductBlock<T>& block, const T* right);
   // For few rows: reads row k of the right factor once, at right + offsets[k], and nothing past its

@@ -285,6 +285,7 @@ template <typename T>
 constexpr nn::TypedLoops<T> kTypedLoops = {
     kFunctions<T>,
     sizeof(kFunctions<T>) / sizeof(nn::Function<T>),
+    Transpose<T>,
     Multiply<T>,
     MultiplyFew<T>,
     MultiplyChannels<T>,

@@ -8,7 +8,6 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/base/platform.h"
 #include "kernels/nn/float/loops.h"
 
 namespace tf_entropy::nn {
@@ -28,46 +27,6 @@ constexpr int64_t kMostColumnsInPlace = 2048;
 constexpr int64_t kLeastWork = 1 << 19;
 constexpr int64_t kWorkOfReading = 8;  // Of fetching a value from the right factor.
 
-// Copies four values that start at each of four sources, as four rows of one from each source.
-template <typename T>
-TE_INLINE void TransposeFour(const T* from, const int64_t* sources, T* to, int64_t stride) {
-  using Four = typename VectorOf<T, 4>::Type;
-  Four a, b, c, d;
-  std::memcpy(&a, from + sources[0], sizeof(a));
-  std::memcpy(&b, from + sources[1], sizeof(a));
-  std::memcpy(&c, from + sources[2], sizeof(a));
-  std::memcpy(&d, from + sources[3], sizeof(a));
-  const Four ab0 = {a[0], b[0], a[1], b[1]}, ab2 = {a[2], b[2], a[3], b[3]};
-  const Four cd0 = {c[0], d[0], c[1], d[1]}, cd2 = {c[2], d[2], c[3], d[3]};
-  a = Four{ab0[0], ab0[1], cd0[0], cd0[1]};
-  b = Four{ab0[2], ab0[3], cd0[2], cd0[3]};
-  c = Four{ab2[0], ab2[1], cd2[0], cd2[1]};
-  d = Four{ab2[2], ab2[3], cd2[2], cd2[3]};
-  std::memcpy(to, &a, sizeof(a));
-  std::memcpy(to + stride, &b, sizeof(a));
-  std::memcpy(to + 2 * stride, &c, sizeof(a));
-  std::memcpy(to + 3 * stride, &d, sizeof(a));
-}
-
-// to[r * stride + c] = from[r + columns[c]]
-template <typename T>
-void CopyTransposed(const T* from, int64_t height, Span<const int64_t> columns, T* to,
-                    int64_t stride) {
-  const int64_t whole_height = height / 4 * 4, whole_width = columns.size() / 4 * 4;
-  for (int64_t c = 0; c < whole_width; c += 4) {
-    for (int64_t r = 0; r < whole_height; r += 4) {
-      // The next block of terms. A quarter of a cache line is used at a time.
-      Prefetch(from + r + columns[c + (r / 4) % 4], kBlockTerms * sizeof(T));
-      TransposeFour(from + r, &columns[c], to + r * stride + c, stride);
-    }
-  }
-  for (int64_t r = whole_width == columns.size() ? whole_height : 0; r < height; ++r) {
-    for (int64_t c = r < whole_height ? whole_width : 0; c < columns.size(); ++c) {
-      to[r * stride + c] = from[r + columns[c]];
-    }
-  }
-}
-
 template <typename T>
 void CopyBlock(const Matrices<T>& from, int64_t item, Range rows, Range columns, T* to,
                int64_t stride) {
@@ -86,8 +45,8 @@ void CopyBlock(const Matrices<T>& from, int64_t item, Range rows, Range columns,
   from.columns.List(columns, column_offsets);
   if (from.rows.inner().stride == 1) {
     from.rows.ForEachRun(rows, [&](int64_t done, int64_t offset, int64_t size) {
-      CopyTransposed(data + offset, size, {column_offsets, columns.size}, to + done * stride,
-                     stride);
+      ActiveLoopsOf<T>().transpose(data + offset, size, column_offsets, columns.size,
+                                   to + done * stride, stride);
     });
     return;
   }

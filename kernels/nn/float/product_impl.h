@@ -15,6 +15,53 @@ using nn::ProductBlock;
 
 constexpr int kTileRows = 6;
 
+// Lanes of `a` and `b` in turn, from lane kFirst on.
+template <int kFirst, typename V, size_t... kLane>
+TE_INLINE V Zip(V a, V b, std::index_sequence<kLane...>) {
+  return V{(kLane % 2 == 0 ? a : b)[kFirst + kLane / 2]...};
+}
+
+// A perfect shuffle of all the values, log2(kSide) times over, transposes them.
+template <int kStep = 1, typename V, int kSide>
+TE_INLINE void StoreTransposed(const V (&square)[kSide], Lane<V>* to, int64_t stride) {
+  if constexpr (kStep == kSide) {
+    TE_UNROLL(16)
+    for (int i = 0; i < kSide; ++i) Store(square[i], to + i * stride);
+  } else {
+    constexpr auto kEachLane = std::make_index_sequence<kSide>();
+    V shuffled[kSide];
+    TE_UNROLL(8)
+    for (int i = 0; i < kSide / 2; ++i) {
+      shuffled[2 * i] = Zip<0>(square[i], square[i + kSide / 2], kEachLane);
+      shuffled[2 * i + 1] = Zip<kSide / 2>(square[i], square[i + kSide / 2], kEachLane);
+    }
+    StoreTransposed<2 * kStep>(shuffled, to, stride);
+  }
+}
+
+template <typename T>
+void Transpose(const T* from, int64_t height, const int64_t* columns, int64_t width, T* to,
+               int64_t stride) {
+  constexpr int kSide = kLanes<T>;
+  const int64_t whole_height = height - height % kSide, whole_width = width - width % kSide;
+  for (int64_t c = 0; c < whole_width; c += kSide) {
+    for (int64_t r = 0; r < whole_height; r += kSide) {
+      Vector<T> square[kSide];
+      TE_UNROLL(16)
+      for (int i = 0; i < kSide; ++i) {
+        square[i] = Load(from + r + columns[c + i]);
+        PrefetchToL2(from + r + columns[c + i], kBlockTerms * sizeof(T));  // The next block.
+      }
+      StoreTransposed(square, to + r * stride + c, stride);
+    }
+  }
+  for (int64_t r = 0; r < height; ++r) {
+    for (int64_t c = r < whole_height ? whole_width : 0; c < width; ++c) {
+      to[r * stride + c] = from[r + columns[c]];
+    }
+  }
+}
+
 // The outputs from (row, column) on that fit in the registers.
 template <int kRows, int kVectors, typename T>
 TE_INLINE void MultiplyTile(const ProductBlock<T>& block, const T* right, int64_t row,
