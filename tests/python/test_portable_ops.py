@@ -252,7 +252,7 @@ CASES = [
     (lambda a, b: tf.matmul(a, b, adjoint_b=True), lambda a, b: a @ b.T, CUBE, [8, 3]),
     einsum("bqhd,bkhd->bhqk", [2, 5, 3, 8], [2, 21, 3, 8]),
     einsum("abcd,cde->abe", [2, 5, 3, 8], [3, 8, 17]),
-    einsum("...i,...j,ij->...", [2, 1, 3], [4, 5], [3, 5]),
+    einsum("...i,...i->...", [2, 1, 3], [4, 3]),
     einsum("iij->ji", [3, 3, 2]),
     einsum("ij,kl->li", [3, 4], [5, 6]),
     einsum("ik,kj->ij", [3, 0], [0, 2]),
@@ -308,25 +308,25 @@ def inputs_of_cases():
     return [[np.array(rng.normal(size=shape), np.float32) for shape in case[2:]] for case in CASES]
 
 
-@pytest.mark.parametrize("known", [True, False])
-def test_other_ops(known):
+def traced_cases(function, shape_of):
+    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(shape_of(x)), inputs_of_cases())
+    return tf.function(function, autograph=False).get_concrete_function(specs)
+
+
+def test_other_ops():
     inputs = inputs_of_cases()
-    specs = tf.nest.map_structure(
-        lambda x: tf.TensorSpec(x.shape if known else [None] * x.ndim), inputs
-    )
-    function = tf.function(te.portable(run_cases), autograph=False).get_concrete_function(specs)
-    results = zip(CASES, inputs, function(inputs), function.structured_outputs, strict=True)
-    for number, (case, each, found, traced) in enumerate(results):
-        true = case[1](*(x.astype(np.float64) for x in each))
+    known = traced_cases(te.portable(run_cases), np.shape)
+    unknown = traced_cases(te.portable(run_cases), lambda x: [None] * x.ndim)
+    results = zip(known(inputs), unknown(inputs), known.structured_outputs, strict=True)
+    for number, (found, again, traced) in enumerate(results):
+        true = CASES[number][1](*(x.astype(np.float64) for x in inputs[number]))
         assert found.shape == true.shape and traced.shape.is_compatible_with(true.shape), number
-        np.testing.assert_allclose(
-            found, true, 2e-6, 3e-7 * np.abs(true).max(), err_msg=str(number)
-        )
+        np.testing.assert_allclose(found, true, 2e-6, 3e-7 * abs(true).max(), err_msg=str(number))
+        np.testing.assert_array_equal(found, again, str(number), strict=True)
 
 
 def test_every_rule_is_compared():
-    graph = tf.function(lambda: run_cases(tf.nest.map_structure(tf.constant, inputs_of_cases())))
-    used = {op.type for op in graph.get_concrete_function().graph.get_operations()}
+    used = {op.type for op in traced_cases(run_cases, np.shape).graph.get_operations()}
     assert not RULES.keys() - used - UNARY.keys() - BINARY.keys()
 
 

@@ -23,7 +23,8 @@ def portable(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Like a `tf.function`, it is traced for each new shape, unless it is called from one with an
     `input_signature`. The promise is for one traced graph. Another TensorFlow or Keras may trace
-    the same code differently, so give the encoder and the decoder one SavedModel.
+    the same code differently, and so may other static shapes, so give the encoder and the decoder
+    one SavedModel.
 
     Args:
         function: A Keras model or layer, or any function of tensors.

@@ -30,11 +30,11 @@ _MOVES = _names("""
 _CONTAINERS = _names("""
     AssignVariableOp EmptyTensorList LookupTableFindV2 OptionalFromValue OptionalGetValue
     OptionalHasValue OptionalNone RaggedTensorFromVariant RaggedTensorToVariant ReadVariableOp
-    ResourceGather ResourceGatherNd ResourceStridedSliceAssign TensorListConcatV2
-    TensorListElementShape TensorListFromTensor TensorListGather TensorListGetItem TensorListLength
-    TensorListPopBack TensorListPushBack TensorListReserve TensorListResize
-    TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem TensorListSplit
-    TensorListStack VarIsInitializedOp VariableShape
+    ResourceGather ResourceGatherNd ResourceScatterNdUpdate ResourceStridedSliceAssign
+    TensorListConcatV2 TensorListElementShape TensorListFromTensor TensorListGather
+    TensorListGetItem TensorListLength TensorListPopBack TensorListPushBack TensorListReserve
+    TensorListResize TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem
+    TensorListSplit TensorListStack VarIsInitializedOp VariableShape
 """)
 
 # Those of our ops that have no prefix, but for StochasticRound.

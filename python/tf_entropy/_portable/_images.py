@@ -1,8 +1,9 @@
 """The rules of convolutions, pooling and resizing. Positions are found in integers."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from tf_entropy._loader import ops
@@ -18,28 +19,50 @@ from tf_entropy._portable._arithmetic import (
     where,
 )
 
-# Windows
+Integers: TypeAlias = Any
+"""An int or a NumPy array if it is known while tracing, which saves ops; else an int64 tensor."""
 
 
-def _shape(x: tf.Tensor) -> tf.Tensor:
-    return tf.shape(x, tf.int64)
+def _sizes(x: tf.Tensor, rank: int) -> list[Integers]:
+    known = list(x.shape.with_rank(rank))
+    actual = tf.unstack(tf.shape(x, tf.int64), rank) if None in known else known
+    return [actual[axis] if size is None else size for axis, size in enumerate(known)]
 
 
-def _int64(numbers: Sequence[int]) -> tf.Tensor:
-    return tf.constant(numbers, tf.int64)
+def _entries(vector: tf.Tensor, count: int) -> list[Integers]:
+    known = tf.get_static_value(vector)
+    return list(tf.unstack(tf.cast(vector, tf.int64), count) if known is None else known.tolist())
+
+
+def _any_unknown(*numbers: Integers) -> bool:
+    return any(map(tf.is_tensor, numbers))
+
+
+def _tensor(numbers: Integers) -> tf.Tensor:
+    return tf.convert_to_tensor(numbers, tf.int64)
+
+
+def _range(count: Integers) -> Integers:
+    return tf.range(count) if _any_unknown(count) else np.arange(count, dtype=np.int64)
+
+
+def _clip(numbers: Integers, most: Integers) -> Integers:
+    """From 0 to `most`."""
+    if _any_unknown(numbers, most):
+        return tf.maximum(tf.minimum(_tensor(numbers), _tensor(most)), 0)
+    return np.maximum(np.minimum(numbers, most), 0)
 
 
 def _windows(
-    sizes: tf.Tensor, spans: tf.Tensor, strides: tf.Tensor, padding: str, explicit: Sequence[int]
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """How many windows there are along each axis, and the padding before the first."""
+    size: Integers, span: Integers, stride: int, padding: str, explicit: Sequence[int]
+) -> tuple[Integers, Integers]:
+    """How many windows there are along an axis, and the padding before the first."""
     if padding == "SAME":
-        counts = (sizes + (strides - 1)) // strides
-        return counts, tf.maximum((counts - 1) * strides + spans - sizes, 0) // 2
-    before = after = tf.zeros_like(sizes)
-    if padding == "EXPLICIT":
-        before, after = _int64(explicit[::2]), _int64(explicit[1::2])
-    return tf.truncatediv(sizes + before + after - spans + strides, strides), before
+        count = (size + (stride - 1)) // stride
+        return count, _clip((count - 1) * stride + span - size, span) // 2
+    before, after = explicit if padding == "EXPLICIT" else (0, 0)
+    room = size + (before + after + stride) - span
+    return _clip(room, room) // stride, before
 
 
 # Convolutions
@@ -54,40 +77,52 @@ def convolve(
     explicit_paddings: list[int],
     data_format: str,
 ) -> tf.Tensor:
-    """The lists, and the output `sizes` of a transposed one, follow `data_format`."""
-    sizes, filters, x = inputs if kind == "transposed" else (None, inputs[1], inputs[0])
-    order = sorted(range(len(data_format)), key=lambda axis: data_format[axis] == "C")
+    """The lists, and the output shape of a transposed one, follow `data_format`."""
+    transposed, rank = kind == "transposed", len(data_format)
+    x, filters = inputs[2 if transposed else 0], inputs[1]
+    order = sorted(range(rank), key=lambda axis: data_format[axis] == "C")
     axes, channels_last = order[1:-1], data_format.endswith("C")
-    strides, dilations = ([numbers[axis] for axis in axes] for numbers in (strides, dilations))
-    explicit = [n for axis in axes for n in explicit_paddings[2 * axis : 2 * axis + 2]]
+    pixels = _entries(inputs[0], rank) if transposed else _sizes(x, rank)
     x = x if channels_last else tf.transpose(x, order)
     if kind == "depthwise":
         x, filters = _with_one_output_a_group(x, filters)
 
-    pixels = _shape(x) if sizes is None else tf.gather(tf.cast(sizes, tf.int64), order)
-    spans = (_shape(filters)[:-2] - 1) * dilations + 1
-    counts, before = _windows(pixels[1:-1], spans, _int64(strides), padding, explicit)
-    windows = tf.concat([pixels[:1], counts, _shape(filters)[-1:]], 0)
-    if sizes is not None:
-        problem = "these input and output shapes do not suit a transposed convolution:"
-        tf.Assert(tf.reduce_all(tf.equal(_shape(x), windows)), [problem, _shape(x), pixels])
+    *taps, _, channels = _sizes(filters, rank)
+    windows, before = [pixels[0]], []
+    for axis, tap_count in zip(axes, taps, strict=True):
+        span = (tap_count - 1) * dilations[axis] + 1
+        explicit = explicit_paddings[2 * axis : 2 * axis + 2]
+        count, margin = _windows(pixels[axis], span, strides[axis], padding, explicit)
+        windows.append(count)
+        before.append(margin)
+    windows.append(channels)
+    if transposed:
+        _check_transposed(_sizes(x, rank), windows)
     y = ops.tf_entropy_portable_conv(
         x,
         filters,
         before,
-        windows if sizes is None else pixels,
-        strides=strides,
-        dilations=dilations,
-        transposed=sizes is not None,
+        [pixels[axis] for axis in order] if transposed else windows,
+        strides=[strides[axis] for axis in axes],
+        dilations=[dilations[axis] for axis in axes],
+        transposed=transposed,
     )
-    return y if channels_last else tf.transpose(y, [order.index(axis) for axis in sorted(order)])
+    return y if channels_last else tf.transpose(y, [order.index(axis) for axis in range(rank)])
+
+
+def _check_transposed(given: list[Integers], needed: list[Integers]) -> None:
+    if _any_unknown(*given, *needed) or given != needed:
+        actual, expected = _tensor(given), _tensor(needed)
+        message = ["the output shape of a transposed convolution needs an input of", expected]
+        tf.Assert(tf.reduce_all(tf.equal(actual, expected)), [*message, "and not", actual], 5)
 
 
 def _with_one_output_a_group(x: tf.Tensor, filters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """A depthwise convolution as the grouped one that the kernel runs fastest."""
-    if filters.shape[-1:] != [1]:
-        x = tf.gather(x, tf.repeat(tf.range(_shape(x)[-1]), _shape(filters)[-1]), axis=3)
-    return x, tf.reshape(filters, tf.concat([_shape(filters)[:2], [1, _shape(x)[-1]]], 0))
+    height, width, channels, copies = _sizes(filters, 4)
+    if _any_unknown(copies) or copies != 1:
+        x = tf.gather(x, _range(_sizes(x, 4)[-1] * copies) // copies, axis=3)
+    return x, tf.reshape(filters, _tensor([height, width, 1, channels * copies]))
 
 
 # Pooling
@@ -103,30 +138,34 @@ def pool(
     explicit_paddings: list[int],
 ) -> tf.Tensor:
     """The "maximum" or "mean" of each window, along one axis after another."""
-    sizes = _shape(x)
-    counts, before = _windows(sizes, _int64(ksize), _int64(strides), padding, explicit_paddings)
-    for axis, (span, stride) in enumerate(zip(ksize, strides, strict=True)):
+    sizes = _sizes(x, len(ksize))
+    for axis, (size, span, stride) in enumerate(zip(sizes, ksize, strides, strict=True)):
         if span == stride == 1:
             continue
-        starts = tf.range(counts[axis]) * stride - before[axis]
-        wanted = starts[:, None] + tf.range(span, dtype=tf.int64)
-        nearest = tf.clip_by_value(wanted, 0, sizes[axis] - 1)
+        explicit = explicit_paddings[2 * axis : 2 * axis + 2]
+        count, before = _windows(size, span, stride, padding, explicit)
+        wanted = (_range(count) * stride - before)[:, None] + _range(span)
+        nearest = _clip(wanted, size - 1)
         windows = tf.gather(x, nearest, axis=axis)
         if function == "maximum" or padding == "VALID":
             x = reduce(function, windows, axis + 1, keep_dims=False)
             continue
         inside = tf.equal(wanted, nearest)[(..., *[None] * (len(ksize) - 1 - axis))]
         sums = reduce("sum", where(inside, windows, 0), axis + 1, keep_dims=False)
-        x = divide(sums, cast(tf.reduce_sum(tf.cast(inside, tf.int64), 1), x.dtype))
+        x = divide(sums, reduce("sum", cast(inside, x.dtype), 1, keep_dims=False))
     return x
 
 
 # Resizing
 
 
-def _ratio(source: tf.Tensor, target: tf.Tensor, align_corners: bool) -> tuple[tf.Tensor, ...]:
+def _float32(numbers: Integers) -> tf.Tensor:
+    return cast(_tensor(numbers), tf.float32)
+
+
+def _ratio(source: Integers, target: Integers, align_corners: bool) -> tuple[Integers, Integers]:
     """The numerator and denominator of the step through the source."""
-    fewer = tf.cast(target > 1, tf.int64) if align_corners else 0
+    fewer = _clip(target - 1, 1) if align_corners else 0
     return source - fewer, target - fewer
 
 
@@ -134,14 +173,13 @@ def resize_nearest(
     x: tf.Tensor, size: tf.Tensor, *, align_corners: bool, half_pixel_centers: bool
 ) -> tf.Tensor:
     """Picks the pixels that TensorFlow picks, so it rounds in float32 as that does."""
-    for axis in (1, 2):
-        source, target = _shape(x)[axis], tf.cast(size[axis - 1], tf.int64)
-        step = divide(*(cast(n, tf.float32) for n in _ratio(source, target, align_corners)))
-        places = multiply(add(cast(tf.range(target), tf.float32), 0.5 * half_pixel_centers), step)
+    for axis, source, target in zip((1, 2), _sizes(x, 4)[1:3], _entries(size, 2), strict=True):
+        step = divide(*map(_float32, _ratio(source, target, align_corners)))
+        places = multiply(add(_float32(_range(target)), 0.5 * half_pixel_centers), step)
         picks = cast(places, tf.int64)
         if align_corners:
             picks += tf.cast(~less(subtract(places, floor(places)), 0.5), tf.int64)
-        x = tf.gather(x, tf.minimum(picks, source - 1), axis=axis)
+        x = tf.gather(x, _clip(picks, source - 1), axis=axis)
     return x
 
 
@@ -149,16 +187,16 @@ def resize_bilinear(
     x: tf.Tensor, size: tf.Tensor, *, align_corners: bool, half_pixel_centers: bool
 ) -> tf.Tensor:
     """Places are exact fractions, so a pixel's weights do not depend on how far in it lies."""
-    x = cast(x, tf.float32)
+    sources, targets, x = _sizes(x, 4), _entries(size, 2), cast(x, tf.float32)
     for axis in (2, 1):
-        source, target = _shape(x)[axis], tf.cast(size[axis - 1], tf.int64)
+        source, target = sources[axis], targets[axis - 1]
         step, unit = _ratio(source, target, align_corners)
-        places = 2 * step * tf.range(target) + (step - unit) * int(half_pixel_centers)
+        places = 2 * step * _range(target) + (step - unit) * int(half_pixel_centers)
         whole, rest = places // (2 * unit), places % (2 * unit)
         low, high = (
-            tf.gather(x, tf.clip_by_value(picks, 0, source - 1), axis=axis)
-            for picks in (whole, whole + tf.sign(rest))
+            tf.gather(x, _clip(picks, source - 1), axis=axis)
+            for picks in (whole, whole + _clip(rest, 1))
         )
-        weights = divide(cast(rest, tf.float32), cast(2 * unit, tf.float32))
-        x = add(low, multiply(subtract(high, low), weights[(..., *[None] * (3 - axis))]))
+        weights = divide(_float32(rest[(..., *[None] * (3 - axis))]), _float32(2 * unit))
+        x = add(low, multiply(subtract(high, low), weights))
     return x
