@@ -1,5 +1,6 @@
-"""The integer ops and stored integer models give pinned hashes, however they are run."""
+"""Integer and portable float networks give pinned hashes, however they are run."""
 
+import functools
 import hashlib
 import platform
 import random
@@ -9,12 +10,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import DATA, in_fresh_process
+from random_networks import graph_of_networks, run_networks
 from tflite_oracle import TYPES, Conv, random_conv, run_in_tflite
 
 import tf_entropy as te
 
 OPS_HASH = "55d9f371c4ca59dd64f8cd8dcbae1b2495592f01dfca3c8ed2d550f715348c9c"
 MODEL_HASH = "080a2b7f6a7c03e3bceade9c17d99547eaaf0a629364c7c093b4276d42382e85"
+NETWORKS_HASH = "56e7116bbf362f31738eff976a123bf4a06192e5e052aae47be2d2c49ec0b74d"
+EXPORTED_HASH = "3ab40a28682127a5fbf206bc0676caea6fd8ce18a0840f28bc2b7cf613cbe442"
 VECTOR_ISA = "avx2" if platform.machine() == "x86_64" else "neon"
 
 
@@ -35,12 +39,25 @@ def model_hash(model):
     return sha256(outputs)
 
 
-def hashes(threads):
+networks = functools.cache(lambda: graph_of_networks(100))
+
+
+def portable_hashes(graph):
+    """The SavedModel holds Keras layers of many kinds, as TensorFlow 2.19 traced them."""
+    moved, *outputs = run_networks(*graph)
+    assert all(np.isfinite(output).all() and len(np.unique(output)) > 3 for output in outputs)
+    x = np.float32(np.arange(2 * 7 * 8 * 4).reshape(2, 7, 8, 4) ** 2 % 97 - 48) / 32
+    exported = tf.saved_model.load(DATA / "portable/exported")
+    return [sha256([moved, *outputs]), sha256(exported.serve(x))]
+
+
+def hashes(threads, grappler, graph):
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     stored = keras.saving.load_model(DATA / "quant/model.keras")
     exported = tf.saved_model.load(DATA / "quant/exported")
     found = [ops_hash(Conv.run), model_hash(stored), model_hash(exported.serve)]
-    return found, te.build_info()["isa"]
+    tf.config.optimizer.set_experimental_options(grappler)
+    return found + portable_hashes(graph), te.build_info()["isa"]
 
 
 def test_the_pinned_hash_is_tflites():
@@ -48,14 +65,14 @@ def test_the_pinned_hash_is_tflites():
 
 
 @pytest.mark.parametrize(
-    ("threads", "environment"),
+    ("threads", "grappler", "environment"),
     [
-        (1, {"TF_ENTROPY_ISA": "portable"}),
-        (3, {"TF_ENTROPY_ISA": VECTOR_ISA, "TF_ENABLE_ONEDNN_OPTS": "0"}),
-        (8, {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+        (1, {"disable_meta_optimizer": True}, {"TF_ENTROPY_ISA": "portable"}),
+        (3, {}, {"TF_ENTROPY_ISA": VECTOR_ISA, "TF_ENABLE_ONEDNN_OPTS": "0"}),
+        (8, {"auto_mixed_precision_onednn_bfloat16": True}, {"TF_ENABLE_ONEDNN_OPTS": "1"}),
     ],
 )
-def test_pinned_hashes(threads, environment):
-    found, isa = in_fresh_process(hashes, threads, **environment)
-    assert found == [OPS_HASH, MODEL_HASH, MODEL_HASH]
+def test_pinned_hashes(threads, grappler, environment):
+    found, isa = in_fresh_process(hashes, threads, grappler, networks(), **environment)
+    assert found == [OPS_HASH, MODEL_HASH, MODEL_HASH, NETWORKS_HASH, EXPORTED_HASH]
     assert isa == environment.get("TF_ENTROPY_ISA", isa)
