@@ -15,7 +15,7 @@ endif
 
 CC_FILES = $(shell git ls-files --cached --others --exclude-standard "*.h" "*.c" "*.cc")
 
-.PHONY: build run codec test test-cc test-python bench lint format clean
+.PHONY: build run codec text test test-cc test-python bench lint format clean
 
 build: $(VENV)/.has-test
 	$(COMPILE) library
@@ -37,6 +37,10 @@ run: build
 # Trains and exports the example image codec: about 15 minutes on two cores, unless STEPS is given.
 codec: build
 	$(BIN)/python -m examples.image_codec build/codec $(if $(STEPS),--steps $(STEPS))
+
+# Compresses FILE with a pretrained language model, which it downloads, and decodes it again.
+text: build
+	$(BIN)/python -m examples.text_codec round-trip "$${FILE:-README.md}"
 
 test: test-cc test-python
 

@@ -1,0 +1,1 @@
+"""Compresses text with a pretrained language model, made portable by `te.portable`."""
