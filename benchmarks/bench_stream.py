@@ -1,4 +1,4 @@
-"""te.encode and te.decode against tensorflow-compression, constriction and htscodecs."""
+"""te.encode and te.decode against tensorflow-compression, constriction, htscodecs and zstd."""
 
 import ctypes
 from collections.abc import Callable
@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import workloads
 from harness import (
+    CORES,
     PEER_PYTHON,
     best_time,
     graph_time,
     in_process,
     ms,
     peak_memory,
-    percent,
     print_table,
 )
 
 BUILD = Path(__file__).parents[1] / "build"
 LATENTS = ["kodak-low", "kodak-high", "4k-low", "4k-high"]
-ONE_CORE = ["tf-entropy, one thread", "constriction", "htscodecs"]
+BYTES = {"weights": workloads.weights, "exponents": workloads.exponents}
+OURS, OURS_ON_ONE = "tf-entropy", "tf-entropy, one thread"
 
 
 class Run(NamedTuple):
@@ -45,8 +46,8 @@ def our_coders(name: str) -> tuple[Any, ...]:
 
     import tf_entropy as te
 
-    if name == "weights":
-        return te.encode, lambda data: te.decode(data, dtype=tf.int8), workloads.weights()
+    if name in BYTES:
+        return te.encode, lambda data: te.decode(data, dtype=tf.int8), BYTES[name]()
     tables = te.Tables.gaussian(workloads.SCALES)
     return (
         lambda values, indexes: te.encode(values, tables, indexes=indexes),
@@ -56,7 +57,7 @@ def our_coders(name: str) -> tuple[Any, ...]:
 
 
 def run_ours() -> dict[str, Run]:
-    return {name: time_graphs(*our_coders(name)) for name in [*LATENTS, "weights"]}
+    return {name: time_graphs(*our_coders(name)) for name in [*LATENTS, *BYTES]}
 
 
 def run_tfc() -> dict[str, Run]:
@@ -108,10 +109,10 @@ def run_constriction(name: str) -> Run:
     return Run(best_time(encode, 3), best_time(decode, 3), data.nbytes)
 
 
-def run_htscodecs() -> Run:
+def run_htscodecs(name: str) -> Run:
     """Order 4 is its order-0 coder with 32 lanes. Its buffers are allocated outside the timing."""
     library = ctypes.CDLL(str(next(BUILD.glob("htscodecs/usr/lib/*/libhtscodecs.so.2"))))
-    values = workloads.weights()
+    values = BYTES[name]()
     packed = np.empty(library.rans_compress_bound_4x16(values.size, 4), np.uint8)
     decoded = np.empty_like(values)
 
@@ -125,6 +126,42 @@ def run_htscodecs() -> Run:
     decode = best_time(lambda: call(library.rans_uncompress_to_4x16, packed[:size], decoded))
     assert np.array_equal(decoded, values)
     return Run(encode, decode, size)
+
+
+def run_zstd(name: str) -> Run:
+    """Set to look for almost no matches, so that it is all but its Huffman coder."""
+    import zstandard
+
+    values = BYTES[name]()
+    settings = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
+    encode = zstandard.ZstdCompressor(compression_params=settings).compress
+    decode = zstandard.ZstdDecompressor().decompress
+    data = encode(values.data)
+    assert decode(data) == values.tobytes()
+    return Run(best_time(lambda: encode(values.data)), best_time(lambda: decode(data)), len(data))
+
+
+def copy_time(name: str) -> float:
+    """The limit that memory sets: a copy of the values, on one core."""
+    values = BYTES[name]() if name in BYTES else workloads.latents(name).values
+    copy = np.empty_like(values)
+    return best_time(lambda: np.copyto(copy, values), at_least=0.3)
+
+
+def eager_rows() -> list[list[str]]:
+    import tensorflow as tf
+
+    import tf_entropy as te
+
+    tables = te.Tables.gaussian(workloads.SCALES)
+    values, indexes = (tf.constant(each.ravel()[:384]) for each in workloads.latents("kodak-high"))
+    data = te.encode(values, tables, indexes=indexes)
+    add = best_time(lambda: tf.add(values, indexes))
+    times = {
+        "te.encode": best_time(lambda: te.encode(values, tables, indexes=indexes)),
+        "te.decode": best_time(lambda: te.decode(data, tables, indexes=indexes)),
+    }
+    return [[name, f"{1e6 * time:.1f} µs", f"{time / add:.1f}"] for name, time in times.items()]
 
 
 def memory_row(name: str) -> list[str]:
@@ -156,72 +193,38 @@ def small_rows() -> list[list[str]]:
     return rows
 
 
-def draw_chart(runs: dict[str, dict[str, Run]], counts: dict[str, int]) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((9, 4.6), layout="constrained")
-    names, coders = list(counts), list(runs)
-    for axes, step in zip(figure.subplots(1, 2, sharey=True), ("encode", "decode"), strict=True):
-        for number, coder in enumerate(coders):
-            places = [
-                names.index(name) + 0.21 * min(number, 2 + (coder == "constriction"))
-                for name in runs[coder]
-            ]
-            speeds = [counts[name] / getattr(run, step) / 1e6 for name, run in runs[coder].items()]
-            axes.bar_label(
-                axes.barh(places, speeds, 0.2, label=coder), fmt="%.0f", padding=2, fontsize=8
-            )
-        axes.set(title=step.title(), xlabel="million values a second")
-        axes.set_yticks(np.arange(len(names)) + 0.3, names)
-        axes.margins(x=0.12)
-        axes.spines[["top", "right"]].set_visible(False)
-    axes.invert_yaxis()
-    figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
-    )
-    figure.savefig(BUILD / "stream-speed.png", dpi=100)
+def speed_rows(runs: dict[str, dict[str, Run]]) -> list[list[str]]:
+    rows = []
+    for name in [*LATENTS, *BYTES]:
+        peer = runs["htscodecs" if name in BYTES else "tensorflow-compression"][name]
+        least = peer.size if name in BYTES else workloads.ideal_bytes(workloads.latents(name))
+        for coder, of_coder in runs.items():
+            if run := of_coder.get(name):
+                cores = CORES if coder in (OURS, "tensorflow-compression") else 1
+                encode = f"{ms(run.encode)} ({peer.encode / run.encode:.2f}x)"
+                decode = f"{ms(run.decode)} ({peer.decode / run.decode:.2f}x)"
+                size = f"{run.size:,} ({100 * (run.size / least - 1):+.2f}%)"
+                rows.append([name, coder, str(cores), encode, decode, size])
+        rows.append([name, "a copy of the values", "1", *[ms(copy_time(name))] * 2, ""])
+    return rows
 
 
 def main() -> None:
     runs = {
-        "tf-entropy": in_process(run_ours),
-        "tf-entropy, one thread": in_process(run_ours, TF_NUM_INTRAOP_THREADS="1"),
+        OURS: in_process(run_ours),
+        OURS_ON_ONE: in_process(run_ours, TF_NUM_INTRAOP_THREADS="1"),
         "tensorflow-compression": in_process(run_tfc, python=PEER_PYTHON),
         "constriction": {name: run_constriction(name) for name in LATENTS},
-        "htscodecs": {"weights": run_htscodecs()},
+        "htscodecs": {name: run_htscodecs(name) for name in BYTES},
+        "zstd": {"exponents": run_zstd("exponents")},
     }
-    inputs = {name: workloads.latents(name) for name in LATENTS}
-    counts = {name: each.values.size for name, each in inputs.items()}
-    counts["weights"] = workloads.weights().size
     print_table(
-        "Streams: times and sizes",
-        ["Work", "Coder", "Encode", "Decode", "Bytes"],
-        [
-            [name, coder, ms(run.encode), ms(run.decode), f"{run.size:,}"]
-            for name in counts
-            for coder in runs
-            if (run := runs[coder].get(name))
-        ],
-        one_core=ONE_CORE,
+        "Streams: latents against tensorflow-compression and the ideal; int8 against htscodecs",
+        ["Work", "Coder", "Cores", "Encode", "Decode", "Bytes"],
+        speed_rows(runs),
+        one_core=[OURS_ON_ONE, "constriction", "htscodecs", "zstd"],
     )
-    rows = []
-    for name in counts:
-        peer = "htscodecs" if name == "weights" else "tensorflow-compression"
-        theirs = runs[peer][name]
-        least = theirs.size if name == "weights" else workloads.ideal_bytes(inputs[name])
-        for coder in ("tf-entropy", "tf-entropy, one thread"):
-            ours = runs[coder][name]
-            speedups = f"{theirs.encode / ours.encode:.2f}", f"{theirs.decode / ours.decode:.2f}"
-            rows.append([name, coder, peer, *speedups, percent(ours.size / least - 1)])
-    header = [
-        "Work",
-        "Coder",
-        "Peer",
-        "Encode, times as fast",
-        "Decode, times as fast",
-        "Size above ideal (weights: above the peer)",
-    ]
-    print_table("Streams: against the peers", header, rows, one_core=ONE_CORE)
+    print_table("Streams: eager calls on 384 values", ["Call", "Time", "Over tf.add"], eager_rows())
     print_table(
         "Streams: small sizes", ["Work", "Ideal bytes", "Bytes", "Above ideal"], small_rows()
     )
@@ -230,4 +233,3 @@ def main() -> None:
         ["Work", "Encode", "Decode"],
         [memory_row(name) for name in ("4k-high", "weights")],
     )
-    draw_chart(runs, counts)

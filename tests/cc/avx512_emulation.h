@@ -14,6 +14,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <functional>
 
 #define __AVX512F__ 1  // Only now, or SIMDe would call the real instructions.
 
@@ -66,6 +67,31 @@ V Expand(V otherwise, uint64_t mask, V packed) {
 }
 
 template <typename T, typename V>
+V Compress(uint64_t mask, V vector) {
+  T lanes[sizeof(V) / sizeof(T)] = {}, *next = lanes;
+  for (int i = 0; i < sizeof(V) / sizeof(T); ++i) {
+    if ((mask >> i) & 1) *next++ = Lane<T>(vector, i);
+  }
+  return FromLanes<V, T>([&](int i) { return lanes[i]; });
+}
+
+// A bit for each lane in which Holds()(a, b) is true.
+template <typename T, typename Holds, typename V>
+uint64_t Compare(V a, V b) {
+  uint64_t mask = 0;
+  for (int i = 0; i < sizeof(V) / sizeof(T); ++i) {
+    mask |= uint64_t{Holds()(Lane<T>(a, i), Lane<T>(b, i)) != 0} << i;
+  }
+  return mask;
+}
+
+template <typename V>
+V MultiplyHigh16(V a, V b) {
+  return FromLanes<V, uint16_t>(
+      [&](int i) { return (uint32_t{Lane<uint16_t>(a, i)} * Lane<uint16_t>(b, i)) >> 16; });
+}
+
+template <typename T, typename V>
 V Gather(V offsets, const void* base, int64_t scale) {
   const char* bytes = static_cast<const char*>(base);
   return FromLanes<V, T>(
@@ -85,6 +111,10 @@ V ShiftRightWithSign(V values, V counts) {
 
 #define TE_EMULATED ::tf_entropy::emulated
 
+#define _mm512_cvtepi16_epi32 TE_EMULATED::Convert<__m512i, int32_t, int16_t>
+#define _mm512_cvtepi32_ps TE_EMULATED::Convert<__m512, float, int32_t>
+#define _mm512_cvtepu32_ps TE_EMULATED::Convert<__m512, float, uint32_t>
+#define _mm512_cvttps_epi32 TE_EMULATED::Convert<__m512i, int32_t, float>
 #define _mm512_cvtepi32_epi8 TE_EMULATED::Convert<__m128i, int8_t, int32_t>
 #define _mm512_cvtepi32_epi16 TE_EMULATED::Convert<__m256i, int16_t, int32_t>
 #define _mm512_cvtepi32_epi64 TE_EMULATED::Convert<__m512i, int64_t, int32_t>
@@ -95,12 +125,38 @@ V ShiftRightWithSign(V values, V counts) {
 #define _mm_maskz_loadu_epi8(...) TE_EMULATED::MaskedLoad<int8_t>(__m128i{}, __VA_ARGS__)
 #define _mm512_maskz_loadu_epi8(...) TE_EMULATED::MaskedLoad<int8_t>(__m512i{}, __VA_ARGS__)
 #define _mm512_maskz_loadu_ps(...) TE_EMULATED::MaskedLoad<float>(__m512{}, __VA_ARGS__)
+#define _mm512_mask_storeu_epi16 TE_EMULATED::MaskedStore<int16_t>
 #define _mm512_mask_storeu_ps TE_EMULATED::MaskedStore<float>
 
+#define _mm512_maskz_compress_epi16 TE_EMULATED::Compress<int16_t>
+#define _mm512_mask_expand_epi16 TE_EMULATED::Expand<int16_t>
 #define _mm512_mask_expand_epi32 TE_EMULATED::Expand<int32_t>
 #define _mm512_maskz_expand_epi32(...) TE_EMULATED::Expand<int32_t>(__m512i{}, __VA_ARGS__)
 #define _mm512_i32gather_epi32 TE_EMULATED::Gather<int32_t>
 #define _mm512_srav_epi64 TE_EMULATED::ShiftRightWithSign<int64_t>
-#define _mm512_cmplt_epu32_mask(a, b) static_cast<__mmask16>(~_mm512_cmpge_epu32_mask(a, b))
+#define _mm512_mulhi_epu16 TE_EMULATED::MultiplyHigh16
+#define _mm512_kunpackw(high, low) ((uint32_t{high} << 16) | (low))
+#define _mm512_shldi_epi16(a, b, n) \
+  _mm512_or_si512(_mm512_slli_epi16(a, n), _mm512_srli_epi16(b, 16 - n))
+#define _mm512_mask_slli_epi32(old, mask, a, n) \
+  _mm512_mask_mov_epi32(old, (mask), _mm512_slli_epi32(a, n))
+#define _mm512_mask_srli_epi32(old, mask, a, n) \
+  _mm512_mask_mov_epi32(old, (mask), _mm512_srli_epi32(a, n))
+#define _mm512_mask_sub_epi16(old, mask, a, b) \
+  _mm512_mask_mov_epi16(old, (mask), _mm512_sub_epi16(a, b))
+
+#define _mm512_cmplt_epu16_mask TE_EMULATED::Compare<uint16_t, std::less<>>
+#define _mm512_cmplt_epu32_mask TE_EMULATED::Compare<uint32_t, std::less<>>
+#define _mm512_cmpgt_epu16_mask TE_EMULATED::Compare<uint16_t, std::greater<>>
+#define _mm512_cmpgt_epu32_mask TE_EMULATED::Compare<uint32_t, std::greater<>>
+#define _mm_test_epi8_mask TE_EMULATED::Compare<uint8_t, std::bit_and<>>
+#define _mm256_test_epi8_mask TE_EMULATED::Compare<uint8_t, std::bit_and<>>
+#define _mm512_testn_epi8_mask ~TE_EMULATED::Compare<uint8_t, std::bit_and<>>
+#define _mm512_testn_epi16_mask ~TE_EMULATED::Compare<uint16_t, std::bit_and<>>
+#define _mm512_testn_epi32_mask ~TE_EMULATED::Compare<uint32_t, std::bit_and<>>
+#define _mm512_mask_cmpeq_epi16_mask(mask, a, b) \
+  ((mask) & TE_EMULATED::Compare<uint16_t, std::equal_to<>>(a, b))
+#define _mm512_mask_cmpge_epu16_mask(mask, a, b) ((mask) & _mm512_cmpge_epu16_mask(a, b))
+#define _mm512_mask_cmple_epu16_mask(mask, a, b) ((mask) & _mm512_cmple_epu16_mask(a, b))
 
 #endif  // TF_ENTROPY_TESTS_CC_AVX512_EMULATION_H_
