@@ -1,5 +1,6 @@
 """The `tf-entropy` command: runs an action on each file, and turns each failure into one line."""
 
+import gc
 import io
 import os
 import signal
@@ -21,6 +22,7 @@ class Stopped(BaseException):
 
 
 def main() -> int:
+    gc.freeze()  # Going over the modules, again and at exit, takes as long as restoring 5 MB.
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)

@@ -11,6 +11,9 @@ Write = Callable[[bytes], None]
 STANDARD = "-"
 """Stands for standard input or output."""
 
+WRITE_SIZE = 2**18
+"""Linux clears as much memory as one call brings and then fills it, so it should fit the cache."""
+
 
 def open_output(
     path: str, source: os.stat_result | None, force: bool
@@ -57,7 +60,7 @@ def _writing(descriptor: int, name: str) -> Iterator[Write]:
         rest = memoryview(data)
         with _naming(name):
             while rest:
-                rest = rest[os.write(descriptor, rest) :]
+                rest = rest[os.write(descriptor, rest[:WRITE_SIZE]) :]
 
     try:
         yield write

@@ -6,7 +6,8 @@ It does without `concurrent.futures`, whose import takes as long as restoring 15
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import TypeAlias, TypeVar
 
 Job = TypeVar("Job")
 
@@ -15,8 +16,11 @@ MAX_THREADS = 1024
 BATCH_SIZE = 2**21
 """Small jobs go to a thread together, until they have this many bytes."""
 
-MAX_BATCHES = 16
-"""Under way at once. It bounds the memory, and a disk is the limit long before."""
+MAX_WORKERS = 16
+"""It bounds the memory, and a disk is the limit long before."""
+
+Reply: TypeAlias = "SimpleQueue[list[bytes] | Exception]"
+Tasks: TypeAlias = "SimpleQueue[tuple[Iterator[bytes], Reply] | None]"
 
 
 def in_order(
@@ -26,37 +30,42 @@ def in_order(
     threads: int,
 ) -> Iterator[bytes]:
     """`function` of each job."""
-    running: deque[_Worker] = deque()
+    tasks: Tasks = SimpleQueue()
+    replies: deque[Reply] = deque()
+    workers: list[threading.Thread] = []
     try:
         for batch in _batches(jobs, size_of):
-            done = running.popleft().results() if len(running) == min(threads, MAX_BATCHES) else []
-            running.append(_Worker(map(function, batch)))
-            yield from done
-        while running:
-            yield from running.popleft().results()
+            replies.append(SimpleQueue())
+            tasks.put((map(function, batch), replies[-1]))
+            if len(workers) < min(threads, MAX_WORKERS):
+                worker = threading.Thread(target=_work, args=[tasks], daemon=True)
+                worker.start()
+                workers.append(worker)
+            if len(replies) > len(workers):
+                yield from _results(replies.popleft())
+        while replies:
+            yield from _results(replies.popleft())
     finally:
-        for worker in running:
+        tasks.put(None)
+        for worker in workers:
             worker.join()
 
 
-class _Worker(threading.Thread):
-    def __init__(self, work: Iterator[bytes]) -> None:
-        super().__init__()
-        self._work = work
-        self._outcome: list[bytes] | Exception = []
-        self.start()
-
-    def run(self) -> None:
+def _work(tasks: Tasks) -> None:
+    while task := tasks.get():
+        work, reply = task
         try:
-            self._outcome = list(self._work)
+            reply.put(list(work))
         except Exception as error:
-            self._outcome = error
+            reply.put(error)
+    tasks.put(None)  # For the next worker.
 
-    def results(self) -> list[bytes]:
-        self.join()
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        return self._outcome
+
+def _results(reply: Reply) -> list[bytes]:
+    outcome = reply.get()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def _batches(jobs: Iterable[Job], size_of: Callable[[Job], int]) -> Iterator[list[Job]]:
