@@ -114,8 +114,11 @@ PIECE = [8, 40, 0, [0], [4]]
         (["a"], ["uint8", [4, 1], False, False, 0, "", [PIECE]]),
         (["a"], ["uint8", [4], False, False, 0, "", [PIECE]]),
         (["a"], ["uint8", [2**40], False, False, 0, "", [[*PIECE[:4], [2**40]]]]),
+        (["a"], ["uint8", [4], False, False, 0, "", [PIECE, PIECE[:4]]]),
+        (["a"], ["uint8", [4], False, False, 0, "", [PIECE, 7]]),
+        (["a"], ["uint8", [], False, False, 0, "", [[*PIECE[:3], "", {}]]]),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_an_absurd_index_is_refused(names, entry):
     def archive(names, entry):

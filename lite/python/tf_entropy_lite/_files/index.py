@@ -5,8 +5,10 @@ tensor. So opening an archive parses only the names, and reading a tensor one mo
 """
 
 import json
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from tf_entropy_lite import DataLossError
 from tf_entropy_lite._files.layout import MAX_TENSORS, Shape, Tensor, are_sizes, obstacle
@@ -76,7 +78,9 @@ def _entry(name: str, line: bytes) -> Entry:
         case [str(kind), list(shape), bool(fortran), bool(big), int(fill), str(kept), list(rows)]:
             tensor = Tensor(name, kind, tuple(shape), (), fortran, big, fill, kept)
             if are_sizes(shape) and (not rows if kept else _is_codable(tensor)):
-                return Entry(tensor, [_piece(row, tensor) for row in rows])
+                pieces = _pieces(rows, tensor) if rows else []
+                if len(pieces) == len(rows):
+                    return Entry(tensor, pieces)
     raise damaged(f"its index cannot be right about {name[:100]!r}")
 
 
@@ -84,12 +88,18 @@ def _is_codable(tensor: Tensor) -> bool:
     return not obstacle(tensor) and 0 <= tensor.fill < 256**tensor.item_size
 
 
-def _piece(row: object, tensor: Tensor) -> Piece:
-    match row:
-        case [int(start), int(size), int(digest), list(corner), list(shape)] if (
-            are_sizes([start, size, digest, *corner, *shape])
-            and len(corner) == len(shape) == len(tensor.shape)
-            and 0 < tensor.bytes_in(tuple(shape)) <= MAX_PIECE_SIZE
-        ):
-            return Piece(start, size, digest, tuple(corner), tuple(shape))
-    raise damaged(f"its index lists an impossible piece of {tensor.name[:100]!r}")
+def _pieces(rows: list[Any], tensor: Tensor) -> list[Piece]:
+    """Empty if one is impossible. Checking by columns is quicker, and a first read waits for it."""
+    try:
+        starts, sizes, digests, corners, boxes = zip(*rows, strict=True)
+    except (TypeError, ValueError):
+        return []
+    vectors = corners + boxes
+    if set(map(type, vectors)) - {list} or set(map(len, vectors)) - {len(tensor.shape)}:
+        return []
+    if not are_sizes([*starts, *sizes, *digests, *chain.from_iterable(vectors)]):
+        return []
+    most_values = MAX_PIECE_SIZE // tensor.item_size
+    if not all(0 < values <= most_values for values in map(math.prod, boxes)):
+        return []
+    return list(map(Piece, starts, sizes, digests, map(tuple, corners), map(tuple, boxes)))

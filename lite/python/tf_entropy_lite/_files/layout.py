@@ -77,9 +77,9 @@ def whole(offset: int, shape: Shape) -> list[Block]:
 
 def are_sizes(sizes: object) -> bool:
     """Whether a header's value is a list of sizes or offsets."""
-    return isinstance(sizes, list | tuple) and all(
-        type(size) is int and 0 <= size < 2**63 for size in sizes
-    )
+    if not isinstance(sizes, list | tuple) or set(map(type, sizes)) - {int}:
+        return False
+    return not sizes or bool(min(sizes) >= 0 and max(sizes) < 2**63)
 
 
 def obstacle(tensor: Tensor) -> str:

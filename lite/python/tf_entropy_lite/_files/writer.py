@@ -10,8 +10,9 @@ from tf_entropy_lite._files.index import MAX_INDEX_SIZE, MAX_PIECE_SIZE, Entry, 
 from tf_entropy_lite._files.layout import Block, Shape, Tensor
 from tf_entropy_lite._files.parallel import in_order
 
-CHUNK_VALUES = 2**18
-"""The unit of random access. Smaller chunks make reading a row quicker and the archive larger."""
+CHUNK_VALUES = 3 * 2**16
+"""The unit of random access. With fewer, a row is read sooner, but the coder's state in each chunk
+comes to a thousandth of the archive."""
 
 CHANGED = "it changed while it was read"
 
