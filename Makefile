@@ -49,7 +49,7 @@ test-cc:
 	build/native/cc_tests
 
 test-python: build
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 
 .venv-peer/.has-peer: pyproject.toml
 	$(MAKE) VENV=.venv-peer .venv-peer/.has-tfc

@@ -163,3 +163,22 @@ def memory_to_refuse_large_claims():
 
 def test_a_short_stream_that_claims_a_gigabyte_takes_little_memory():
     assert in_fresh_process(memory_to_refuse_large_claims) < 50e6
+
+
+def memory_to_read_one_value_with_many_tables():
+    # Version 1, with 4,096 tables of precision 16, in which the value 0 has one slot.
+    tables = b"\xe4\1" + varint(4096) + bytes([16, 0, 1, 1]) * 4096
+    tables += crc32c(tables).to_bytes(4, "little")
+    header = bytes([0xE5, 1, 0x0C, 1, 1]) + varint(len(tables)) + tables
+    header += crc32c(header + tables[-4:]).to_bytes(4, "little")
+    te.decode(te.encode(SMALL))
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with pytest.raises(tf.errors.DataLossError, match="chunk 0"):
+        te.decode(header + bytes(5) + b"\xff" * 4 + b"\xe5", indexes=4095, max_elements=1)
+    given = te.Tables(tables)
+    assert te.decode(te.encode([0], given, indexes=4095), given, indexes=4095) == [0]
+    return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+
+
+def test_look_ups_are_prepared_only_for_enough_values():
+    assert in_fresh_process(memory_to_read_one_value_with_many_tables) < 10e6
