@@ -1,7 +1,9 @@
 """The entropy layers: real size against `bits`, and speed against tensorflow-compression's."""
 
 import functools
+import itertools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,6 +79,12 @@ def speed() -> None:
     )
 
 
+def times_in_turn(calls: Sequence[Callable[[], object]]) -> npt.NDArray[np.float64]:
+    """The best time of each call. They take turns, so that a slow spell hits all alike."""
+    rounds = [[best_time(call, 2, at_least=0.01) for call in calls] for _ in range(12)]
+    return np.asarray(np.min(rounds, 0))
+
+
 def small_calls() -> None:
     import tensorflow as tf
 
@@ -85,13 +93,12 @@ def small_calls() -> None:
     layer = te.layers.GaussianConditional()
     y, scale, loc = (tf.constant(each[:, :1, :2]) for each in latents("kodak-high")[:3])
     strings = layer.compress(y, scale, loc)
-    add, *ours = (
-        best_time(call, at_least=0.5)
-        for call in (
+    add, *ours = times_in_turn(
+        [
             lambda: tf.add(y, loc),
             lambda: layer.compress(y, scale, loc),
             lambda: layer.decompress(strings, scale, loc),
-        )
+        ]
     )
     print_table(
         "An eager call of GaussianConditional on 384 values of `kodak-high`",
@@ -168,17 +175,20 @@ def excess(layer: Any, inputs: Any, options: dict[str, Any]) -> str:
     return percent(len(layer.compress(*inputs, **options).numpy()[0]) / promised - 1)
 
 
-def coding_times(layer: Any, inputs: Any, options: dict[str, Any]) -> npt.NDArray[np.float64]:
-    """Of `compress` and `decompress`, inside tf.function."""
+def coding_calls(layer: Any, inputs: Any, options: dict[str, Any]) -> list[Callable[[], object]]:
+    """`compress` and `decompress`, inside tf.function."""
     import tensorflow as tf
+
+    def traced(method: Callable[..., object]) -> Any:
+        # A partial is a new function each time, so TensorFlow does not warn of retracing.
+        return tf.function(functools.partial(method), autograph=False)
 
     (y, *parameters), options = tf.nest.map_structure(tf.constant, (inputs, options))
     strings = layer.compress(y, *parameters, **options)
-    calls = [
-        functools.partial(tf.function(method, autograph=False), first, *parameters, **options)
+    return [
+        functools.partial(traced(method), first, *parameters, **options)
         for method, first in [(layer.compress, y), (layer.decompress, strings)]
     ]
-    return np.array([best_time(call, at_least=0.2) for call in calls])
 
 
 def sizes_and_options() -> None:
@@ -189,10 +199,10 @@ def sizes_and_options() -> None:
             row = [excess(layer, *case) if case else "" for case in [(inputs, {}), *cases]]
             sizes.append([f"`{name}`", kind, *row])
             if name == "kodak-high":
-                plain = coding_times(layer, inputs, {})
-                ratios = [coding_times(layer, *case) / plain if case else [] for case in cases]
-                row = [" / ".join(f"{each:.2f}" for each in pair) for pair in ratios]
-                times.append([kind, " / ".join(map(ms, plain)), *row])
+                calls = [coding_calls(layer, *case) for case in [(inputs, {}), *cases] if case]
+                plain, *others = times_in_turn(list(itertools.chain(*calls))).reshape(-1, 2)
+                row = [" / ".join(f"{each:.2f}" for each in pair / plain) for pair in others]
+                times.append([kind, " / ".join(map(ms, plain)), *[""] * cases.count(None), *row])
     print_table(
         "Real size, header included, above the layer's `bits`",
         ["Latents", "Layer", "No option", *OPTIONS],

@@ -149,9 +149,9 @@ def eagerly() -> AbstractContextManager[None]:
     return scope
 
 
-def without_autocast() -> AbstractContextManager[None]:
-    """Keras variables are read in their own dtype, also in a layer of mixed precision."""
-    scope: AbstractContextManager[None] = AutocastScope(None)
+def autocast_to(dtype: tf.DType) -> AbstractContextManager[None]:
+    """Keras variables are read as `dtype`, also in a layer of mixed precision."""
+    scope: AbstractContextManager[None] = AutocastScope(dtype.name)
     return scope
 
 

@@ -32,7 +32,8 @@ class Lomax(te.layers.Conditional):
         self.log_extra = self.add_weight((), "zeros")
 
     def log_cdf(self, x):
-        return -(self.least_power + tf.exp(self.log_extra)) * tf.math.log1p(-x) - float(np.log(2))
+        power = self.least_power + keras.ops.exp(self.log_extra)
+        return -power * tf.math.log1p(-x) - float(np.log(2))
 
 
 @dataclasses.dataclass

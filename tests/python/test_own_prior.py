@@ -50,6 +50,12 @@ def test_the_built_in_priors_have_a_log_cdf_that_can_be_replaced(prior):
     assert_array_equal(replaced.compress(*inputs), student.compress(*inputs))
 
 
+def test_a_log_cdf_may_come_from_a_mixin():
+    mixin, y = type("Mixin", (), {"log_cdf": StudentT.log_cdf}), [[0.0, 7.0]]
+    layer = type("Mixed", (mixin, te.layers.GaussianConditional), {})()
+    assert layer.compress(y, 1) == StudentT().compress(y, 1)
+
+
 @pytest.mark.parametrize("log_cdf", [gaussian, cauchy, uniform, StudentT().log_cdf])
 def test_gradients_stay_finite_where_a_formula_gives_out(log_cdf):
     grid = np.meshgrid([0, 0.5, 1, 1.9, 2, 30, 1e3, 1e5], [-1, 0.11, 0.14, 1, 256])
@@ -83,12 +89,12 @@ def test_a_weight_is_learned_with_the_right_gradient():
     assert_allclose(exact, (layer(y, 2.0)[1] - bits)[0] / 1e-6, rtol=1e-4)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "mixed_float16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "mixed_float16", "bfloat16"])
 def test_tables_are_never_stale(dtype):
     y, layer = np.float32(np.random.default_rng(0).laplace(0, 3, (1, 500))), Lomax(dtype=dtype)
     graph = tf.function(lambda: layer.compress(y, 4.0), autograph=False)
     first = graph()
-    assert_array_equal(layer.decompress(first, 4.0), np.rint(y))
+    assert_array_equal(layer.decompress(first, 4.0), layer(y, 4.0)[0])
 
     layer.log_extra.assign(0.5)
     second = layer.compress(y, 4.0)

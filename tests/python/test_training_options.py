@@ -132,19 +132,23 @@ def test_unknown_shapes_and_empty_batches(prior):
         graph(np.ones((5, *SHAPE), bool), *inputs)
 
 
+# One of each family, since compiling is slow. The tests of each layer fit the others under XLA.
+FITTED = [PRIORS[i] for i in (0, 3, 5, 6)]
+
+
 @keras.saving.register_keras_serializable("tests")
 class AllPriors(keras.Model):
     """Learns a step, and a scale for each prior."""
 
     def __init__(self, **kwargs):
         super().__init__(**kwargs)
-        self.priors = [prior.kind(rounding="mixed", dtype=self.dtype_policy) for prior in PRIORS]
-        self.scales = self.add_weight((len(PRIORS),), "ones", autocast=False)
+        self.priors = [prior.kind(rounding="mixed", dtype=self.dtype_policy) for prior in FITTED]
+        self.scales = self.add_weight((len(FITTED),), "ones", autocast=False)
         self.step = self.add_weight((), "ones")
 
     def call(self, y, training=False):
         bits = 0
-        for i, (prior, layer) in enumerate(zip(PRIORS, self.priors, strict=True)):
+        for i, (prior, layer) in enumerate(zip(FITTED, self.priors, strict=True)):
             options = {} if prior is Bottleneck else {"step": self.step}
             parameters = prior.at_scale(self.scales[i])
             y_hat, more = layer(y, *parameters, training=training, where=MASK, **options)

@@ -10,8 +10,8 @@ def _names(text: str) -> frozenset[str]:
 CONDITIONALS = _names("If StatelessIf")
 
 _CONTROL = CONDITIONALS | _names("""
-    Assert Case CheckNumerics CheckNumericsV2 EnsureShape FakeParam NoOp PartitionedCall PrintV2
-    StatefulPartitionedCall StatelessCase StatelessWhile StringFormat While
+    Assert Case CheckNumerics CheckNumericsV2 DebugNumericSummaryV2 EnsureShape FakeParam NoOp
+    PartitionedCall PrintV2 StatefulPartitionedCall StatelessCase StatelessWhile StringFormat While
 """)
 
 # None of these computes with a value or compares one. ScatterNd, which adds, is not among them.

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats
 from tf_entropy._loader import ops
-from tf_entropy._private import without_autocast
+from tf_entropy._private import autocast_to
 from tf_entropy.layers import _likelihood
 from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents
@@ -33,8 +33,8 @@ class Conditional(ScaledEntropyLayer):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "log_cdf" in vars(cls) and "_distribution" not in vars(cls):
-            cls._distribution = None
+        owner = next(base for base in cls.__mro__ if "log_cdf" in vars(base))
+        cls._distribution = vars(owner).get("_distribution")
         # Ours would lose the subclass's own arguments, and so load another distribution. That of
         # Keras saves whatever the constructor was given.
         inherits_config = cls.get_config is ScaledEntropyLayer.get_config
@@ -141,7 +141,7 @@ class Conditional(ScaledEntropyLayer):
     def _own_log_cdf(self, x: tf.Tensor) -> tf.Tensor:
         """`log_cdf` for any shape. Training too asks it for a vector, as making tables must."""
         vector = tf.reshape(x, [-1])
-        with without_autocast():
+        with autocast_to(x.dtype):
             result = tf.convert_to_tensor(self.log_cdf(vector))
         if result.dtype != x.dtype or not result.shape.is_compatible_with(vector.shape):
             raise ValueError(

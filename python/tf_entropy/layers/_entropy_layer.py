@@ -17,7 +17,7 @@ from tf_entropy._convert import (
 )
 from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops as custom_ops
-from tf_entropy._private import without_autocast
+from tf_entropy._private import autocast_to
 from tf_entropy._stream import limit_input, shape_input
 from tf_entropy.layers._bins import Bins, as_mask, is_unit_step
 
@@ -80,7 +80,7 @@ class EntropyLayer(BaseLayer):
         dtype = self._working_dtype
         if isinstance(value, tf.Tensor) and value.dtype is dtype:
             return value
-        with without_autocast():
+        with autocast_to(dtype):
             tensor = as_floats(value, name)
         if dtype == tf.float64 and is_plain_python(value):
             tensor = as_floats(np.array(value, np.float64), name)
