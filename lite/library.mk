@@ -108,6 +108,7 @@ wasm: $(OUT)/tf_entropy.wasm
 
 $(OUT)/tf_entropy.wasm: $(WASM_OBJECTS) $(JS_SOURCES)
 	@mkdir -p $(@D)
-	$(call step,linking $@) $(CXX) -O2 $(CXXFLAGS) $(WASM_OBJECTS) $(LDFLAGS) --no-entry -sSTANDALONE_WASM \
-	  -sTOTAL_STACK=1MB -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=2GB -sWARN_ON_UNDEFINED_SYMBOLS=0 \
-	  -sEXPORTED_FUNCTIONS=$$(printf '_%s,' $(JS_CALLS))_malloc,_free -o $@
+	$(call step,linking $@) $(CXX) -O2 $(CXXFLAGS) $(WASM_OBJECTS) $(LDFLAGS) --no-entry \
+	  -sSTANDALONE_WASM -sTOTAL_STACK=1MB -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=2GB \
+	  -sWARN_ON_UNDEFINED_SYMBOLS=0 -sEXPORTED_FUNCTIONS=$$(printf '_%s,' $(JS_CALLS))_malloc,_free \
+	  -o $@

@@ -51,7 +51,8 @@ test-lite-python: build lite-python
 lite-wheel: $(VENV)/.has-wheel $(VENV)/.has-lite
 	rm -rf build/lite/dist build/lite/wheel
 	$(BIN)/python -m build --no-isolation --outdir build/lite/wheel lite
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir build/lite/dist build/lite/wheel/*.whl
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir build/lite/dist \
+	  build/lite/wheel/*.whl
 	mv build/lite/wheel/*.tar.gz build/lite/dist
 
 # `make test-lite-install PYTHONS="python3.10 python3.13"` tries the one wheel under each.
@@ -62,11 +63,12 @@ test-lite-install: lite-wheel build
 
 # ---- JavaScript ----
 
+WASM_FLAGS := -fno-pic -fwasm-exceptions -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext
+
 lite-js:
 	$(call need,em++,emscripten)
 	$(call need,tsc,node-typescript)
-	$(LITE) BUILD_DIR=build/wasm OUT=build/lite/js CXX=em++ \
-	  CXXFLAGS="$(CXXFLAGS) -fno-pic -fwasm-exceptions -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext" wasm
+	$(LITE) BUILD_DIR=build/wasm OUT=build/lite/js CXX=em++ CXXFLAGS="$(CXXFLAGS) $(WASM_FLAGS)" wasm
 	tsc --project lite/js --outDir build/lite/js
 	cp LICENSE lite/js/package.json build/lite/js
 	cp lite/js/example/photo.html build/lite/js/example

@@ -60,7 +60,8 @@ TE_API void te_context_free(te_context* context);
 /* Why the last call failed, or "" if it did not. Valid until the next call on the context. */
 TE_API const char* te_context_message(const te_context* context);
 
-/* The release of this header, and that of the library. */
+/* The release of this header, and that of the library. A later one may add fields to the end of a
+ * struct, so compile against the header of the library that you load. */
 #define TE_VERSION "0.1.0"
 TE_API const char* te_version(void);
 

@@ -32,7 +32,9 @@ export interface Tensor<T extends DType = DType> {
 }
 
 /** By default a typed array is a vector of its own type. */
-export type TensorLike = TypedArray | { data: TypedArray; shape?: readonly number[]; dtype?: DType };
+export type TensorLike =
+  | TypedArray
+  | { data: TypedArray; shape?: readonly number[]; dtype?: DType };
 
 /** For an argument whose type is not stored, a number or a flat list will do too. */
 export type Numbers = TensorLike | number | readonly number[];
@@ -66,8 +68,9 @@ export function asTensor(value: TensorLike, name: string): Tensor {
     throw new TypeError(`${name} must be a typed array, or {data, shape} with one as its data`);
   }
   const { data, shape = [data.length], dtype = natural } = given;
-  if (arrayType(dtype).name !== kind) {
-    throw new TypeError(`${name} holds ${dtype}, which needs ${arrayType(dtype).name}, not ${kind}`);
+  const needed = arrayType(dtype).name;
+  if (needed !== kind) {
+    throw new TypeError(`${name} holds ${dtype}, which needs ${needed}, not ${kind}`);
   }
   const sizes = asList(shape, `the shape of ${name}`).map((size) =>
     asInteger(size, `a size of ${name}`),

@@ -1,10 +1,12 @@
 // What users hand to the module, and what they get back.
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import test from "node:test";
 import vm from "node:vm";
 
+import { decodePhoto } from "../../../build/lite/js/example/photo.js";
 import { c } from "../../../build/lite/js/native.js";
 import * as te from "../../../build/lite/js/tf_entropy.js";
 
@@ -28,7 +30,8 @@ test("typed arrays come back in their own type", () => {
 });
 
 test("a stream is any buffer", () => {
-  for (const data of [DATA.buffer, Buffer.from([0, ...DATA]).subarray(1), new DataView(DATA.buffer)]) {
+  const shifted = Buffer.from([0, ...DATA]).subarray(1);
+  for (const data of [DATA.buffer, shifted, new DataView(DATA.buffer)]) {
     assert.deepEqual(te.decode(data).data, MATRIX.data);
   }
   const info = { shape: [6, 4], dtype: "int16", version: 2, chunks: 3, chunkShape: [2, 4] };
@@ -60,7 +63,7 @@ test("errors name the cause", () => {
     [() => te.encode(one, { chunk_shape: [1] }), TypeError, /no option chunk_shape/],
     [() => te.encode(one, TABLES), TypeError, /options must be an object/],
     [() => te.encode(one, { tables: TABLES.data }), TypeError, /tables must be a Tables/],
-    [() => te.encode(one, { tables: TABLES, indexes: [0.5] }), RangeError, /indexes must be an int/],
+    [() => te.encode(one, { tables: TABLES, indexes: [0.5] }), RangeError, /must be an integer/],
     [() => te.encode(one, { tables: TABLES, indexes: 2 }), RangeError, /indexes/],
     [() => te.encode(Float32Array.of(1), { tolerance: 0 }), RangeError, /tolerance/],
     [() => te.decode("text"), TypeError, /data must be a Uint8Array/],
@@ -100,6 +103,15 @@ test("calls leave no memory behind", () => {
   const size = c.memory.buffer.byteLength;
   for (let i = 0; i < 2 * size / values.byteLength; ++i) work();
   assert.equal(c.memory.buffer.byteLength, size);
+});
+
+test("the page's decoder reads a photo that the Python example wrote", () => {
+  const file = readFileSync(new URL("../../../tests/data/examples/photo.te", import.meta.url));
+  const { rgba, width, height } = decodePhoto(file);
+  // Of skimage.data.astronaut()[100:131, 200:245], made opaque RGBA by Pillow.
+  const expected = "93fc0af606b5901a0742cd6a480b649ecedca6bb6da0fdb1d7bec2196671c417";
+  assert.deepEqual([width, height], [45, 31]);
+  assert.equal(createHash("sha256").update(rgba).digest("hex"), expected);
 });
 
 test("the examples in the manual run", async () => {
