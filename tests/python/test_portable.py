@@ -230,6 +230,24 @@ def test_in_a_keras_model_and_a_saved_model(tmp_path):
     np.testing.assert_array_equal(y_hat, np.round(y))
 
 
+def test_as_a_layer_of_a_functional_model():
+    predict, x = te.portable(tf.math.erf), keras.Input([9])
+    model = keras.Model(x, layers.Lambda(predict)(x))
+    assert bits(model(noise(2, 9))) == bits(predict(noise(2, 9)))
+
+
+def test_integer_layers_pass_through():
+    x = noise(1, 4, 4, 2)
+    for layer in (te.layers.IntegerConv2D(2, 3), te.layers.IntegerConv2DTranspose(2, 3, 2)):
+        assert bits(layer(x)) == bits(te.portable(plainly(layer))(x))
+
+
+def test_separate_functions_are_no_retracing(caplog):
+    for _ in range(6):
+        te.portable(tf.exp)(1.0)
+    assert "retracing" not in caplog.text
+
+
 def test_denormals_count_in_comparisons():
     tiny = np.full(10**5, 1e-45, np.float32)
     function = te.portable(lambda x: [x > 0, tf.cast(x, tf.bool), tf.nn.relu(x), tf.reduce_max(x)])

@@ -5,6 +5,7 @@ what each of the others becomes, in terms of the ops that `_arithmetic` wraps.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -41,10 +42,7 @@ class _Portable(ModuleThatExportsVariables):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(name="portable")
 
-        # Once inlined, its ops could be drawn into a rewrite of the caller's, such as Grappler's
-        # mixed precision.
-        @tf.function(autograph=False, experimental_attributes=NEVER_INLINED)
-        def predict(*args: Any, **kwargs: Any) -> Any:
+        def trace(*args: Any, **kwargs: Any) -> Any:
             if tf.executing_eagerly():  # Under tf.config.run_functions_eagerly.
                 return predict.get_concrete_function(*args, **kwargs)(*args, **kwargs)
 
@@ -55,6 +53,12 @@ class _Portable(ModuleThatExportsVariables):
             self._export(traced.variables)
             return rewrite_call(traced)
 
+        # Once inlined, its ops could be drawn into a rewrite of the caller's, such as Grappler's
+        # mixed precision. Without `partial`, TensorFlow would count the traces of all portable
+        # functions as those of one, and warn of retracing.
+        predict = tf.function(
+            partial(trace), autograph=False, experimental_attributes=NEVER_INLINED
+        )
         self.__dict__["__call__"] = predict  # A loaded SavedModel is called through this name.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -18,7 +18,7 @@ _CONTROL = CONDITIONALS | _names("""
 _MOVES = _names("""
     BatchToSpace BatchToSpaceND Bitcast BroadcastTo Concat ConcatV2 Const DecodeRaw DeepCopy
     DepthToSpace Diag DiagPart DynamicPartition DynamicStitch ExpandDims ExtractImagePatches Fill
-    Gather GatherNd GatherV2 Identity IdentityN MatrixBandPart MatrixDiag MatrixDiagPart
+    Fingerprint Gather GatherNd GatherV2 Identity IdentityN MatrixBandPart MatrixDiag MatrixDiagPart
     MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2
     MatrixSetDiagV3 MirrorPad OneHot OnesLike Pack Pad PadV2 PlaceholderWithDefault PreventGradient
     RaggedGather RaggedTensorToTensor Rank Reshape ReverseSequence ReverseV2 Roll Select SelectV2
