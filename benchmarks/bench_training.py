@@ -25,7 +25,7 @@ def measure(library: str) -> list[float]:
         model, images = Hyperprior(filters), tf.random.uniform((count, side, side, 3))
         model.compile(tf.keras.optimizers.Adam(1e-4))
         model.optimizer.build(model.trainable_variables)
-        step = tf.function(model.train_step, autograph=False)
+        step = tf.function(model.train_step)
         return best_time(lambda: step(images)["loss"].numpy(), repeats=4)
 
     return [step_time(*size) for size in SIZES]

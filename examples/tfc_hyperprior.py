@@ -35,7 +35,8 @@ class Hyperprior(tf.keras.Model):
     def __init__(self, filters: int = 192, distortion_weight: float = 650, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.distortion_weight = distortion_weight
-        chain, plain = tf.keras.Sequential, {"kernel_parameter": "variable"}
+        chain = tf.keras.Sequential
+        plain: dict[str, Any] = {"kernel_parameter": "variable"}
         self.analysis = chain([*(down(filters, tfc.GDN()) for _ in range(3)), down(filters)])
         self.synthesis = chain([*(up(filters, tfc.GDN(inverse=True)) for _ in range(3)), up(3)])
         self.hyper_analysis = chain(

@@ -99,4 +99,5 @@ def _fourier_basis(support: tuple[int, ...], inverse: bool) -> np.ndarray:
     waves[abs(waves) < 1e-9] = 0  # So that parts with no effect get no gradient either.
     if inverse:  # Most frequencies also stand for their mirror images, which are not stored.
         waves *= np.where(2 * frequencies[-1] % support[-1] == 0, 1, 2)
-    return waves / math.sqrt(math.prod(support))
+    waves /= math.sqrt(math.prod(support))
+    return waves

@@ -91,6 +91,16 @@ def test_every_weight_without_a_match_is_named_and_nothing_changes():
     np.testing.assert_equal(model.get_weights(), before)
 
 
+def test_one_of_several_models_is_chosen_by_name(tmp_path):
+    model, first, second = (tfc.NoisyDeepFactorized() for _ in range(3))
+    tf.train.Checkpoint(first=first, second=second).write(str(tmp_path / "both"))
+    (tmp_path / "checkpoint").write_bytes(b'model_checkpoint_path: "C:\\\\runs\\\\both"\r\n')
+    with pytest.raises(ValueError, match="several such models"):
+        tfc.load_checkpoint(model, tmp_path)
+    tfc.load_checkpoint(tf.train.Checkpoint(second=model), tmp_path)
+    assert model.prob(0) == second.prob(0) != first.prob(0)
+
+
 def test_an_unbuilt_model_is_told_to_build():
     model = keras.Model()
     model.analysis = keras.Sequential([tfc.SignalConv2D(4, 5)])

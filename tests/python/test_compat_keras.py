@@ -120,6 +120,16 @@ def test_layers_in_a_functional_model_are_saved(tmp_path):
     assert loaded.losses == model.losses != []
 
 
+@pytest.mark.parametrize("up", [1, 2])
+def test_an_empty_batch_has_the_right_shape(up):
+    options = {"padding": "same_zeros", "use_bias": True, "activation": tfc.GDN()}
+    layer = tfc.SignalConv2D(2, 3, strides_up=up, **options)
+    assert layer(tf.zeros((0, 4, 3, 1))).shape == (0, 4 * up, 3 * up, 2)
+    graph = tf.function(layer, [tf.TensorSpec([None, 4, None, 1])], autograph=False)
+    assert graph(tf.zeros((0, 4, 3, 1))).shape == (0, 4 * up, 3 * up, 2)
+    assert graph.get_concrete_function().output_shapes.as_list() == [None, 4 * up, None, 2]
+
+
 def test_a_kernel_can_be_shared():
     first = tfc.SignalConv1D(2, 3)
     y = first(X)

@@ -7,6 +7,7 @@ The same class has the same attributes under Keras 3, so graph and model are wal
 import os
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 import keras
@@ -72,9 +73,10 @@ def _prefix(path: str) -> str:
     candidates = [path, path.removesuffix(".index"), os.path.join(path, "variables", "variables")]
     if tf.io.gfile.isdir(path):
         candidates.append(os.path.join(path, "variables"))
-        # The list of checkpoints may name the place that the folder was copied from.
+        # The list of checkpoints may name where the folder was copied from, with either slash.
         if state := tf.train.get_checkpoint_state(path):
-            candidates.append(os.path.join(path, os.path.basename(state.model_checkpoint_path)))
+            latest = state.model_checkpoint_path
+            candidates += [os.path.join(path, PureWindowsPath(latest).name), latest]
     for prefix in candidates:
         if tf.io.gfile.exists(f"{prefix}.index"):
             if not tf.io.gfile.glob(f"{prefix}.index"):
@@ -144,6 +146,8 @@ class _Match:
 
     def __init__(self, saved: _Checkpoint, model: Any, root: int) -> None:
         self.saved, self.paths = saved, saved.below(root)
+        if isinstance(model, tf.train.Checkpoint):  # It chooses among the saved objects.
+            self.paths = {n: p for n, p in self.paths.items() if p.partition("/")[0] in vars(model)}
         self.held = dict(_walk(model, "", set()))
         self.weights: dict[int, tuple[Any, int]] = {}
         self.tables: dict[int, tuple[RangeCodedModel, int]] = {}
@@ -168,7 +172,7 @@ class _Match:
                     self._pair(member, child, seen)
 
     def problems(self) -> list[str]:
-        found = []
+        found: list[str] = []
         for path, each in self.held.items():
             if isinstance(each, _VARIABLES):
                 found += self._weight_problems(path, each)

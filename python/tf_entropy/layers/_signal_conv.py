@@ -136,37 +136,34 @@ class _SignalConv(BaseLayer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         rank, kernel = self._spatial_rank, self.kernel
+        self.compute_output_shape(tuple(inputs.shape))  # Refuses an input that is too small.
         if self.kernel_regularizer is not None and not self._kernel_form:
             self.add_loss(self.kernel_regularizer(kernel))
         x = tf.cast(inputs, self.compute_dtype)
         # Not every CPU build of TensorFlow convolves with the channels first.
         if self.data_format == "channels_first":
             x = tf.transpose(x, [0, *range(2, rank + 2), 1])
+        batch, *sizes, _ = keras.ops.shape(x)
         x = self._upsample(x, kernel) if max(self.strides_up) > 1 else self._downsample(x, kernel)
+        # oneDNN gives an empty batch the wrong shape.
+        x = tf.reshape(x, [batch, *self._output_sizes(sizes, kernel.shape[-2])])
         if self.use_bias:
             if self.bias_regularizer is not None and not self._bias_form:
                 self.add_loss(self.bias_regularizer(self.bias))
             x = tf.nn.bias_add(x, self.bias)
         if self.data_format == "channels_first":
             x = tf.transpose(x, [0, rank + 1, *range(1, rank + 1)])
-        x.set_shape(self.compute_output_shape(tuple(inputs.shape)))
         return self.activation(x)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, *sizes = input_shape
         channels = sizes.pop(0 if self.data_format == "channels_first" else -1)
-        for axis, size in enumerate(sizes):
-            if size is not None:
-                up, down = self.strides_up[axis], self.strides_down[axis]
-                length = size * up - (0 if self.extra_pad_end else up - 1)
-                length -= self.kernel_support[axis] - 1 - sum(self._margins()[axis])
-                if length < 1:
-                    raise ValueError(
-                        f"{self.name} has no output for an input of shape {input_shape}, with "
-                        f'kernel_support={self.kernel_support} and padding="{self.padding}"'
-                    )
-                sizes[axis] = -(-length // down)
-        filters = channels and channels * self.filters if self.channel_separable else self.filters
+        *sizes, filters = self._output_sizes(sizes, channels)
+        if any(size is not None and size < 1 for size in sizes):
+            raise ValueError(
+                f"{self.name} has no output for an input of shape {input_shape}, with "
+                f'kernel_support={self.kernel_support} and padding="{self.padding}"'
+            )
         if self.data_format == "channels_first":
             return (batch, filters, *sizes)
         return (batch, *sizes, filters)
@@ -204,6 +201,17 @@ class _SignalConv(BaseLayer):
             return [(0, 0)] * self._spatial_rank
         margins = [(size // 2, (size - 1) // 2) for size in self.kernel_support]
         return margins if self.corr else [(after, before) for before, after in margins]
+
+    def _output_sizes(self, sizes: list[Any], channels: Any) -> list[Any]:
+        """Of the spatial axes and then the channels. A size is an integer, a tensor or None."""
+        outputs = []
+        for axis, size in enumerate(sizes):
+            up, down = self.strides_up[axis], self.strides_down[axis]
+            lost = self.kernel_support[axis] - 1 - sum(self._margins()[axis])
+            lost += 0 if self.extra_pad_end else up - 1
+            outputs.append(None if size is None else (size * up - lost + down - 1) // down)
+        filters = channels and channels * self.filters if self.channel_separable else self.filters
+        return [*outputs, filters]
 
     def _flipped(self, kernel: tf.Tensor) -> tf.Tensor:
         return tf.reverse(kernel, list(range(self._spatial_rank)))
