@@ -21,20 +21,21 @@ class Codec(keras.Model):
     def __init__(self, compression=False, **kwargs):
         super().__init__(**kwargs)
         self.conv = tfc.SignalConv1D(2, 3, strides_up=2, use_bias=True, activation=tfc.GDN())
-        self.held = Batched(tfc.NoisyDeepFactorized(batch_shape=[2]), 2, compression)
+        learned = tfc.NoisyDeepFactorized(batch_shape=[2], num_filters=[2])
+        self.held = Batched(learned, 2, compression, quantization_offset=0.25)
         scale = tf.Variable([1.0, 2.0], name="scale")
         self.prior = tfc.NoisyLogistic(loc=0.0, scale=scale)
 
     def call(self, x, training=False):
         y = self.conv(x)
-        indexed = indexed_model(tfc, "Normal")(y, y, training=training)[1]
+        indexed = indexed_model(tfc, "Logistic")(y, y, training=training)[1]
         return self.held(y, training)[1] + Batched(self.prior, 2)(y, training)[1] + indexed
 
 
 def assert_everything_trains(model, **options):
     model(X, training=True)
     before = model.get_weights()
-    assert len(model.trainable_weights) == 5 + 8 + 1
+    assert len(model.trainable_weights) == 5 + 5 + 1
     model.compile(keras.optimizers.SGD(0.01), loss="mae", **options)
     model.fit(X, np.zeros(8), batch_size=8, verbose=0)
     for weight, old in zip(model.weights, before, strict=True):
