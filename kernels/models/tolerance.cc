@@ -4,6 +4,8 @@
 #include <cmath>
 #include <type_traits>
 
+#include "kernels/base/platform.h"
+
 namespace tf_entropy {
 namespace {
 
@@ -53,6 +55,13 @@ FloatLayout LayoutOf(DType type) {
     default:
       return {52, 1023, 0x7FEFFFFFFFFFFFFF};
   }
+}
+
+// BitWidth of a number below 2^63. On x86 that one's instruction waits for its own last result,
+// which chains the turns of a loop. With the second bit cleared, the conversion cannot round up.
+int UnchainedBitWidth(uint64_t number) {
+  const auto leading = static_cast<int64_t>(number & ~(number >> 1));
+  return (BitCast<uint64_t>(leading + 0.5) >> 52) - 1022;
 }
 
 }  // namespace
@@ -116,7 +125,7 @@ bool ToleranceGrid::ToFloats(const Key* codes, int count, Key* floats) const {
   for (int i = 0; i < count; ++i) {
     const Bits sign = -Bits{codes[i] < 0}, code = (codes[i] ^ sign) - sign;
     if (code >= runs_.back().first_code) return false;
-    const Run* run = &runs_[by_code_width_[BitWidth(code)]];
+    const Run* run = &runs_[by_code_width_[UnchainedBitWidth(code)]];
     run += run[1].first_code <= code;
     run += run[1].first_code <= code;
     while (run[1].first_code <= code) ++run;
