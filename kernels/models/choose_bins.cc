@@ -25,6 +25,8 @@ constexpr size_t kFewBins = 15;
 // The same for bins with raw bits, where the limit is that of AVX-512.
 constexpr double kForFewWideBins = 0.0005;
 constexpr size_t kFewWideBins = 127;
+// More bins than this are a dictionary, which no small price would shrink to so few.
+constexpr size_t kMostBinsToWeed = 8 * kFewWideBins;
 // Bits a value that are not worth any time.
 constexpr double kNegligible = 0.0004;
 
@@ -62,7 +64,7 @@ class Chooser {
   Chooser(const Census& census, int key_bits, int64_t most_bins)
       : rows_(census.rows),
         key_bits_(key_bits),
-        most_bins_(most_bins),
+        most_bins_(std::min(most_bins, kMaxTableWidth)),
         grain_(census.grain),
         share_(static_cast<double>(census.counted) / census.population) {
     uint64_t used_bits = 0;
@@ -81,10 +83,9 @@ class Chooser {
 
   BinChoice Choose() {
     Candidate best = AtBestPrecision(&Chooser::PlantTree);
-    if (best.table.bins.size() > kFewWideBins) PreferFewWideBins(best);
-    // A table of single keys learns that many probabilities from the sample.
-    const double least = Entropy(rows_) + (rows_.size() - 1) * Overfit();
-    if (grain_ == 0 && least < (1 + kForSingleKeys) * best.bits + kBitsPerBin) {
+    const size_t bins = best.table.bins.size();
+    if (bins > kFewWideBins && bins <= kMostBinsToWeed) PreferFewWideBins(best);
+    if (grain_ == 0 && LeastForSingleKeys() < (1 + kForSingleKeys) * best.bits + kBitsPerBin) {
       Candidate singles = AtBestPrecision(&Chooser::PlantSingleKeys);
       if (singles.table.bins.size() > kFewBins) PreferFewBins(singles);
       if (singles.bits <= (1 + kForSingleKeys) * best.bits) best = std::move(singles);
@@ -112,11 +113,30 @@ class Chooser {
   }
 
  private:
+  // Each key's probability must be learnt and described. So must its distance from the key before,
+  // which a key that is seen once would take as an escape too.
+  double LeastForSingleKeys() const {
+    double bits = Entropy(rows_) + (rows_.size() - 1) * (Overfit() + share_);
+    for (size_t i = 1; i < rows_.size(); ++i) {
+      const uint64_t distance = static_cast<uint64_t>(rows_[i].key) - rows_[i - 1].key;
+      const uint64_t gap = (distance >> common_low_) - 1;
+      bits += (BitWidth(gap) + (gap > 0)) * (rows_[i].count == 1 ? 1 : share_);
+    }
+    return bits;
+  }
+
   Candidate AtBestPrecision(void (Chooser::*plant)()) {
     Candidate best;
     for (precision_ = kMinTablePrecision; precision_ <= kMaxTablePrecision; ++precision_) {
       leaves_.clear();
       (this->*plant)();
+      const int64_t size = leaves_.size();
+      if (size > most_bins_ && most_bins_ < (1 << precision_)) {
+        KeepLikeliest(most_bins_ - most_bins_ / 16);  // Spare slots are for the common keys.
+      } else if (size >= (1 << precision_)) {
+        precision_ = std::min(FloorLog2(size), kMaxTablePrecision - 1);
+        continue;
+      }
       Candidate candidate = Evaluate();
       const bool close =
           candidate.rounding_bits < kForLowPrecision * candidate.bits + kNegligible * total_;
@@ -126,17 +146,21 @@ class Chooser {
     return best;
   }
 
+  // The other leaves' keys are escaped.
+  void KeepLikeliest(size_t count) {
+    if (leaves_.size() <= count) return;
+    std::stable_sort(leaves_.begin(), leaves_.end(),
+                     [](auto& a, auto& b) { return a.count > b.count; });
+    leaves_.resize(count);
+    std::sort(leaves_.begin(), leaves_.end(),
+              [](auto& a, auto& b) { return a.bin.first < b.bin.first; });
+  }
+
   void PreferFewBins(Candidate& singles) {
     precision_ = kMinTablePrecision;
     leaves_.clear();
     PlantSingleKeys();
-    if (leaves_.size() > kFewBins) {
-      std::stable_sort(leaves_.begin(), leaves_.end(),
-                       [](auto& a, auto& b) { return a.count > b.count; });
-      leaves_.resize(kFewBins);
-      std::sort(leaves_.begin(), leaves_.end(),
-                [](auto& a, auto& b) { return a.bin.first < b.bin.first; });
-    }
+    KeepLikeliest(kFewBins);
     Candidate few = Evaluate();
     if (few.bits <= (1 + kForFewBins) * singles.bits) singles = std::move(few);
   }
@@ -309,13 +333,16 @@ int UsefulGrain(const Census& pilot, int key_bits) {
   return std::max(Chooser(pilot, key_bits, kMaxBins).LeastHigh() - kFinerBy, 0);
 }
 
-// A large dictionary takes long to build, so it must serve many values.
-int64_t MostKeysToCount(int64_t population) {
-  constexpr int64_t kSmallDictionary = 1 << 13, kValuesPerKey = 8;
-  return std::clamp(population / kValuesPerKey, kSmallDictionary, kMaxTableWidth);
+// A large dictionary takes long to build, so it must serve many values, or save much on each. One
+// that has room for only half of the keys still saves enough.
+int64_t MostKeysToCount(int64_t population, const BinChoice& choice) {
+  constexpr int64_t kSmallDictionary = 1 << 13;
+  constexpr double kBitsOfHashes = 28;  // More than smooth float32 values take.
+  const int64_t values_per_key = choice.bits > kBitsOfHashes ? 2 : 8;
+  return std::clamp(population / values_per_key, kSmallDictionary, 2 * kMaxTableWidth);
 }
 
-bool WorthCountingAll(const Census& sample, const BinChoice& choice) {
+bool WorthCountingAll(const Census& sample, int key_bits, const BinChoice& choice) {
   if (sample.exact()) return false;
   double once = 0, twice = 0;
   for (const Census::Row row : sample.rows) {
@@ -324,10 +351,13 @@ bool WorthCountingAll(const Census& sample, const BinChoice& choice) {
   }
   // Chao's estimate of how many different keys there are. Each would need a slot.
   const double seen = sample.rows.size(), keys = seen + once * once / (2 * (twice + 1));
-  if (keys > 1.25 * MostKeysToCount(sample.population)) return false;
-  // A sample's entropy is too low, by less than a bit for each key and another for each seen once.
-  const double entropy = (Chooser::Entropy(sample.rows) + seen + once) / sample.counted;
-  return choice.bits > 1.005 * entropy + 0.01;
+  if (keys > 1.25 * MostKeysToCount(sample.population, choice)) return false;
+  // A sample's entropy is too low, by less than a bit for each key. Those seen once are rarer than
+  // they seem besides, by Good and Turing's factor. Half a bit more covers a bell's tails.
+  const double rarer = std::max(Log2((once + 1) / (2 * (twice + 1))) + 0.5, 1.0);
+  const double entropy = (Chooser::Entropy(sample.rows) + seen + once * rarer) / sample.counted;
+  // Wide keys are so dear to escape that one in the sample may stand for too many.
+  return choice.bits > 1.005 * entropy + (key_bits == 64 ? 0.002 : 0.01);
 }
 
 }  // namespace tf_entropy

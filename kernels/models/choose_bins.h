@@ -18,8 +18,8 @@ struct BinChoice {
 BinChoice ChooseBins(const Census& census, int key_bits, int64_t most_bins);
 
 // Whether counting every value could give much shorter codes than this choice from a sample.
-bool WorthCountingAll(const Census& sample, const BinChoice& choice);
-int64_t MostKeysToCount(int64_t population);
+bool WorthCountingAll(const Census& sample, int key_bits, const BinChoice& choice);
+int64_t MostKeysToCount(int64_t population, const BinChoice& choice);
 
 // How many low bits a larger sample can ignore: none, unless the pilot shows a smooth density.
 int UsefulGrain(const Census& pilot, int key_bits);

@@ -12,11 +12,13 @@ BinChoice FitTable(const View& values, const KeyFormat& format, int64_t most_bin
   const Census pilot = CountPilot(values, format);
   const std::optional<Census> sample = CountSample(values, format, UsefulGrain(pilot, key_bits));
   const BinChoice choice = ChooseBins(sample ? *sample : pilot, key_bits, most_bins);
-  if (!WorthCountingAll(sample && sample->grain == 0 ? *sample : pilot, choice)) return choice;
-  const std::optional<Census> all = CountAll(values, format, MostKeysToCount(values.size()));
-  if (!all) return choice;
-  const BinChoice exact = ChooseBins(*all, key_bits, most_bins);
-  return exact.bits < choice.bits ? exact : choice;
+  if (!WorthCountingAll(sample && sample->grain == 0 ? *sample : pilot, key_bits, choice)) {
+    return choice;
+  }
+  const std::optional<Census> all =
+      CountAll(values, format, MostKeysToCount(values.size(), choice));
+  // Even if it promises more bits: a sample that was lucky promises too few.
+  return all ? ChooseBins(*all, key_bits, most_bins) : choice;
 }
 
 // Calls visit(begin, indexes, count) on each block.

@@ -253,7 +253,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 2580123586593402014u);
+  EXPECT_EQ(testing::Hash(all), 2569935278848119077u);
 }
 
 template <typename Real>
@@ -284,7 +284,7 @@ TEST(StreamsKeepTheirTolerance) {
     all += CheckTolerance<float>(DType::kFloat32, tolerance);
     all += CheckTolerance<double>(DType::kFloat64, tolerance);
   }
-  EXPECT_EQ(testing::Hash(all), 780872468568411117u);
+  EXPECT_EQ(testing::Hash(all), 3777004487980880878u);
 }
 
 TEST(BareStringsAreThoseOfEveryReleaseAndMachine) {

@@ -131,6 +131,26 @@ def test_few_distinct_values_however_far_apart(count, frequencies):
         assert size_of(distinct_values(rng, count, dtype)[picks]) <= dictionary_bound(counts), dtype
 
 
+@pytest.mark.parametrize(("count", "rare"), [(20, 500), (4096, 3000), (4096, 5000), (4096, 8000)])
+def test_rare_ids_however_many_a_sample_happens_to_see(count, rare):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        picks = np.zeros(MILLION, int)
+        picks[rng.integers(MILLION, size=rare)] = rng.integers(count, size=rare)
+        values = distinct_values(rng, count, np.uint64)[picks]
+        assert size_of(values) <= dictionary_bound(np.bincount(picks)), seed
+
+
+@pytest.mark.parametrize(("length", "count"), [(MILLION, 60_000), (100_000, 12_000)])
+def test_no_cliff_where_a_dictionary_is_full(length, count):
+    rng = np.random.default_rng(4)
+    ids = distinct_values(rng, 2 * count, np.uint64)
+    fewer, more = (
+        size_of(ids[rng.integers(each, size=length)]) for each in (count, count * 11 // 10)
+    )
+    assert more <= 1.2 * fewer <= 0.5 * 8 * length
+
+
 @pytest.mark.parametrize("dtype", [np.bool_, *INTEGERS])
 def test_a_mask_of_the_extreme_values(dtype):
     extremes = (0, 1) if dtype is np.bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
