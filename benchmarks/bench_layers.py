@@ -153,12 +153,14 @@ def priors(name: str) -> list[tuple[Any, tuple[Floats, ...]]]:
     return [(layer, tuple(each.astype(np.float32) for each in inputs)) for layer, inputs in cases]
 
 
-OPTIONS = ["One step", "A step for each value", "Checkerboard", "Random half"]
+OPTIONS = ["No option", "One step", "A step for each value", "Checkerboard", "Random half"]
 
 
 def with_option(option: str, inputs: tuple[Floats, ...]) -> tuple[list[Any], dict[str, Any]] | None:
     """Inputs and keywords. A step scales the inputs too, so that the symbols stay as they were."""
     rng, shape = np.random.default_rng(3), inputs[0].shape
+    if option == "No option":
+        return list(inputs), {}
     if option == "Checkerboard":
         return list(inputs), {"where": np.indices((*shape[1:3], 1)).sum(0) % 2 == 0}
     if option == "Random half":
@@ -196,21 +198,21 @@ def sizes_and_options() -> None:
     for name in ("kodak-low", "kodak-high"):
         for layer, inputs in priors(name):
             kind, cases = type(layer).__name__, [with_option(each, inputs) for each in OPTIONS]
-            row = [excess(layer, *case) if case else "" for case in [(inputs, {}), *cases]]
+            row = [excess(layer, *case) if case else "" for case in cases]
             sizes.append([f"`{name}`", kind, *row])
             if name == "kodak-high":
-                calls = [coding_calls(layer, *case) for case in [(inputs, {}), *cases] if case]
+                calls = [coding_calls(layer, *case) for case in cases if case]
                 plain, *others = times_in_turn(list(itertools.chain(*calls))).reshape(-1, 2)
                 row = [" / ".join(f"{each:.2f}" for each in pair / plain) for pair in others]
                 times.append([kind, " / ".join(map(ms, plain)), *[""] * cases.count(None), *row])
     print_table(
         "Real size, header included, above the layer's `bits`",
-        ["Latents", "Layer", "No option", *OPTIONS],
+        ["Latents", "Layer", *OPTIONS],
         sizes,
     )
     print_table(
         "Time with `step` or `where` over that without, on `kodak-high`: compress / decompress",
-        ["Layer", "No option", *OPTIONS],
+        ["Layer", *OPTIONS],
         times,
     )
 
