@@ -239,10 +239,10 @@ Doubles Pow(Doubles x, Doubles y) {
   const Doubles product = y == 2 ? x * x : x * x * x;
   if (!Any(~by_products)) return product;
   const auto whole = Round(y) == y, odd = whole & (Round(y / 2) != y / 2);
-  Doubles power = (Abs(x) == 1) & (y == y) ? All<Doubles>(1) : PowOfMagnitude(x, y);
+  Doubles power = ((Abs(x) == 1) & (y == y)) ? All<Doubles>(1) : PowOfMagnitude(x, y);
   power = odd ? WithSignOf(x, power) : power;
-  power = (x < 0) & (x > -kInfinity<Doubles>)&~whole ? NotANumber<Doubles>() : power;
-  return (y == 0) | (x == 1) ? All<Doubles>(1) : by_products ? product : power;
+  power = ((x < 0) & (-kInfinity<Doubles> < x) & ~whole) ? NotANumber<Doubles>() : power;
+  return ((y == 0) | (x == 1)) ? All<Doubles>(1) : by_products ? product : power;
 }
 
 // The error function

@@ -26,16 +26,16 @@ Doubles LgammaOfPositive(Doubles x) {
   }
   const Doubles series = Polynomial<StirlingCoefficient, 7>(1 / (raised * raised)) / raised;
   const Doubles log = Fma(raised - 0.5, Log(raised) - 1, series + 0.4189385332046727);
-  return (x == 1) | (x == 2) ? Doubles{} : log - Log(product);
+  return ((x == 1) | (x == 2)) ? Doubles{} : log - Log(product);
 }
 
 Doubles Lgamma(Doubles x) {
   const Doubles positive = LgammaOfPositive(Abs(x));
   const Doubles sine = Sin(Abs(x - Round(x)) * (2 * kHalfPi[0]));
   const Doubles reflected = (1.1447298858494002 - Log(sine)) - Log(-x) - positive;  // log(pi)
-  return (x < 0) & (x == Round(x)) ? All<Doubles>(kInfinity<Doubles>)
-         : x < 0                   ? reflected
-                                   : positive;
+  return ((x < 0) & (x == Round(x))) ? All<Doubles>(kInfinity<Doubles>)
+         : x < 0                     ? reflected
+                                     : positive;
 }
 
 // The sums below need about the square root of a parameter in terms. Each lane stops by itself, so
@@ -77,7 +77,8 @@ Doubles IncompleteGamma(Doubles a, Doubles x) {
   }
   const Doubles density = Exp(Fma(a, Log(x), -x) - LgammaOfPositive(a));
   const Doubles smaller = x == kInfinity<Doubles> ? Doubles{} : density * (far ? above : below / a);
-  return valid & ~wanted ? ((kAbove ? far : ~far) ? smaller : 1 - smaller) : NotANumber<Doubles>();
+  return (valid & ~wanted) ? ((kAbove ? far : ~far) ? smaller : 1 - smaller)
+                           : NotANumber<Doubles>();
 }
 
 // The share of a beta distribution that lies below x.
