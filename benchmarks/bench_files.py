@@ -24,6 +24,10 @@ MODELS = {
 FLOATS = {"BF16": "bfloat16", "F32": "float32"}
 EMBEDDING = "model.embed_tokens.weight"
 COMMAND = [sys.executable, "-m", "tf_entropy_lite"]
+COMMANDS = {
+    "tf-entropy": ([*COMMAND, "compress"], [*COMMAND, "decompress"]),
+    "zstd -3": (["zstd", "-3", f"-T{CORES}"], ["zstd", "-d"]),
+}
 REPEATS = 3
 
 
@@ -102,13 +106,18 @@ def execute(line: list[Any], output: Path) -> tuple[float, int]:
     return time.perf_counter() - start, 1024 * usage.ru_maxrss
 
 
-def code_file(compress: list[Any], decompress: list[Any], path: Path, archive: Path) -> Run:
-    copy = archive.with_name("copy")
-    encode = min(execute([*compress, path], archive)[0] for _ in range(REPEATS))
-    decode = min(execute([*decompress, archive], copy)[0] for _ in range(REPEATS))
-    assert filecmp.cmp(path, copy, shallow=False)
-    size = path.stat().st_size
-    return Run(archive.stat().st_size / size, encode / size, decode / size)
+def code_file(path: Path, folder: Path) -> dict[str, Run]:
+    """The commands take turns, so that the state of the page cache favours neither."""
+    copy, size = folder / "copy", path.stat().st_size
+    runs: dict[str, list[Run]] = {coder: [] for coder in COMMANDS}
+    for _ in range(REPEATS):
+        for coder, (compress, decompress) in COMMANDS.items():
+            archive = folder / coder
+            encode = execute([*compress, path], archive)[0]
+            decode = execute([*decompress, archive], copy)[0]
+            assert filecmp.cmp(path, copy, shallow=False)
+            runs[coder].append(Run(archive.stat().st_size / size, encode / size, decode / size))
+    return {coder: Run(*map(min, zip(*each, strict=True))) for coder, each in runs.items()}
 
 
 def print_runs(title: str, runs: dict[str, list[Run]], one_core: list[str]) -> None:
@@ -187,16 +196,11 @@ def main() -> None:
     }
     print_runs("Files: each float tensor", runs, one_core=list(runs))
 
-    lines = {
-        "tf-entropy": ([*COMMAND, "compress"], [*COMMAND, "decompress"]),
-        "zstd -3": (["zstd", "-3", f"-T{CORES}"], ["zstd", "-d"]),
-    }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        runs = {
-            coder: [code_file(*pair, path, folder / f"{coder}{n}") for n, path in enumerate(paths)]
-            for coder, pair in lines.items()
-        }
+        files = [code_file(path, folder) for path in paths]
+        runs = {coder: [file[coder] for file in files] for coder in COMMANDS}
         print_runs("Files: whole commands", runs, one_core=[])
-        in_process(time_rows, paths[0], folder / "tf-entropy0")
+        execute([*COMMAND, "compress", paths[0]], folder / "model.te")
+        in_process(time_rows, paths[0], folder / "model.te")
         time_large_tensor(paths[0], folder)
