@@ -74,7 +74,10 @@ class ZipNN:
 
 
 def code_tensors(make_coder: Any, paths: list[Path]) -> list[Run]:
-    """For each file, the sums over its tensors of the quickest call, in seconds for each byte."""
+    """For each file, the sums over its tensors of the quickest call, in seconds for each byte.
+
+    They are CPU seconds: by the clock, ZipNN loses far more than we do to a busy machine.
+    """
     runs = []
     for path in paths:
         raw_size, size, encode, decode = 0, 0, 0.0, 0.0
@@ -82,11 +85,11 @@ def code_tensors(make_coder: Any, paths: list[Path]) -> list[Run]:
             coder, encodes, decodes = make_coder(type_name, shape), [], []
             for _ in range(REPEATS):
                 values = coder.prepare(raw)
-                start = time.perf_counter()
+                start = time.process_time()
                 data = coder.encode(values)
-                middle = time.perf_counter()
+                middle = time.process_time()
                 decoded = coder.decode(data)
-                decodes.append(time.perf_counter() - middle)
+                decodes.append(time.process_time() - middle)
                 encodes.append(middle - start)
             assert np.asarray(decoded).tobytes() == raw
             raw_size, size = raw_size + len(raw), size + len(data)
@@ -194,7 +197,7 @@ def main() -> None:
         "tf-entropy": in_process(code_tensors, Ours, paths),
         "ZipNN": in_process(code_tensors, ZipNN, paths, python=ZIPNN_PYTHON),
     }
-    print_runs("Files: each float tensor", runs, one_core=list(runs))
+    print_runs("Files: each float tensor, by CPU time", runs, one_core=list(runs))
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
