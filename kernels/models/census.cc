@@ -133,36 +133,55 @@ std::optional<Census> Count(const View& values, const KeyFormat& format, int gra
   return census;
 }
 
-Census CountRuns(const View& values, const KeyFormat& format, int grain, int64_t stretches,
-                 int run) {
+// Counts `run` values from each of place(0) to place(runs - 1).
+template <typename Place>
+Census CountAt(const View& values, const KeyFormat& format, int grain, int64_t runs, int run,
+               Place place) {
   constexpr int kAhead = 16;
-  const int64_t size = values.size(), length = size / stretches, longer = size % stretches;
-  const auto place = [&](int64_t stretch) {
-    return stretch * length + std::min(stretch, longer) +
-           Scattered(stretch, length + (stretch < longer) - run + 1);
-  };
   BlockAccess access(values);
   Scratch sample;
   VisitSize(SizeOf(values.type), [&](auto zero) {
     using Element = decltype(zero);
-    Element* next = sample.Get<Element>(stretches * run);
-    for (int64_t stretch = 0; stretch < stretches; ++stretch) {
-      if (stretch + kAhead < stretches) Prefetch(access.At(place(stretch + kAhead)));
-      const auto* from = static_cast<const Element*>(access.Read(place(stretch), run));
+    Element* next = sample.Get<Element>(runs * run);
+    for (int64_t number = 0; number < runs; ++number) {
+      if (number + kAhead < runs) Prefetch(access.At(place(number + kAhead)));
+      const auto* from = static_cast<const Element*>(access.Read(place(number), run));
       for (int i = 0; i < run; ++i) *next++ = from[i];
     }
   });
-  const View sampled = View::Dense(values.type, sample.Get<char>(0), {stretches * run});
-  Census census = *Count(sampled, format, grain, size);
-  census.population = size;
+  const View sampled = View::Dense(values.type, sample.Get<char>(0), {runs * run});
+  Census census = *Count(sampled, format, grain, values.size());
+  census.population = values.size();
   return census;
+}
+
+// A run from a scattered place in each of several equal stretches.
+Census CountRuns(const View& values, const KeyFormat& format, int grain, int64_t stretches,
+                 int run) {
+  const int64_t length = values.size() / stretches, longer = values.size() % stretches;
+  return CountAt(values, format, grain, stretches, run, [&](int64_t stretch) {
+    return stretch * length + std::min(stretch, longer) +
+           Scattered(stretch, length + (stretch < longer) - run + 1);
+  });
+}
+
+// At least `wanted` single values, which repeat as often as if the tensor were shuffled. One from
+// each stretch would not: sorted ids could all seem different. With the values as a matrix whose
+// rows are each rotated, every column gives one from a scattered row, so no place is taken twice.
+Census CountScattered(const View& values, const KeyFormat& format, int64_t wanted) {
+  const int64_t rows = values.size() / wanted, columns = values.size() / rows;
+  return CountAt(values, format, 0, columns, 1, [&](int64_t column) {
+    const int64_t row = Scattered(column, rows),
+                  rotated = column + Scattered(columns + row, columns);
+    return row * columns + (rotated < columns ? rotated : rotated - columns);
+  });
 }
 
 }  // namespace
 
 Census CountPilot(const View& values, const KeyFormat& format) {
   if (values.size() <= 2 * kPilotSamples) return *CountAll(values, format, values.size());
-  return CountRuns(values, format, 0, kPilotSamples, 1);
+  return CountScattered(values, format, kPilotSamples);
 }
 
 std::optional<Census> CountSample(const View& values, const KeyFormat& format, int grain) {
@@ -174,8 +193,9 @@ std::optional<Census> CountSample(const View& values, const KeyFormat& format, i
   }
   if (wanted <= kPilotSamples) return std::nullopt;
   const int64_t stretches = std::min(wanted, kMostStretches);
-  return CountRuns(values, format, 0, stretches,
-                   std::min<int64_t>(2 * wanted / stretches - 1, 8 / SizeOf(values.type)));
+  const int run = std::min<int64_t>(2 * wanted / stretches - 1, 8 / SizeOf(values.type));
+  return run == 1 ? CountScattered(values, format, stretches)
+                  : CountRuns(values, format, 0, stretches, run);
 }
 
 std::optional<Census> CountAll(const View& values, const KeyFormat& format, int64_t most_keys) {

@@ -27,8 +27,7 @@ struct Census {
 
 // In all three, `values` is not empty, and has the type of a format that is not for tables.
 //
-// To sample, a tensor is cut into equal stretches, and each gives a few values from a scattered
-// place, so that neither sorting nor a period can bias the result.
+// Samples come from scattered places, so that neither sorting nor a period can bias the result.
 
 // A few thousand values, or a small tensor whole.
 Census CountPilot(const View& values, const KeyFormat& format);

@@ -253,7 +253,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 2569935278848119077u);
+  EXPECT_EQ(testing::Hash(all), 16925585889140014373u);
 }
 
 template <typename Real>
@@ -284,7 +284,7 @@ TEST(StreamsKeepTheirTolerance) {
     all += CheckTolerance<float>(DType::kFloat32, tolerance);
     all += CheckTolerance<double>(DType::kFloat64, tolerance);
   }
-  EXPECT_EQ(testing::Hash(all), 3777004487980880878u);
+  EXPECT_EQ(testing::Hash(all), 4765589056945026938u);
 }
 
 TEST(BareStringsAreThoseOfEveryReleaseAndMachine) {

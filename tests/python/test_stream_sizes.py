@@ -141,6 +141,15 @@ def test_rare_ids_however_many_a_sample_happens_to_see(count, rare):
         assert size_of(values) <= dictionary_bound(np.bincount(picks)), seed
 
 
+@pytest.mark.parametrize("copies", [32, 64, 256])
+@pytest.mark.parametrize("arrange", [np.repeat, np.tile])
+def test_ids_in_step_with_an_even_sample(arrange, copies):
+    picks = np.r_[arrange(np.arange(4096), copies), np.zeros(2**20 - 4096 * copies, int)]
+    hashed = distinct_values(np.random.default_rng(5), 4096, np.uint64)
+    for ids in hashed, 5 * np.arange(4096, dtype=np.uint16):
+        assert size_of(ids[picks]) <= dictionary_bound(np.bincount(picks))
+
+
 @pytest.mark.parametrize(("length", "count"), [(MILLION, 60_000), (100_000, 12_000)])
 def test_no_cliff_where_a_dictionary_is_full(length, count):
     rng = np.random.default_rng(4)
