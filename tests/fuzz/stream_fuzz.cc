@@ -1,6 +1,7 @@
 // Reads any bytes as a stream, a bare string or a pack, and checks that the same bytes taken as
 // values round-trip.
 
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -16,7 +17,7 @@ namespace tf_entropy {
 namespace {
 
 using Buffer = std::vector<uint8_t>;
-constexpr int64_t kMostValues = 1 << 15;
+constexpr int64_t kMostValues = 1 << 18;
 
 void Require(bool holds) {
   if (!holds) std::abort();
@@ -34,11 +35,19 @@ StringAllocator Into(Buffer& buffer) {
 
 struct Case {
   Operands With(DType type, const void* values, const Dims& shape) const {
-    return {View::Dense(type, values, shape), View::Dense(DType::kUint8, &index, {})};
+    static const Buffer kIndexes = [] {
+      Buffer indexes(kMostValues);
+      for (int i = 1; i < kMostValues; i += 3) indexes[i] = 1;
+      return indexes;
+    }();
+    const bool varied = two_tables && !shape.empty() && shape.back() <= kMostValues;
+    return {View::Dense(type, values, shape),
+            View::Dense(DType::kUint8, kIndexes.data(), varied ? Dims{shape.back()} : Dims())};
   }
 
   SharedTables tables;
-  uint8_t index, layout;
+  bool two_tables;  // They take turns along the last axis.
+  uint8_t layout;
   Buffer bytes;
 };
 
@@ -72,7 +81,7 @@ void ReadWithHeaderOfItsOwn(Case test) {
 void ReadWithCarriedModel(const Case& test) {
   ByteReader reader(test.bytes);
   const int flags = reader.Fixed(1);
-  const Dims shape = {1 + static_cast<int64_t>(reader.Fixed(2) % kMostValues)};
+  const Dims shape = {1 + static_cast<int64_t>(reader.Fixed(2))};
   Header header = {kStreamVersion, static_cast<DType>(flags % 15), ChunkGrid(shape, shape)};
   if (IsFloat(header.type) && flags > 127) header.tolerance = flags / 1000.0;
   header.model = Header::kCarried;
@@ -96,16 +105,47 @@ void ReadBare(const Case& test) {
   Require(again == values);
 }
 
-void CheckRoundTrip(const Case& test) {
+// With one byte changed, a stream gives an error or the same values.
+void CheckDamage(const Case& test, Buffer stream, const Buffer& values) {
+  ByteReader choices(test.bytes);
+  const uint64_t place = choices.Fixed(2);
+  stream[place % stream.size()] ^= choices.Fixed(1);
+  const Result<Buffer> decoded = Decode(test, stream);
+  Require(!decoded.ok() || *decoded == values);
+}
+
+template <typename Float>
+void CheckWithin(const Buffer& values, const Buffer& decoded, double tolerance) {
+  for (size_t at = 0; at < values.size(); at += sizeof(Float)) {
+    Float before, after;
+    std::memcpy(&before, &values[at], sizeof(Float));
+    std::memcpy(&after, &decoded[at], sizeof(Float));
+    Require(std::isfinite(before) ? std::abs(double{after} - before) <= tolerance
+                                  : std::memcmp(&before, &after, sizeof(Float)) == 0);
+  }
+}
+
+void CheckRoundTrip(const Case& test, bool lossy) {
   const auto type = static_cast<DType>(test.layout % (test.tables ? 5 : 15));
-  // Repeated, since a few values are simply stored.
+  // Repeated, since a few values are simply stored, and only very many get 32 or 64 lanes.
+  const bool large = test.layout / 16 == 7;
+  int64_t copies = large ? kMostValues / (test.bytes.size() + 1) : 1 + test.layout % 4 * 9;
   Buffer values;
-  for (int copies = 1 + test.layout % 4 * 9; copies > 0; --copies) {
+  for (; copies > 0; --copies) {
     values.insert(values.end(), test.bytes.begin(), test.bytes.end() - test.bytes.size() % 8);
   }
   const int64_t columns = 1 + test.layout % 7;
   const int64_t rows = std::min<int64_t>(values.size() / SizeOf(type), kMostValues) / columns;
   values.resize(rows * columns * SizeOf(type));
+  if (large && SizeOf(type) > 1 && !values.empty()) {
+    // Noise in the low bytes, or a dictionary would leave no raw bits.
+    uint32_t noise = 1;
+    for (size_t at = 0; at < values.size(); at += SizeOf(type)) {
+      for (int byte = 0; byte < SizeOf(type) / 2; ++byte) {
+        values[at + byte] ^= ((noise *= 2654435761u) >> 24) & test.bytes.back();
+      }
+    }
+  }
   if (type == DType::kBool) {
     for (uint8_t& value : values) value = value != 0;
   }
@@ -113,9 +153,42 @@ void CheckRoundTrip(const Case& test) {
       test.layout < 128 ? Dims() : Dims{test.layout - 127, 1 + test.layout % 3};
   Buffer stream;
   const Operands operands = test.With(type, values.data(), {rows, columns});
-  Require(EncodeStream(operands, {test.tables, chunk_shape}, Into(stream), {}).ok());
+  EncodeOptions options = {test.tables, chunk_shape};
+  if (lossy && IsFloat(type)) {
+    const auto exponent = static_cast<int8_t>(ByteReader(test.bytes).Fixed(1));
+    options.tolerance = std::ldexp(1.3, exponent * (type == DType::kFloat64 ? 8 : 1) - 1);
+  }
+  Require(EncodeStream(operands, options, Into(stream), {}).ok());
   const Result<Buffer> decoded = Decode(test, stream);
-  Require(decoded.ok() && *decoded == values);
+  Require(decoded.ok() && (options.tolerance || *decoded == values));
+  if (options.tolerance && type == DType::kFloat32) {
+    CheckWithin<float>(values, *decoded, *options.tolerance);
+  } else if (options.tolerance && type == DType::kFloat64) {
+    CheckWithin<double>(values, *decoded, *options.tolerance);
+  }
+  CheckDamage(test, stream, *decoded);
+}
+
+// Each byte is a latent, and its lowest bit says whether it is coded.
+void CheckMaskedLatents(const Case& test) {
+  const Dims shape = {std::min<int64_t>(test.bytes.size() * (1 + test.layout % 16), kMostValues)};
+  std::vector<float> y(shape[0]), y_hat(shape[0], -1);
+  Buffer where(shape[0]), stream;
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    where[i] = test.bytes[i % test.bytes.size()] % 2;
+    y[i] = where[i] * (static_cast<int8_t>(test.bytes[i % test.bytes.size()]) / 2);
+  }
+  const auto masked = [&](const std::vector<float>& values) {
+    Operands operands = test.With(DType::kFloat32, values.data(), shape);
+    operands.latents.emplace().where = View::Dense(DType::kBool, where.data(), shape);
+    return operands;
+  };
+  Require(EncodeStream(masked(y), {test.tables}, Into(stream), {}).ok());
+  const bool damaged = test.layout >= 128;
+  if (damaged) stream[ByteReader(test.bytes).Fixed(2) % stream.size()] ^= test.layout;
+  const Result<StreamReader> reader = StreamReader::Open(stream);
+  const bool read = reader.ok() && DecodeStream(*reader, {test.tables}, masked(y_hat), {}).ok();
+  Require(read ? y_hat == y : damaged);
 }
 
 void ReadPack(const Case& test) {
@@ -140,16 +213,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const SharedTables kTables[] = {nullptr, Laplace({2}), Laplace({0.1}), Laplace({1, 99})};
   static const std::vector<Isa> kIsas = SupportedIsas();
   if (size < 2) return 0;
-  const Case test = {kTables[data[0] % 4], data[0] % 8 == 7, data[1],
-                     Buffer(data + 2, data + size)};
+  const bool two_tables = data[0] % 8 == 4 || data[0] % 8 == 7;
+  const Case test = {kTables[data[0] % 4], two_tables, data[1], Buffer(data + 2, data + size)};
   SetIsaForTesting(kIsas[data[0] / 16 % 4 % kIsas.size()]);
   const bool second_kind = data[0] & 8;
   if (data[0] < 128) {
-    second_kind ? CheckRoundTrip(test) : ReadWithHeaderOfItsOwn(test);
+    second_kind ? CheckRoundTrip(test, data[0] & 64) : ReadWithHeaderOfItsOwn(test);
   } else if (!second_kind) {
     test.tables ? ReadBare(test) : ReadWithCarriedModel(test);
   } else {
-    ReadPack(test);
+    test.tables ? CheckMaskedLatents(test) : ReadPack(test);
   }
   return 0;
 }
