@@ -42,7 +42,7 @@ class IndexTypeError(OutOfRangeError, TypeError):
 
 def is_array(entry: Entry) -> bool:
     """Whether `entry` is a mask or an integer array. A scalar would select the same as either."""
-    return tf.is_tensor(entry) and (entry.dtype.is_bool or entry.shape.rank != 0)
+    return bool(tf.is_tensor(entry) and (entry.dtype.is_bool or entry.shape.rank != 0))
 
 
 def is_mask(entry: Entry) -> bool:

@@ -88,7 +88,7 @@ def _slice_part(index: _Index, wanted: Size) -> _Part:
         return _Part([size], _range(size) * _int64(stride))
     moves = any(map(tf.is_tensor, (entry.start, entry.stop, entry.step)))
     if isinstance(size, int) and not moves:
-        taken = range(size)[entry]
+        taken = range(*entry.indices(size))
         places = taken.start + _range(len(taken)) * _int64(taken.step)
         return _Part([len(taken)], places * _int64(stride))
 
