@@ -20,11 +20,12 @@ LIBC = ctypes.CDLL(None)
 ROWS, COLUMNS = 2**10, 2**11
 CDF = np.int32([[[0, 4, 9, 16]]])
 
-# No input makes these allocate more than a few bytes.
+# No input makes these allocate more than a few kilobytes.
 NEED_NO_MEMORY = {
     "tf_entropy_build_info",
     "tf_entropy_choose_affine",
     "tf_entropy_default_dtype",
+    "tf_entropy_prior_sample_points",
     "tf_entropy_step_decoder_finish",
 }
 
@@ -49,6 +50,8 @@ def tables():
     te.Tables.from_data(symbols([2**18], 2**12), symbols([2**18], 32))
     weights = tf.tile([[0, -6.0]], [32, 1])
     ops.tf_entropy_factorized_prior_tables(weights, [])
+    laplace = ops.tf_entropy_prior_sample_points() + np.log(0.5)
+    ops.tf_entropy_sampled_prior_tables(laplace, low=1000.0, high=4000.0)
 
 
 def streams():
