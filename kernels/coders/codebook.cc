@@ -161,7 +161,25 @@ uint64_t Codebook::FindBins(const BlockInfo& block, const Key* keys, int32_t* sy
     if (bin != no_bin()) raw_bits |= keys[i] ^ firsts_[bin];
   };
   if (tables_->size() > 1 || block.count < kFewestToGuess) {
-    for (int i = 0; i < block.count; ++i) settle(i, SearchBin(block.TableOf(i), keys[i]));
+    // The searches advance together, so that none waits for memory or ends in a mispredicted
+    // branch.
+    uint32_t* const sizes = fields;
+    uint32_t widest = 0;
+    for (int i = 0; i < block.count; ++i) {
+      const TableSet::Summary& table = (*tables_)[block.TableOf(i)];
+      symbols[i] = table.width == 0 ? no_bin() : table.offset;
+      widest |= sizes[i] = table.width;
+    }
+    const int64_t* const firsts = firsts_.data();
+    for (; widest != 0; widest /= 2) {
+      for (int i = 0, count = block.count; i < count; ++i) {
+        const uint32_t half = sizes[i] / 2;
+        symbols[i] += -uint32_t{firsts[symbols[i] + half] <= keys[i]} & half;
+        sizes[i] -= half;
+      }
+    }
+    for (int i = 0; i < block.count; ++i)
+      settle(i, Holds(symbols[i], keys[i]) ? symbols[i] : no_bin());
     return raw_bits;
   }
   std::call_once(guesses_once_, [this] { PrepareGuesses(8 * sizeof(Key)); });

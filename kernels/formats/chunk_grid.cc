@@ -11,19 +11,21 @@ int64_t DivideUp(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 // even number of chunks keeps two cores busy to the end.
 constexpr int64_t kDefaultChunkValues = 1 << 20;
 
-Dims DefaultChunkShape(const Dims& shape) {
+}  // namespace
+
+Dims DefaultChunkShape(const Dims& shape, bool short_codes) {
   Dims chunk = WholeChunk(shape);
   const int64_t count = NumElements(shape);
   if (count < kDefaultChunkValues / 2) return chunk;
-  int64_t wanted = 2 * DivideUp(count, 2 * kDefaultChunkValues);
+  constexpr int64_t kChunksToSpare = 16;
+  const bool doubles = short_codes && count >= kChunksToSpare * kDefaultChunkValues;
+  int64_t wanted = 2 * DivideUp(count, (doubles ? 4 : 2) * kDefaultChunkValues);
   for (size_t axis = 0; axis < shape.size() && wanted > 1; ++axis) {
     chunk[axis] = DivideUp(shape[axis], wanted);
     wanted = DivideUp(wanted, shape[axis]);
   }
   return chunk;
 }
-
-}  // namespace
 
 ChunkGrid::ChunkGrid(Dims shape, Dims chunk_shape)
     : shape_(std::move(shape)), chunk_shape_(std::move(chunk_shape)), counts_(shape_.size()) {
@@ -51,7 +53,7 @@ Dims WholeChunk(const Dims& shape) {
 }
 
 Result<Dims> ResolveChunkShape(const Dims& shape, const Dims& requested) {
-  if (requested.empty()) return DefaultChunkShape(shape);
+  if (requested.empty()) return DefaultChunkShape(shape, /*short_codes=*/false);
   if (requested.size() != shape.size()) {
     return InvalidArgument("chunk_shape ", FormatDims(requested),
                            " needs one entry for each axis of an item of shape ",

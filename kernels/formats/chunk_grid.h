@@ -35,6 +35,9 @@ Dims WholeChunk(const Dims& shape);
 // contiguous chunks from the shape alone.
 Result<Dims> ResolveChunkShape(const Dims& shape, const Dims& requested);
 
+// With short codes the chunks' own bytes weigh more, so a large tensor gets half as many.
+Dims DefaultChunkShape(const Dims& shape, bool short_codes);
+
 }  // namespace tf_entropy
 
 #endif  // TF_ENTROPY_KERNELS_FORMATS_CHUNK_GRID_H_

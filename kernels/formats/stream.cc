@@ -15,6 +15,8 @@ namespace {
 
 // A model that would save less than this share is not worth the time of coding.
 constexpr double kLeastSaving = 0.002;
+// Below this many bits a value, the lanes of a default chunk take over 0.04% of it.
+constexpr double kShortCodeBits = 4;
 
 // Encodes every chunk, and writes the stream unless it would be longer than `most_bytes` without
 // its index. Returns whether it did.
@@ -63,8 +65,8 @@ int64_t SizeIfStored(Header& header, const KeyFormat& format) {
   return size;
 }
 
-Status WriteFitted(Header& plain, const Operands& item, const StringAllocator& allocate,
-                   const Executor& executor) {
+Status WriteFitted(Header& plain, bool default_chunks, const Operands& item,
+                   const StringAllocator& allocate, const Executor& executor) {
   const KeyFormat format = KeyFormat::Of(plain.type, plain.tolerance);
   if (const int64_t count = item.values.size(); count > 0) {
     TE_ASSIGN_OR_RETURN(const FittedBins fitted,
@@ -72,6 +74,10 @@ Status WriteFitted(Header& plain, const Operands& item, const StringAllocator& a
     if (fitted.bytes < (1 - kLeastSaving) * count * SizeOf(format.narrowest)) {
       const std::string model = SerializeBins(fitted.tables);
       Header header = plain;
+      if (default_chunks) {
+        const Dims& shape = item.values.shape;
+        header.grid = {shape, DefaultChunkShape(shape, 8 * fitted.bytes < kShortCodeBits * count)};
+      }
       header.model = Header::kCarried;
       header.carried = AsBytes(model);
       TE_ASSIGN_OR_RETURN(const bool written,
@@ -149,7 +155,8 @@ Status EncodeItem(const Operands& item, const EncodeOptions& options,
   TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(item.values.shape, options.chunk_shape));
   Header header = {kStreamVersion, item.latents ? DType::kInt32 : item.values.type,
                    ChunkGrid(item.values.shape, std::move(chunk_shape)), options.tolerance};
-  if (options.tables == nullptr) return WriteFitted(header, item, allocate, executor);
+  if (options.tables == nullptr)
+    return WriteFitted(header, options.chunk_shape.empty(), item, allocate, executor);
   header.model = Header::kGiven;
   header.fingerprint = options.tables->fingerprint();
   return WriteStream(header, KeyFormat::ForTables(header.type),

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <type_traits>
+
+#include "kernels/base/vector_loop.h"
 
 namespace tf_entropy {
 namespace {
@@ -27,6 +30,7 @@ class Tally {
 
   template <typename Key>
   void Add(const Key* keys, int count) {
+    if (AddIfClose(keys, count)) return;
     Census::Row* rows = rows_.data();
     const int64_t high_bits = high_bits_;
     int shift = shift_;
@@ -61,6 +65,28 @@ class Tally {
   static size_t Home(int64_t key, int shift) {
     const uint64_t bits = key;
     return ((bits ^ (bits >> 32)) * kGoldenRatio) >> shift;
+  }
+
+  // Keys that lie close together need no hash. Neighbours use different counters, so that a run of
+  // one key does not wait for its own stores.
+  template <typename Key>
+  bool AddIfClose(const Key* keys, int count) {
+    constexpr int kSpan = 512, kCopies = 4;
+    if (high_bits_ != -1 || count < kSpan) return false;
+    using Bits = std::make_unsigned_t<Key>;
+    const Bits first = static_cast<Bits>(keys[0]) - kSpan / 2;
+    Bits distances = 0;
+    VectorLoop(count, [&](int64_t i) { distances |= keys[i] - first; });
+    if (distances >= kSpan) return false;
+    uint16_t counts[kSpan][kCopies] = {};
+    TE_UNROLL(4)
+    for (int i = 0; i < count; ++i) ++counts[keys[i] - first][i & (kCopies - 1)];
+    for (int i = 0; i < kSpan; ++i) {
+      const int total = std::accumulate(counts[i], counts[i] + kCopies, 0);
+      if (total > 0) Insert({static_cast<Key>(first + i), total});
+      if (2 * size_ > static_cast<int64_t>(rows_.size())) Grow();
+    }
+    return true;
   }
 
   void Insert(Census::Row added) {

@@ -22,6 +22,8 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 // registers.
 constexpr double kForLowPrecision = 0.002, kForSingleKeys = 0.0025, kForFewBins = 0.001;
 constexpr size_t kFewBins = 15;
+// Among several tables, one with raw bits makes the encoder search for the bin of every value.
+constexpr double kForSingleKeysOfSeveral = 0.025;
 // The same for bins with raw bits, where the limit is that of AVX-512.
 constexpr double kForFewWideBins = 0.0005;
 constexpr size_t kFewWideBins = 127;
@@ -61,10 +63,11 @@ struct Candidate {
 
 class Chooser {
  public:
-  Chooser(const Census& census, int key_bits, int64_t most_bins)
+  Chooser(const Census& census, int key_bits, int64_t tables)
       : rows_(census.rows),
         key_bits_(key_bits),
-        most_bins_(std::min(most_bins, kMaxTableWidth)),
+        most_bins_(std::min(kMaxBins / tables, kMaxTableWidth)),
+        for_single_keys_(tables > 1 ? kForSingleKeysOfSeveral : kForSingleKeys),
         grain_(census.grain),
         share_(static_cast<double>(census.counted) / census.population) {
     uint64_t used_bits = 0;
@@ -85,10 +88,10 @@ class Chooser {
     Candidate best = AtBestPrecision(&Chooser::PlantTree);
     const size_t bins = best.table.bins.size();
     if (bins > kFewWideBins && bins <= kMostBinsToWeed) PreferFewWideBins(best);
-    if (grain_ == 0 && LeastForSingleKeys() < (1 + kForSingleKeys) * best.bits + kBitsPerBin) {
+    if (grain_ == 0 && LeastForSingleKeys() < (1 + for_single_keys_) * best.bits + kBitsPerBin) {
       Candidate singles = AtBestPrecision(&Chooser::PlantSingleKeys);
       if (singles.table.bins.size() > kFewBins) PreferFewBins(singles);
-      if (singles.bits <= (1 + kForSingleKeys) * best.bits) best = std::move(singles);
+      if (singles.bits <= (1 + for_single_keys_) * best.bits) best = std::move(singles);
     }
     return {std::move(best.table), best.bits / total_};
   }
@@ -157,7 +160,10 @@ class Chooser {
   }
 
   void PreferFewBins(Candidate& singles) {
-    precision_ = kMinTablePrecision;
+    // In registers more slots cost no time, once enough values pay for preparing the other
+    // look-ups.
+    constexpr double kEnoughForMoreSlots = 1 << 20;
+    precision_ = kMinTablePrecision + (total_ >= kEnoughForMoreSlots * share_);
     leaves_.clear();
     PlantSingleKeys();
     KeepLikeliest(kFewBins);
@@ -307,6 +313,7 @@ class Chooser {
   const std::vector<Census::Row>& rows_;
   const int key_bits_;
   const int64_t most_bins_;
+  const double for_single_keys_;
   const int grain_;
   const double share_;           // Of the population that was counted.
   std::vector<int64_t> before_;  // The count of all rows before each.
@@ -321,8 +328,8 @@ class Chooser {
 
 }  // namespace
 
-BinChoice ChooseBins(const Census& census, int key_bits, int64_t most_bins) {
-  return Chooser(census, key_bits, most_bins).Choose();
+BinChoice ChooseBins(const Census& census, int key_bits, int64_t tables) {
+  return Chooser(census, key_bits, tables).Choose();
 }
 
 int UsefulGrain(const Census& pilot, int key_bits) {
@@ -330,7 +337,7 @@ int UsefulGrain(const Census& pilot, int key_bits) {
   constexpr size_t kFewKeys = 512;
   constexpr int kFinerBy = 3;
   if (pilot.exact() || pilot.rows.size() < kFewKeys) return 0;
-  return std::max(Chooser(pilot, key_bits, kMaxBins).LeastHigh() - kFinerBy, 0);
+  return std::max(Chooser(pilot, key_bits, 1).LeastHigh() - kFinerBy, 0);
 }
 
 // A large dictionary takes long to build, so it must serve many values, or save much on each. One

@@ -2,23 +2,24 @@
 
 #include <numeric>
 
+#include "kernels/base/vector_loop.h"
 #include "kernels/models/choose_bins.h"
 
 namespace tf_entropy {
 namespace {
 
-BinChoice FitTable(const View& values, const KeyFormat& format, int64_t most_bins) {
+BinChoice FitTable(const View& values, const KeyFormat& format, int64_t tables) {
   const int key_bits = 8 * SizeOf(format.key_type());
   const Census pilot = CountPilot(values, format);
   const std::optional<Census> sample = CountSample(values, format, UsefulGrain(pilot, key_bits));
-  const BinChoice choice = ChooseBins(sample ? *sample : pilot, key_bits, most_bins);
+  const BinChoice choice = ChooseBins(sample ? *sample : pilot, key_bits, tables);
   if (!WorthCountingAll(sample && sample->grain == 0 ? *sample : pilot, key_bits, choice)) {
     return choice;
   }
   const std::optional<Census> all =
       CountAll(values, format, MostKeysToCount(values.size(), choice));
   // Even if it promises more bits: a sample that was lucky promises too few.
-  return all ? ChooseBins(*all, key_bits, most_bins) : choice;
+  return all ? ChooseBins(*all, key_bits, tables) : choice;
 }
 
 // Calls visit(begin, indexes, count) on each block.
@@ -39,9 +40,11 @@ class Groups {
   Status Fill(const View& values, const View& indexes) {
     type_ = values.type;
     TE_RETURN_IF_ERROR(ForIndexBlocks(indexes, [&](int64_t, const uint16_t* block, int count) {
-      const size_t needed = *std::max_element(block, block + count) + 2;
-      if (needed > starts_.size()) starts_.resize(needed);
-      for (int i = 0; i < count; ++i) ++starts_[block[i] + 1];
+      uint16_t largest = 0;
+      VectorLoop(count, [&](int64_t i) { largest = block[i] > largest ? block[i] : largest; });
+      if (largest + 2u > starts_.size()) starts_.resize(largest + 2);
+      int64_t* const counts = &starts_[1];
+      for (int i = 0; i < count; ++i) ++counts[block[i]];
     }));
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     std::vector<int64_t> next = starts_;
@@ -52,7 +55,9 @@ class Groups {
       data_ = reinterpret_cast<char*>(grouped);
       return ForIndexBlocks(indexes, [&](int64_t begin, const uint16_t* block, int count) {
         const auto* elements = static_cast<const Element*>(access.Read(begin, count));
-        for (int i = 0; i < count; ++i) grouped[next[block[i]]++] = elements[i];
+        int64_t* const places = next.data();
+        Element* const to = grouped;
+        for (int i = 0; i < count; ++i) to[places[block[i]]++] = elements[i];
       });
     });
   }
@@ -75,7 +80,7 @@ class Groups {
 Result<FittedBins> FitBins(const View& values, const OptionalView& indexes, const KeyFormat& format,
                            const Executor& executor) {
   if (!indexes) {
-    BinChoice choice = FitTable(values, format, kMaxBins);
+    BinChoice choice = FitTable(values, format, 1);
     return FittedBins{{std::move(choice.table)}, choice.bits * values.size() / 8};
   }
   Groups groups;
@@ -87,7 +92,7 @@ Result<FittedBins> FitBins(const View& values, const OptionalView& indexes, cons
   std::vector<double> bits(tables.size());
   executor.ForEach(tables.size(), [&](int64_t i, int) {
     const int index = tables[i].index;
-    BinChoice choice = FitTable(groups[index], format, kMaxBins / tables.size());
+    BinChoice choice = FitTable(groups[index], format, tables.size());
     tables[i] = {index, choice.table.precision, std::move(choice.table.bins)};
     bits[i] = std::min(choice.bits, 8.0 * (SizeOf(format.key_type()) + 1)) * groups.CountOf(index);
   });

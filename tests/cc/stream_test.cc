@@ -117,7 +117,7 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
     }
   }
   all += RoundTrip(RandomWork(random, {3, 270'001}, kinds[3].tables, 5, 2));
-  EXPECT_EQ(testing::Hash(all), 13044588647469802827u);
+  EXPECT_EQ(testing::Hash(all), 16640697327242776231u);
 }
 
 // A table whose values are `step` apart, and ever less likely the farther they are from the middle.
@@ -253,7 +253,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 16925585889140014373u);
+  EXPECT_EQ(testing::Hash(all), 8995858582818718313u);
 }
 
 template <typename Real>

@@ -239,15 +239,25 @@ def test_a_high_index_costs_nothing(dtype):
         assert size_of(np.zeros((1000, 16), dtype), indexes) <= 100
 
 
+def halves(half, scale, lengths):
+    for length in lengths:
+        for real in NORMAL[:length], np.maximum(NORMAL[-length:], 0):
+            yield (scale * real).astype(half)
+
+
 @pytest.mark.parametrize("scale", [1e-6, 0.02, 1, 1000])
 @pytest.mark.parametrize("half", HALVES)
 def test_half_precision_held_as_float32(half, scale):
-    """A short tensor can miss the 2%: as float32 its model is up to 32 bytes longer."""
-    for length in 10, 100, 1000, 8192, 8193, 100_000, MILLION:
-        for real in NORMAL[:length], np.maximum(NORMAL[-length:], 0):
-            narrow = (scale * real).astype(half)
-            bound = 1.02 * size_of(narrow) + (32 if length <= 1000 else 0)
-            assert size_of(narrow.astype(np.float32)) <= bound, length
+    for narrow in halves(half, scale, [8192, 8193, 100_000, MILLION]):
+        assert size_of(narrow.astype(np.float32)) <= 1.02 * size_of(narrow), narrow.size
+
+
+@pytest.mark.parametrize("scale", [1e-6, 0.02, 1, 1000])
+@pytest.mark.parametrize("half", HALVES)
+def test_few_halves_held_as_float32_pay_for_a_longer_model(half, scale):
+    """These miss the 2% above, by the bytes that docs/limits.md states."""
+    for narrow in halves(half, scale, [10, 100, 1000]):
+        assert size_of(narrow.astype(np.float32)) <= 1.02 * size_of(narrow) + 32, narrow.size
 
 
 @pytest.mark.parametrize("dtype", [*HALVES, np.float32, np.float64])
