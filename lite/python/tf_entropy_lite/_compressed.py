@@ -107,7 +107,7 @@ class CompressedTensor:
         return np.asarray(self._read([range(size) for size in self.shape]), dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {
+        options: dict[str, Any] = {
             "dtype": self.dtype,
             "max_elements": self._max_elements,
             "threads": self._threads,
