@@ -22,9 +22,10 @@ LARGE = ["4k-low", "4k-high", "weights", "exponents"]
 
 IMPORT = """
 import time
+status = open("/proc/self/status")
 start = time.perf_counter()
 {}
-print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+print(time.perf_counter() - start, status.read().split("VmHWM:")[1].split()[0])
 """
 
 NODE = """
