@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,6 +89,11 @@ class CompressedTensor:
             raise TypeError("a scalar has no length")
         return self.shape[0]
 
+    def __iter__(self) -> Iterator[Any]:
+        """The rows. They are decoded many at a time, and not a whole chunk for each."""
+        starts = range(0, len(self), self._rows_per_read())
+        return (row for start in starts for row in self[start : start + starts.step])
+
     def __getitem__(self, key: Key) -> Any:
         """The values at `key`, as NumPy's basic indexing gives them."""
         ranges, rest = _split_key(key, self.shape)
@@ -117,6 +122,9 @@ class CompressedTensor:
 
     def __repr__(self) -> str:
         return f"<tf_entropy_lite.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
+
+    def _rows_per_read(self) -> int:
+        return stream_info(self._data).chunk_shape[0]
 
     def _read(self, ranges: Sequence[range]) -> Array:
         """An array of full rank, given the places to take along each axis."""

@@ -2,6 +2,7 @@
 
 import numbers
 import sys
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,11 +43,28 @@ def _new_array(value: ArrayLike, name: str) -> Array:
             if not np.array_equal(np.isinf(narrow), np.isinf(array)):
                 raise OverflowError("a number is too large for float32; pass a float64 array")
             return narrow
-        if isinstance(value, np.ndarray) and np.ma.is_masked(value):
-            raise ValueError("its mask would be lost; call its method filled first")
-        return np.asarray(value)
+        return _without_loss(value)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} cannot be made an array: {error}") from error
+
+
+def _without_loss(value: ArrayLike) -> Array:
+    """`np.asarray`, but an error where that would drop a mask or turn integers into floats."""
+    if any(isinstance(leaf, np.ndarray) and np.ma.is_masked(leaf) for leaf in _leaves(value)):
+        raise ValueError("its mask would be lost; call its method filled first")
+    array = np.asarray(value)
+    made_floats = isinstance(value, list | tuple) and array.dtype.kind == "f"
+    if made_floats and all(np.asarray(leaf).dtype.kind in "biu" for leaf in _leaves(value)):
+        raise ValueError("it mixes uint64 with signed integers; give them all one type")
+    return array
+
+
+def _leaves(value: ArrayLike) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
 
 
 def _from_torch(tensor: Any, torch: Any) -> Array:
@@ -113,6 +131,8 @@ def as_bytes(value: Buffer, name: str) -> bytes | NDArray[np.uint8]:
     """
     if type(value) is bytes:
         return value
+    if isinstance(value, str):  # NumPy's strings are buffers, of four bytes a character.
+        raise TypeError(f"{name} must be bytes or another buffer, not text")
     try:
         view = memoryview(value)
     except (TypeError, ValueError) as error:

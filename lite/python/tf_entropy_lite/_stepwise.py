@@ -1,7 +1,7 @@
 """Coding for autoregressive models, which give a new PMF at each step."""
 
 import threading
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,10 @@ class _StepCoder:
     def __init__(self, handle: "_native.Handle") -> None:
         self._handle: _native.Handle | None = handle
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> NoReturn:
+        """A copy would share the native coder, so its steps would move the original too."""
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
 
     def _current(self) -> "_native.Handle":
         if self._handle is None:

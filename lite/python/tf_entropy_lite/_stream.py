@@ -1,5 +1,6 @@
 """Arrays to self-describing, checksummed streams, and back."""
 
+import mmap
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -122,7 +123,8 @@ def pack(strings: Iterable[Buffer], *, tag: str | Buffer = "") -> bytes:
         strings: Any number of them.
         tag: A model's name or hash. The checksum covers it, and it is not stored.
     """
-    if isinstance(strings, bytes | bytearray | memoryview | str):
+    numbers = isinstance(strings, np.ndarray) and strings.ndim < 2 and strings.dtype.kind in "iu"
+    if numbers or isinstance(strings, bytes | bytearray | memoryview | mmap.mmap | str):
         raise TypeError("strings must be a list of strings of bytes, not one")
     each = (as_bytes(string, f"strings[{i}]") for i, string in enumerate(strings))
     return _native.pack(tuple(each), _as_tag(tag))

@@ -173,6 +173,7 @@ def test_keys_and_rows_across_pieces(layout, small_pieces):
     for shape in [(), (0,), (1,), (4, 5)]:
         rows = rng.integers(0, 9, shape)
         assert_same(tensor.gather(rows), values[rows])
+    assert_same(np.array(list(tensor)), values)
     with pytest.raises(IndexError):
         tensor[9]
     for row in (9, -1):

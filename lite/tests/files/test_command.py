@@ -62,6 +62,22 @@ def test_permissions_and_time_carry_over():
     assert (stat.S_IMODE(status.st_mode), status.st_mtime) == (0o440, 1e9)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_owner_and_group_carry_over():
+    os.chown("m", 1234, 5678)
+    assert run("compress", "m") == 0
+    assert (os.stat("m.te").st_uid, os.stat("m.te").st_gid) == (1234, 5678)
+
+
+def test_what_a_parent_process_passes_on_changes_nothing():
+    before = "import os, signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
+    before += "os.environ['POSIXLY_CORRECT'] = '1'"
+    with open("out", "wb") as out:
+        result = launch("compress", "-qo", "/dev/fd/1", "m", before=before, stdout=out)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert list(tel.open("out")) == ["w", "none"]
+
+
 def test_info_lists_and_escapes(capfd):
     values = np.random.default_rng(0).integers(0, 16, 2**16, "u2")
     name = "a\x1b[2J\n\x9b\u202e层"
@@ -89,6 +105,7 @@ def test_info_lists_and_escapes(capfd):
         ("compress m old -c", 2, "-c takes one file"),
         ("compress m -c -o x", 2, "exclude"),
         ("test m.te -o x", 2, "writes no file"),
+        ("compress - -", 2, "only once"),
         ("compress sub", 1, "sub: Is a directory"),
         ("info sub", 1, "sub: Is a directory"),
         ("compress /dev/zero -o x", 1, "is a device"),

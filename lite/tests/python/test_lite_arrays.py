@@ -1,6 +1,7 @@
 """What users hand to tf_entropy_lite, and what they get back."""
 
 import contextlib
+import copy
 import mmap
 import os
 import pickle
@@ -157,6 +158,16 @@ def test_a_whole_read_notices_two_versions_of_a_tensor():
                 np.asarray(tel.CompressedTensor(mixed, tables))
 
 
+@pytest.mark.parametrize("shape", [(24, 18), (24,), (0, 3), (3, 0)])
+def test_iterating_decodes_each_chunk_once(shape, monkeypatch):
+    values, reads = np.resize(MATRIX, shape), []
+    packed = tel.CompressedTensor(tel.encode(values, chunk_shape=(10, 7)[: len(shape)]))
+    read = packed._read
+    monkeypatch.setattr(packed, "_read", lambda ranges: reads.append(ranges) or read(ranges))
+    assert [row.tolist() for row in packed] == values.tolist()
+    assert len(reads) == -(-len(values) // 10)
+
+
 def test_objects_pickle():
     tables, model = tel.Tables.gaussian([9.0]), tel.Conditional("laplace", (1, 4), dtype="float64")
     packed = tel.CompressedTensor(tel.encode(MATRIX, tables), tables, dtype="int64")
@@ -191,6 +202,8 @@ DATA, TABLES, MODEL = tel.encode(MATRIX), tel.Tables.gaussian([1, 2]), tel.Condi
         (lambda: tel.encode([1e300]), ValueError, "too large for float32"),
         (lambda: tel.encode([[1], [1, 2]]), ValueError, "values cannot be made an array"),
         (lambda: tel.encode(np.ma.masked_equal([1, 2], 2)), ValueError, "mask would be lost"),
+        (lambda: tel.encode([np.ma.masked_equal([1, 2], 2)]), ValueError, "mask would be lost"),
+        (lambda: tel.encode([[np.uint64(2**63 + 1)], [1]]), ValueError, "mixes uint64"),
         (lambda: tel.encode([0.5], TABLES, indexes=0), ValueError, "integers"),
         (lambda: tel.encode([2**40], TABLES, indexes=0), ValueError, "int32"),
         (lambda: tel.encode([1], TABLES), ValueError, "indexes"),
@@ -217,6 +230,11 @@ DATA, TABLES, MODEL = tel.encode(MATRIX), tel.Tables.gaussian([1, 2]), tel.Condi
         (lambda: tel.CompressedTensor(DATA, max_elements=9)[:], ValueError, "max_elements"),
         (lambda: tel.unpack(tel.pack([b"a"], tag="x"), tag="y"), tel.DataLossError, "tag"),
         (lambda: tel.pack(b"one"), TypeError, "strings must be a list"),
+        (lambda: tel.pack(np.frombuffer(DATA, np.uint8)), TypeError, "strings must be a list"),
+        (lambda: tel.pack(mmap.mmap(-1, 2)), TypeError, "strings must be a list"),
+        (lambda: tel.pack(np.array(["text"])), TypeError, "not text"),
+        (lambda: iter(tel.CompressedTensor(tel.encode(3))), TypeError, "a scalar"),
+        (lambda: copy.copy(tel.StepEncoder()), TypeError, "cannot be copied"),
         (lambda: tel.pack([b"", "text"]), TypeError, r"strings\[1\]"),
         (lambda: tel.Tables.gaussian([-1]), ValueError, "scales"),
         (lambda: tel.Conditional("cauchy"), ValueError, "distribution"),

@@ -26,6 +26,9 @@ def main() -> int:
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)
+    # Where a supervisor ignores it, a child's exit status is thrown away.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.environ.pop("POSIXLY_CORRECT", None)  # getopt would take all after the action for files.
     # A reader that loads NumPy would start a thread for each core, each with its own buffers.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Having freed a block this large, glibc reuses smaller ones, which halves the page faults.

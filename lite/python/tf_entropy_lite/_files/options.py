@@ -12,6 +12,8 @@ from tf_entropy_lite._files.parallel import MAX_THREADS
 
 SUFFIX = ".te"
 ACTIONS = ("compress", "decompress", "info", "test")
+STANDARD_OUTPUT_LINKS = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+"""Unlike other links, these must not be replaced by a file."""
 
 HELP = """\
 usage: tf-entropy ACTION [OPTION]... FILE...
@@ -97,6 +99,8 @@ def parse(arguments: list[str]) -> Options:
     action, *paths = words
     if not paths and (not sys.stdin or stat.S_ISCHR(os.fstat(0).st_mode)):  # Nothing is piped in.
         raise UsageError("no file given")
+    if paths.count(STANDARD) > 1:
+        raise UsageError("standard input can be read only once")
     output = _output(flags, action, len(paths))
     threads = _threads(flags.get("threads", "0"))
     return Options(
@@ -110,7 +114,7 @@ def _output(flags: dict[str, str], action: str, files: int) -> str | None:
     output = STANDARD if "stdout" in flags else flags.get("output")
     if output is None:
         return None
-    if output == "/dev/stdout":  # A link, which must not be replaced by a file.
+    if output in STANDARD_OUTPUT_LINKS:
         output = STANDARD
     if not output:
         raise UsageError("-o needs a path")

@@ -11,6 +11,8 @@ Write = Callable[[bytes], None]
 STANDARD = "-"
 """Stands for standard input or output."""
 
+PERMISSIONS = 0o777
+
 WRITE_SIZE = 2**18
 """Linux clears as much memory as one call brings and then fills it, so it should fit the cache."""
 
@@ -18,7 +20,7 @@ WRITE_SIZE = 2**18
 def open_output(
     path: str, source: os.stat_result | None, force: bool
 ) -> AbstractContextManager[Write]:
-    """A new file takes its permissions and time from `source`."""
+    """A new file takes its owner, group, permissions and time from `source`."""
     if path == STANDARD:
         with _naming("standard output"):
             return _writing(os.dup(1), "standard output")
@@ -36,22 +38,29 @@ def open_output(
 def _replacing(path: str, source: os.stat_result | None, force: bool) -> Iterator[Write]:
     _refuse_existing(path, force)
     temporary = os.path.join(os.path.dirname(path), f".tf-entropy-{os.urandom(8).hex()}")
-    mode = source.st_mode & 0o777 if source else 0o666
+    mode = source.st_mode & PERMISSIONS if source else 0o666
     try:
         with _naming(path):
             descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         with _writing(descriptor, path) as write:
             yield write
-        if source:
-            with suppress(OSError):  # Some file systems keep neither.
-                os.utime(temporary, ns=(source.st_atime_ns, source.st_mtime_ns))
-                os.chmod(temporary, mode)
+            if source:
+                _copy_status(source, descriptor)
         _refuse_existing(path, force)
         with _naming(path):
             os.replace(temporary, path)
     finally:
         with suppress(OSError):
             os.unlink(temporary)
+
+
+def _copy_status(source: os.stat_result, descriptor: int) -> None:
+    with suppress(OSError):  # Some file systems keep neither.
+        os.utime(descriptor, ns=(source.st_atime_ns, source.st_mtime_ns))
+        os.fchmod(descriptor, source.st_mode & PERMISSIONS)
+    with suppress(OSError):  # A member may give the group, but only root the owner.
+        os.fchown(descriptor, -1, source.st_gid)
+        os.fchown(descriptor, source.st_uid, -1)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from tf_entropy_lite._calls import dtype_named
 from tf_entropy_lite._compressed import Key
 from tf_entropy_lite._convert import Array
 from tf_entropy_lite._files.archive import ArchiveReader
-from tf_entropy_lite._files.index import Entry, Piece
+from tf_entropy_lite._files.index import MAX_PIECE_SIZE, Entry, Piece
 from tf_entropy_lite._files.layout import Shape
 
 
@@ -35,6 +35,10 @@ class ArchivedTensor(CompressedTensor):
         raise TypeError(
             "a tensor of an archive cannot be pickled: pass the path, and open it there"
         )
+
+    def _rows_per_read(self) -> int:
+        values = min(MAX_PIECE_SIZE // self.dtype.itemsize, self._max_elements)
+        return max(values // max(math.prod(self.shape[1:]), 1), 1)
 
     def _read(self, ranges: Sequence[range]) -> Array:
         result = self._filled(tuple(map(len, ranges)))
