@@ -33,7 +33,7 @@ Counts CountsOf(const std::vector<T>& row, const QuantizeOptions& options) {
   return Counts(cdf->begin() + 1, cdf->end());
 }
 
-// The definition in quantize.h, one seat at a time, from `counts` on if they are given.
+// The definition in pmf_quantizer.h, one seat at a time, from `counts` on if they are given.
 template <typename T>
 Counts GrantSeats(const std::vector<T>& row, const QuantizeOptions& options, Counts counts = {}) {
   const int total = 1 << options.precision, size = row.size();

@@ -1,4 +1,4 @@
-"""Runs the Python examples of each page, top to bottom, in one namespace."""
+"""Runs the Python examples of each page, top to bottom in one namespace, and follows its links."""
 
 import re
 import runpy
@@ -8,9 +8,11 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+CODE_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = {
     page.name: code
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in MANUAL
     if (code := "\n".join(EXAMPLE.findall(page.read_text(encoding="utf-8"))))
 }
 
@@ -21,3 +23,23 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("page.py").write_text(PAGES[page], encoding="utf-8")
     runpy.run_path(str(tmp_path / "page.py"))
+
+
+def prose(page):
+    return CODE_BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_links_and_paths_resolve(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    sources = r"`((?:benchmarks|examples|kernels|lite|python|tests|tf_ops)/[\w./-]*)`"
+    for path in re.findall(sources, prose(page)):
+        assert (ROOT / path).exists(), path
