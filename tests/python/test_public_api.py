@@ -11,11 +11,12 @@ from harness import DATA, our_ops
 from test_docs import ROOT
 
 import tf_entropy as te
+import tf_entropy_lite as tel
 
 MODULES = {"te": te, "te.layers": te.layers, "te.quant": te.quant, "te.compat": te.compat}
 PUBLIC = {
     f"{prefix}.{name}": getattr(module, name)
-    for prefix, module in MODULES.items()
+    for prefix, module in {**MODULES, "tel": tel}.items()
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }
@@ -35,7 +36,8 @@ def members(path, cls):
     for name in {name for base in ours for name in vars(base)} | set(fields):
         member = getattr(cls, name, None)
         if name in special or not name.startswith("_"):
-            yield f"{path}.{name}{parameters(member) if inspect.isroutine(member) else ''}"
+            is_method = inspect.isroutine(member) and callable(member)
+            yield f"{path}.{name}{parameters(member) if is_method else ''}"
 
 
 def current_lines():
@@ -62,7 +64,8 @@ def test_nothing_else_looks_public():
 
 def test_the_reference_has_every_name():
     for path in PUBLIC:
-        page = "migration.md" if path.startswith("te.compat.") else "api.md"
+        pages = {"te.compat.": "migration.md", "tel.": "lite.md"}
+        page = next((pages[prefix] for prefix in pages if path.startswith(prefix)), "api.md")
         name = path.removeprefix("te.compat.")
         assert re.search(rf"`{name}\b", (ROOT / "docs" / page).read_text()), path
     assert all(each.__doc__ for each in PUBLIC.values())
