@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import workloads
-from harness import best_time, graph_time, in_process, ms, peak_memory, percent, print_table
+from harness import best_time, ms, peak_memory, percent, print_table
 
 import tf_entropy_lite as tel
 
@@ -77,26 +77,29 @@ def coders(side: Any, name: str) -> tuple[Any, ...]:
     )
 
 
-def time_ops() -> dict[str, tuple[float, float]]:
-    import tf_entropy as te
-
-    times = {}
-    for name in LARGE:
-        encode, decode, values, *rest = coders(te, name)
-        data = encode(values, *rest)
-        times[name] = graph_time(encode, values, *rest), graph_time(decode, data, *rest)
-    return times
+def in_turns(*calls: Callable[[], object]) -> list[float]:
+    """The best time of each. They take turns, so that a busy spell of the machine hits all."""
+    rounds = [[best_time(call, at_least=0.1) for call in calls] for _ in range(8)]
+    return list(map(min, zip(*rounds, strict=True)))
 
 
 def large() -> None:
-    ops, rows = in_process(time_ops), []
+    import tensorflow as tf
+
+    import tf_entropy as te
+
+    rows = []
     for name in LARGE:
         encode, decode, values, *rest = coders(tel, name)
         data = encode(values, *rest)
         assert np.array_equal(decode(data, *rest), values)
-        calls = functools.partial(encode, values, *rest), functools.partial(decode, data, *rest)
-        for step, call, theirs in zip(("encode", "decode"), calls, ops[name], strict=True):
-            ours, memory = best_time(call), percent(peak_memory(call) / values.nbytes)
+        steps = ("encode", "decode"), (encode, decode), coders(te, name)[:2], (values, data)
+        for step, function, op, first in zip(*steps, strict=True):
+            call = functools.partial(function, first, *rest)
+            tensors = map(tf.convert_to_tensor, (first, *rest))
+            graph = functools.partial(tf.function(op, autograph=False), *tensors)
+            ours, theirs = in_turns(call, graph)
+            memory = percent(peak_memory(call) / values.nbytes)
             rows.append([name, step, ms(ours), ms(theirs), f"{ours / theirs:.2f}", memory])
     header = ["Work", "Step", "tel", "te", "tel / te", "tel's peak memory / the values' size"]
     print_table("Lite: large tensors", header, rows)
