@@ -54,7 +54,7 @@ CASES = [
     (lambda: te.Tables.gaussian(tf.ones(32769)), "32768"),
     (lambda: te.Tables.gaussian(tf.fill([32768], 1e4)), "16777216"),
     (lambda: te.encode([1], indexes=32768), "32767"),
-    (lambda: te.encode([2**31]), "int32"),
+    (lambda: te.encode([2**31], ONE), "int32"),
     (lambda: te.encode(tf.zeros([2**40, 0], tf.int8), batch_dims=1), "memory"),
     (lambda: te.decode(claiming(2**30 + 1), ONE), "max_elements"),
     (lambda: te.CompressedTensor(claiming(2**30 + 1), ONE)[0], "max_elements"),
