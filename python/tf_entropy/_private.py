@@ -4,18 +4,21 @@ A new release of either may change these. tests/python/test_private.py then says
 if such a name is used in any other module.
 """
 
+import copy
 import functools
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.backend.common import AutocastScope, get_autocast_scope
+from keras.src.backend.common import AutocastScope, get_autocast_scope, global_state
+from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+from keras.src.backend.common.variables import initialize_all_variables
 from keras.src.saving.keras_saveable import KerasSaveable
 from keras.src.utils.tracking import Tracker
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
@@ -153,6 +156,41 @@ def autocast_to(dtype: tf.DType) -> AbstractContextManager[None]:
     """Keras variables are read as `dtype`, also in a layer of mixed precision."""
     scope: AbstractContextManager[None] = AutocastScope(dtype.name)
     return scope
+
+
+def autocast_dtype() -> str | None:
+    """The type that Keras variables are read as just now, or None for their own."""
+    scope = get_autocast_scope()
+    return scope and scope.dtype
+
+
+def in_stateless_call() -> bool:
+    """Whether Keras reads other values in the place of its variables."""
+    return get_stateless_scope() is not None and not in_symbolic_scope()
+
+
+@contextmanager
+def outside_keras_call() -> Iterator[None]:
+    """For a trace that outlives the call of the layer around it.
+
+    Layers do not inherit that call's `training`. Where Keras only wants shapes, it puts off making
+    variables and reads their initializers; here they are made.
+    """
+    call = global_state.get_global_attribute("current_call_ctx")
+    stateless, inner = get_stateless_scope(), None
+    if in_stateless_call():  # A copy, since the trace's tensors cannot serve as updates outside it.
+        inner = copy.copy(stateless)
+        inner.state_mapping, inner.losses = dict(stateless.state_mapping), []
+    global_state.set_global_attribute("current_call_ctx", call and type(call)(call.entry_layer))
+    global_state.set_global_attribute("stateless_scope", inner)
+    try:
+        if stateless is not None and inner is None:
+            with tf.init_scope():
+                initialize_all_variables()
+        yield
+    finally:
+        global_state.set_global_attribute("current_call_ctx", call)
+        global_state.set_global_attribute("stateless_scope", stateless)
 
 
 def default_compute_dtype() -> str:

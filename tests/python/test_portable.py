@@ -236,6 +236,51 @@ def test_as_a_layer_of_a_functional_model():
     assert bits(model(noise(2, 9))) == bits(predict(noise(2, 9)))
 
 
+class Caller(layers.Layer):
+    def __init__(self, predict, **kwargs):
+        super().__init__(**kwargs)
+        self.predict = predict
+
+    def call(self, x, training=False):
+        return self.predict(x)
+
+
+def test_the_first_caller_leaves_no_mark():
+    x, norm = tf.constant(noise(6, 3)), layers.BatchNormalization()
+    predict = te.portable(norm)
+    Caller(predict)(x, training=True)
+    assert not np.any(norm.moving_mean)
+    np.testing.assert_allclose(predict(x), norm(x), rtol=1e-6)
+
+    weight = keras.Variable(np.float32(0.1))
+    predict = te.portable(lambda _: tf.cast(weight.value, tf.float32))
+    assert Caller(predict, dtype="mixed_float16", autocast=False)(x) == np.float32(np.float16(0.1))
+    assert predict(x) == np.float32(0.1)
+
+
+def test_stateless_calls_read_their_own_values():
+    codec, y = Codec(), noise(2, 4)
+    expected = codec(y)
+    zeros = [np.zeros(each.shape, np.float32) for each in codec.trainable_variables]
+    for batch in y, y[:1]:
+        result, _ = codec.stateless_call(zeros, codec.non_trainable_variables, batch)
+        np.testing.assert_allclose(result, np.log(2), rtol=1e-6)
+        assert bits(codec(batch)) == bits(expected[: len(batch)])
+
+
+@pytest.mark.parametrize("initializer", ["ones", "glorot_uniform"])
+def test_keras_may_build_a_layer_through_it(initializer):
+    dense, x, y = layers.Dense(2, kernel_initializer=initializer), keras.Input([3], 2), noise(2, 3)
+    model = keras.Model(x, Caller(te.portable(dense))(x))
+    dense.kernel.assign(noise(3, 2))
+    np.testing.assert_allclose(model(y), dense(y), rtol=1e-5)
+
+
+def test_dropout_that_nothing_reads_is_no_refusal():
+    lstm, x = layers.LSTM(2, dropout=0.1, recurrent_dropout=0.1), noise(1, 3, 2)
+    np.testing.assert_allclose(te.portable(lstm)(x), lstm(x), atol=1e-6)
+
+
 def test_integer_layers_pass_through():
     x = noise(1, 4, 4, 2)
     for layer in (te.layers.IntegerConv2D(2, 3), te.layers.IntegerConv2DTranspose(2, 3, 2)):

@@ -11,7 +11,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_entropy._portable._rewrite import rewrite_call
-from tf_entropy._private import NEVER_INLINED, ModuleThatExportsVariables
+from tf_entropy._private import (
+    NEVER_INLINED,
+    ModuleThatExportsVariables,
+    autocast_dtype,
+    in_stateless_call,
+    outside_keras_call,
+)
 
 __all__ = ["portable"]
 
@@ -21,6 +27,7 @@ def portable(function: Callable[..., Any]) -> Callable[..., Any]:
 
     It takes and returns what `function` does, reads its variables as they are at each call, and has
     no gradient. An output depends only on the values that enter it, and not on the batch around it.
+    Layers in it do not inherit `training` from a model that calls it.
 
     Like a `tf.function`, it is traced for each new shape, unless it is called from one with an
     `input_signature`. The promise is for one traced graph. Another TensorFlow or Keras may trace
@@ -41,7 +48,21 @@ def portable(function: Callable[..., Any]) -> Callable[..., Any]:
 class _Portable(ModuleThatExportsVariables):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(name="portable")
+        new = partial(self._new_predict, function)
+        plain = new()
+        # A loaded SavedModel is called through "__call__". An assignment would track these.
+        vars(self).update(__call__=plain, _new=new, _by_autocast={None: plain})
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # A trace holds the way that Keras read variables, which tf.function does not look at.
+        new, by_autocast, dtype = vars(self)["_new"], vars(self)["_by_autocast"], autocast_dtype()
+        if in_stateless_call():
+            return new()(*args, **kwargs)
+        if dtype not in by_autocast:
+            by_autocast[dtype] = new()
+        return by_autocast[dtype](*args, **kwargs)
+
+    def _new_predict(self, function: Callable[..., Any]) -> Any:
         def trace(*args: Any, **kwargs: Any) -> Any:
             if tf.executing_eagerly():  # Under tf.config.run_functions_eagerly.
                 return predict.get_concrete_function(*args, **kwargs)(*args, **kwargs)
@@ -49,7 +70,8 @@ class _Portable(ModuleThatExportsVariables):
             def call() -> Any:
                 return function(*args, **kwargs)
 
-            traced = tf.function(call).get_concrete_function()
+            with outside_keras_call():
+                traced = tf.function(call).get_concrete_function()
             self._export(traced.variables)
             return rewrite_call(traced)
 
@@ -59,7 +81,4 @@ class _Portable(ModuleThatExportsVariables):
         predict = tf.function(
             partial(trace), autograph=False, experimental_attributes=NEVER_INLINED
         )
-        self.__dict__["__call__"] = predict  # A loaded SavedModel is called through this name.
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.__dict__["__call__"](*args, **kwargs)
+        return predict

@@ -47,7 +47,7 @@ class _Copy:
             placeholder.op: [graph.capture(value)]
             for placeholder, value in zip(source.inputs, inputs, strict=True)
         }
-        for op in source.get_operations():
+        for op in _needed_ops(source):
             if op not in self.copies:
                 self.add(op)
 
@@ -108,6 +108,19 @@ class _Copy:
                 place += f" ({frame.filename}, line {frame.lineno})"
                 break
         return ValueError(f"te.portable cannot take the op {op.type} at {place}: {reason}")
+
+
+def _needed_ops(graph: Any) -> list[tf.Operation]:
+    """Those that a result or a side effect depends on, in order.
+
+    At inference Keras's recurrent layers still draw dropout masks, which nothing reads.
+    """
+    ops = graph.get_operations()
+    needed = {output.op for output in graph.outputs}
+    for op in reversed(ops):
+        if op in needed or op.op_def.is_stateful:
+            needed.update([op], op.control_inputs, (tensor.op for tensor in op.inputs))
+    return [op for op in ops if op in needed]
 
 
 def _inexact_types(op: tf.Operation) -> set[tf.DType]:
