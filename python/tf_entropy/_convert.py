@@ -26,11 +26,25 @@ def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
     try:
         if isinstance(value, list | tuple):
             value = _of_one_type(value, name)
+        _refuse_masked(value)
         if isinstance(value, np.ndarray) and not value.dtype.isnative:
             value = value.astype(value.dtype.newbyteorder("="))
         return tf.convert_to_tensor(value)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} cannot be made a tensor: {error}") from error
+
+
+def as_exact_tensor(value: TensorLike, name: str) -> tf.Tensor:
+    """`as_tensor`, but Python floats become float64 unless float32 holds them all exactly."""
+    if not is_plain_python(value) or not any(isinstance(n, float) for n in tf.nest.flatten(value)):
+        return as_tensor(value, name)
+    try:
+        wide = np.array(value, np.float64)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name} cannot be made a tensor: {error}") from error
+    with np.errstate(over="ignore"):
+        narrow = wide.astype(np.float32)
+    return tf.constant(narrow if np.array_equal(narrow, wide, equal_nan=True) else wide)
 
 
 def _of_one_type(items: TensorLike, name: str) -> TensorLike:
@@ -46,11 +60,26 @@ def _of_one_type(items: TensorLike, name: str) -> TensorLike:
     first = next(filter(tf.is_tensor, leaves), None)
     if first is None:
         from_numpy = any(issubclass(kind, np.ndarray | np.generic) for kind in kinds)
-        return np.asarray(items) if from_numpy else items
+        return _without_loss(items, leaves) if from_numpy else items
     dtype = tf.as_dtype(first.dtype)
     if not dtype.is_integer:
         return items
     return tf.nest.map_structure(lambda leaf: as_integers(leaf, name, dtype), items)
+
+
+def _refuse_masked(value: TensorLike) -> None:
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise ValueError("its mask would be lost; call its method filled first")
+
+
+def _without_loss(items: TensorLike, leaves: list[TensorLike]) -> np.ndarray:
+    """`np.asarray`, but an error where that would drop a mask or turn integers into floats."""
+    for leaf in leaves:
+        _refuse_masked(leaf)
+    array = np.asarray(items)
+    if array.dtype.kind == "f" and all(np.asarray(leaf).dtype.kind in "biu" for leaf in leaves):
+        raise ValueError("it mixes uint64 with signed integers; give them all one type")
+    return array
 
 
 def as_integers(value: TensorLike, name: str, dtype: tf.DType | None = None) -> tf.Tensor:

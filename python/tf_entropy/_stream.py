@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from tf_entropy._convert import (
     TensorLike,
+    as_exact_tensor,
     as_floats,
     as_int,
     as_integers,
     as_shape,
     as_streams,
-    as_tensor,
     is_plain_python,
 )
 from tf_entropy._loader import ops
@@ -48,7 +48,8 @@ def encode(
 
     Args:
         values: Integers, floats or bools of any shape, or a `tf.RaggedTensor` of them. Every bit
-            comes back. With `tables` they must be integers that fit int32.
+            comes back: Python floats are float32 if that holds them exactly, and else float64.
+            With `tables` they must be integers that fit int32.
         tables: If None, each stream fits and carries its own, one per index.
         indexes: The number of each value's table; needed unless there is one table. Broadcasts to
             `values`. For ragged values it is equally ragged, or broadcasts to their inner axes.
@@ -100,7 +101,7 @@ def encode(
 
 
 def _as_values(values: TensorLike, name: str) -> tf.Tensor:
-    tensor = as_tensor(values, name)
+    tensor = as_exact_tensor(values, name)
     if tensor is not values and tensor.shape.num_elements() == 0 and is_plain_python(values):
         return as_integers(values, name)
     if tensor.dtype not in _VALUE_TYPES:

@@ -40,6 +40,17 @@ def test_every_bit_comes_back_from_a_coded_stream(dtype):
     assert_same_bits(traced(lambda data: te.decode(data, dtype=dtype), data)(data), values)
 
 
+def test_lists_lose_nothing():
+    for values in 0.1, [[2**24 + 1], [0.5]], (1e300, 1e-60):
+        assert_same_bits(te.decode(te.encode(values)), np.array(values, np.float64))
+    assert te.encode([1, 0.5, np.nan]) == te.encode(np.float32([1, 0.5, np.nan]))
+    assert abs(float(te.decode(te.encode(1234567.891, tolerance=1e-3))) - 1234567.891) <= 1e-3
+    masked = np.ma.masked_array([1, 2], [False, True])
+    for values in masked, [masked], [np.uint64(2**63 + 1), 1], [[0.1], []]:
+        with pytest.raises(ValueError, match="values cannot be made a tensor"):
+            te.encode(values)
+
+
 @pytest.mark.parametrize("dtype", STREAM_TYPES)
 def test_the_default_dtype(dtype):
     values = np.ones((2, 3), dtype)
