@@ -169,8 +169,10 @@ class DecompressLatentsOp : public LatentsOp {
     if (strings.NumElements() == 0) {
       TE_ASSIGN_OR_RETURN(request.parameters_shape, ShapeOfEmptyBatch(operands));
     }
-    TE_ASSIGN_OR_RETURN(const BatchDecoder decoder,
-                        BatchDecoder::Open(StringsOf(strings), DimsOf(strings), request));
+    auto opened = BatchDecoder::Open(StringsOf(strings), DimsOf(strings), request);
+    if (const Status& status = opened.status(); status.cause() == Status::kNotAStream)
+      return status.Reworded(status.message() + " (not from compress, or written with bare=True)");
+    TE_ASSIGN_OR_RETURN(const BatchDecoder decoder, std::move(opened));
     TE_ASSIGN_OR_RETURN(const Tensor* y_hat, AllocateOutput(context, 0, decoder.shape()));
     operands.values = ViewOf(*y_hat);
     const Status status =

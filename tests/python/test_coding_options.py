@@ -131,3 +131,5 @@ def test_a_bare_bottleneck_needs_the_shape():
     strings = layer.compress(Bottleneck.sample(SHAPE)[0], bare=True)
     with pytest.raises(BAD_ARGUMENT, match="shape"):
         layer.decompress(strings, bare=True)
+    with pytest.raises(tf.errors.DataLossError, match="written with bare=True"):
+        layer.decompress(strings)
