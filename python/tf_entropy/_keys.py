@@ -155,7 +155,8 @@ def _check(entries: list[Entry], shape: tf.TensorShape) -> None:
                 raise MalformedKeyError(
                     f"a mask of shape {entry.shape} does not match shape {shape} from axis {axis}"
                 )
-        elif count and (size := shape[axis]) is not None:
+        elif count and shape[axis] is not None:
+            size = shape[axis]
             extremes = [] if picks_nothing else _known_extremes(entry)
             for index in [entry] if isinstance(entry, int) else extremes:
                 if not -size <= index < size:

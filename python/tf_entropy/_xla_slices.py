@@ -145,7 +145,9 @@ def _picks_part(indexes: list[_Index], wanted: Size) -> _Part:
     for index in indexes:
         if not is_mask(index.entry):
             offsets += _integer_offsets(index)
-        elif (known := _known_mask(index)) is None:
+            continue
+        known = _known_mask(index)
+        if known is None:
             masks.append(index)
         else:
             offsets += _int64(np.flatnonzero(known)) * _int64(index.stride)

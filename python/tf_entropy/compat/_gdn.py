@@ -105,7 +105,8 @@ class GDN(BaseLayer):
             root = _Root(name, initializer, shapes.get(name, ()), self.variable_dtype)
             setattr(self, f"{name}_parameter", root)
         for name, shape in shapes.items():
-            if not (given := self._current(name).shape).is_compatible_with(shape):
+            given = self._current(name).shape
+            if not given.is_compatible_with(shape):
                 raise ValueError(f"{name}_parameter has shape {given}; it must be {shape}")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
