@@ -69,10 +69,10 @@ c-tests: $(OUT)/example $(OUT)/vectors_test $(OUT)/c_api_test
 	@:
 
 $(OUT)/example: lite/example.c $(EXAMPLE_LIBRARY)
-	$(call step,compiling $<) $(COMPILE_C99) $< $(EXAMPLE_FLAGS) -o $@
+	$(call step,compiling $<) $(COMPILE_C99) $< $(EXAMPLE_FLAGS) $(LDFLAGS) -o $@
 
 $(OUT)/vectors_test: lite/tests/c/vectors_test.c $(SHARED)
-	$(call step,compiling $<) $(COMPILE_C99) $< $(SHARED_FLAGS) -o $@
+	$(call step,compiling $<) $(COMPILE_C99) $< $(SHARED_FLAGS) $(LDFLAGS) -o $@
 
 $(OUT)/c_api_test: $(call objects_of,lite/tests/c/*.cc tests/cc/testing.cc) $(LITE_OBJECTS)
 	@mkdir -p $(@D)
