@@ -31,8 +31,9 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
+# The example does not use oneDNN, of which each process would print a notice.
 run: build
-	$(BIN)/python examples/lossless_photo.py -o build/photo.te $(if $(IMAGE),"$$IMAGE")
+	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python examples/lossless_photo.py -o build/photo.te $(if $(IMAGE),"$$IMAGE")
 
 # Trains and exports the example image codec: about 15 minutes on two cores, unless STEPS is given.
 codec: build

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ def version() -> str:
 
 def flags(step: str) -> list[str]:
     """Flags for the compile or link step. As system headers, TensorFlow's raise no warnings."""
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # Or else the import prints a notice.
     import tensorflow as tf
 
     if step == "link":
