@@ -1,5 +1,7 @@
 """te.portable on Keras layers, control flow and variables: its promises and its refusals."""
 
+import copy
+
 import keras
 import numpy as np
 import pytest
@@ -274,6 +276,17 @@ def test_keras_may_build_a_layer_through_it(initializer):
     model = keras.Model(x, Caller(te.portable(dense))(x))
     dense.kernel.assign(noise(3, 2))
     np.testing.assert_allclose(model(y), dense(y), rtol=1e-5)
+
+
+def test_a_copy_reads_its_own_variables():
+    dense, x = layers.Dense(2), noise(2, 3)
+    predict = te.portable(dense)
+    expected = predict(x)
+    twin, twin_predict = copy.deepcopy((dense, predict))
+    dense.bias.assign([1, 1])
+    assert bits(twin_predict(x)) == bits(expected)
+    twin.bias.assign([1, 1])
+    assert bits(twin_predict(x)) == bits(predict(x))
 
 
 def test_dropout_that_nothing_reads_is_no_refusal():

@@ -46,21 +46,26 @@ def portable(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Portable(ModuleThatExportsVariables):
+    _function: Callable[..., Any]
+    _by_autocast: dict[str | None, Any]
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(name="portable")
-        new = partial(self._new_predict, function)
-        plain = new()
+        plain = self._new_predict(function)
         # A loaded SavedModel is called through "__call__". An assignment would track these.
-        vars(self).update(__call__=plain, _new=new, _by_autocast={None: plain})
+        self.__dict__.update(__call__=plain, _function=function, _by_autocast={None: plain})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # A trace holds the way that Keras read variables, which tf.function does not look at.
-        new, by_autocast, dtype = vars(self)["_new"], vars(self)["_by_autocast"], autocast_dtype()
         if in_stateless_call():
-            return new()(*args, **kwargs)
-        if dtype not in by_autocast:
-            by_autocast[dtype] = new()
-        return by_autocast[dtype](*args, **kwargs)
+            return self._new_predict(self._function)(*args, **kwargs)
+        dtype = autocast_dtype()
+        if dtype not in self._by_autocast:
+            self._by_autocast[dtype] = self._new_predict(self._function)
+        return self._by_autocast[dtype](*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return portable, (self._function,)  # Copied traces would read the original's variables.
 
     def _new_predict(self, function: Callable[..., Any]) -> Any:
         def trace(*args: Any, **kwargs: Any) -> Any:
