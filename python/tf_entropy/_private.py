@@ -161,7 +161,7 @@ def autocast_to(dtype: tf.DType) -> AbstractContextManager[None]:
 def autocast_dtype() -> str | None:
     """The type that Keras variables are read as just now, or None for their own."""
     scope = get_autocast_scope()
-    return scope and scope.dtype
+    return str(scope.dtype) if scope and scope.dtype else None
 
 
 def in_stateless_call() -> bool:
@@ -276,6 +276,11 @@ def as_keras_variable(variable: tf.Variable) -> keras.Variable:
         variable.tf_entropy_weight = _SharedVariable(variable)
         variable.tf_entropy_weight.trainable = variable.trainable
     return variable.tf_entropy_weight
+
+
+def as_keras_reads(value: Any) -> Any:
+    """What a `stateless_call` gave for `value`, if that is a `tf.Variable` that Keras tracks."""
+    return getattr(value, "tf_entropy_weight", value) if in_stateless_call() else value
 
 
 class TrackedModule(tf.Module):

@@ -227,3 +227,28 @@ def test_bad_arguments_are_named(message):
 def test_coding_needs_compression():
     with pytest.raises(RuntimeError, match="compression=True"):
         Batched(prior_of(tfc, "Normal"), 1).compress(X)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: tfc.NoisyDeepFactorized(batch_shape=[2]),
+        lambda: tfc.NoisyNormal(loc=tf.Variable([0.0, 1.0]), scale=tf.Variable(1.0)),
+    ],
+)
+def test_a_stateless_call_reaches_the_prior(make):
+    class Holder(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.prior = make()
+
+        def call(self, x):
+            return self.prior.log_prob(x)
+
+    layer, x = Holder(), tf.ones([3, 2])
+    before = layer(x)
+    others = [weight + 0.5 for weight in layer.trainable_variables]
+    result, _ = layer.stateless_call(others, [], x)
+    np.testing.assert_array_equal(layer(x), before)
+    layer.set_weights(others)
+    np.testing.assert_array_equal(result, layer(x))

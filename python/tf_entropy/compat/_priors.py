@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_int
-from tf_entropy._private import TrackedModule
+from tf_entropy._private import TrackedModule, as_keras_reads
 from tf_entropy.compat._coding_units import checked
 from tf_entropy.layers._likelihood import LOG_MASSES, sigmoid_log_mass, within_reach
 
@@ -41,7 +41,8 @@ class Prior(TrackedModule):
         raise NotImplementedError
 
     def _floats(self, value: TensorLike) -> tf.Tensor:
-        return tf.cast(tf.convert_to_tensor(value, dtype_hint=self.dtype), self.dtype)
+        tensor = tf.convert_to_tensor(as_keras_reads(value), dtype_hint=self.dtype)
+        return tf.cast(tensor, self.dtype)
 
 
 class _LocationScale(Prior):
@@ -224,9 +225,9 @@ class NoisyDeepFactorized(Prior):
         """Of the distribution functions, at a row of points for each."""
         x = rows[:, None, :]
         for i, (matrix, bias) in enumerate(zip(self._matrices, self._biases, strict=True)):
-            x = tf.matmul(tf.nn.softplus(matrix), x) + bias
+            x = tf.matmul(tf.nn.softplus(self._floats(matrix)), x) + self._floats(bias)
             if i < len(self._factors):
-                x += tf.tanh(self._factors[i]) * tf.tanh(x)
+                x += tf.tanh(self._floats(self._factors[i])) * tf.tanh(x)
         return x[:, 0, :]
 
     def _tails(self, mass: float) -> tuple[tf.Tensor, tf.Tensor]:
