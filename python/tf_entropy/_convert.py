@@ -26,7 +26,7 @@ def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
     try:
         if isinstance(value, list | tuple):
             value = _of_one_type(value, name)
-        _refuse_masked(value)
+        refuse_masked(value)
         if isinstance(value, np.ndarray) and not value.dtype.isnative:
             value = value.astype(value.dtype.newbyteorder("="))
         return tf.convert_to_tensor(value)
@@ -67,15 +67,16 @@ def _of_one_type(items: TensorLike, name: str) -> TensorLike:
     return tf.nest.map_structure(lambda leaf: as_integers(leaf, name, dtype), items)
 
 
-def _refuse_masked(value: TensorLike) -> None:
+def refuse_masked(value: TensorLike) -> None:
+    """NumPy and TensorFlow would read the values behind the mask."""
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-        raise ValueError("its mask would be lost; call its method filled first")
+        raise ValueError("a masked array would lose its mask; call its method filled first")
 
 
 def _without_loss(items: TensorLike, leaves: list[TensorLike]) -> np.ndarray:
     """`np.asarray`, but an error where that would drop a mask or turn integers into floats."""
     for leaf in leaves:
-        _refuse_masked(leaf)
+        refuse_masked(leaf)
     array = np.asarray(items)
     if array.dtype.kind == "f" and all(np.asarray(leaf).dtype.kind in "biu" for leaf in leaves):
         raise ValueError("it mixes uint64 with signed integers; give them all one type")

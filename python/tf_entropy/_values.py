@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers, as_tensor
+from tf_entropy._convert import TensorLike, as_integers, as_tensor, refuse_masked
 from tf_entropy._private import tracing_for_xla
 
 
@@ -14,6 +14,8 @@ def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
         if isinstance(value, list | tuple):  # TensorFlow would round all to the first one's type.
             value = [as_value(item, dtype) for item in value]
         return _cast(as_tensor(value, "value"), dtype)
+    for leaf in leaves:
+        refuse_masked(leaf)
     array = np.asarray(value)
     if dtype == tf.uint64 and all(
         isinstance(n, int | np.integer) and 0 <= n < 2**64 for n in leaves

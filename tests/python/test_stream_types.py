@@ -49,6 +49,8 @@ def test_lists_lose_nothing():
     for values in masked, [masked], [np.uint64(2**63 + 1), 1], [[0.1], []]:
         with pytest.raises(ValueError, match="values cannot be made a tensor"):
             te.encode(values)
+    with pytest.raises(ValueError, match="lose its mask"):
+        te.at([0.0, 0.0])[:].set(masked)
 
 
 @pytest.mark.parametrize("dtype", STREAM_TYPES)
