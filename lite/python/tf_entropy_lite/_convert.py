@@ -28,6 +28,18 @@ def as_array(value: ArrayLike, name: str) -> Array:
     return array.astype(array.dtype.newbyteorder("="))
 
 
+def with_exact_floats(value: ArrayLike, name: str) -> ArrayLike:
+    """Makes Python floats float64, unless float32 holds them all. Leaves anything else as it is."""
+    if _leaf_types(value) not in ({float}, {int, float}):
+        return value
+    try:
+        wide = np.array(value, np.float64)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name} cannot be made an array: {error}") from error
+    narrow = _rounded(wide, np.float32)
+    return narrow if np.array_equal(narrow, wide, equal_nan=True) else wide
+
+
 def _new_array(value: ArrayLike, name: str) -> Array:
     try:
         torch = sys.modules.get("torch")

@@ -18,6 +18,7 @@ from tf_entropy_lite._convert import (
     as_integers,
     as_real,
     as_shape,
+    with_exact_floats,
 )
 from tf_entropy_lite._tables import Tables, handle_of
 
@@ -49,7 +50,7 @@ def encode(
     """
     # Each Python call on the way would add a tenth to the time of a short item.
     return _native.encode(
-        values,
+        values if type(values) is np.ndarray else with_exact_floats(values, "values"),
         tables._handle if type(tables) is Tables else handle_of(tables),
         None if indexes is None else as_integers(indexes, "indexes"),
         None if chunk_shape is None else as_shape(chunk_shape, "chunk_shape"),

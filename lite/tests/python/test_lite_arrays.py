@@ -199,7 +199,7 @@ DATA, TABLES, MODEL = tel.encode(MATRIX), tel.Tables.gaussian([1, 2]), tel.Condi
         (lambda: tel.encode(["a"]), TypeError, "values has the type"),
         (lambda: tel.encode(None), TypeError, "values must be an array"),
         (lambda: tel.encode(np.ones(2, complex)), TypeError, "values has the type complex128"),
-        (lambda: tel.encode([1e300]), ValueError, "too large for float32"),
+        (lambda: tel.Tables.gaussian([1e300]), ValueError, "too large for float32"),
         (lambda: tel.encode([[1], [1, 2]]), ValueError, "values cannot be made an array"),
         (lambda: tel.encode(np.ma.masked_equal([1, 2], 2)), ValueError, "mask would be lost"),
         (lambda: tel.encode([np.ma.masked_equal([1, 2], 2)]), ValueError, "mask would be lost"),
