@@ -42,7 +42,8 @@ def test_every_public_name_has_a_use():
     elsewhere = {"te.build_info", "te.StreamInfo", "te.quant.ConvParams", "te.layers.Conditional"}
     elsewhere.add("te.compat.load_checkpoint")  # Reads files, and makes no ops.
     words = set(re.findall(r"\w+", inspect.getsource(public_uses)))
-    missing = {path for path in PUBLIC if path.rpartition(".")[2] not in words} - elsewhere
+    ours = [path for path in PUBLIC if path.startswith("te.")]  # tel knows no TensorFlow mode.
+    missing = {path for path in ours if path.rpartition(".")[2] not in words} - elsewhere
     assert not missing, "add these to public_uses.py"
 
 
