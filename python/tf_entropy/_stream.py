@@ -25,6 +25,9 @@ __all__ = ["StreamInfo", "decode", "encode", "stream_info"]
 for _op in ("Encode", "EncodeWithin", "Decode", "StreamInfo", "DefaultDtype"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
+# An eager op takes an array several times as quickly as an empty list.
+_NO_SIZES = np.zeros(0, np.int64)
+
 _VALUE_TYPES = frozenset(
     tf.as_dtype(name)
     for name in (
@@ -69,7 +72,7 @@ def encode(
         raise ValueError(f"ragged values need batch_dims=1, a string per row, not {batch_dims}")
     if bare and tables is None:
         raise ValueError("bare=True needs tables: a bare string carries no model")
-    sizes = [] if chunk_shape is None else tf.cast(as_shape(chunk_shape, "chunk_shape"), tf.int64)
+    sizes = _NO_SIZES if chunk_shape is None else tf.cast(as_shape(chunk_shape, "chunk_shape"), tf.int64)
     inputs = indexes_inputs(indexes)
     if tolerance is None:
         return ops.tf_entropy_encode(
