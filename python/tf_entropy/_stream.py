@@ -72,7 +72,11 @@ def encode(
         raise ValueError(f"ragged values need batch_dims=1, a string per row, not {batch_dims}")
     if bare and tables is None:
         raise ValueError("bare=True needs tables: a bare string carries no model")
-    sizes = _NO_SIZES if chunk_shape is None else tf.cast(as_shape(chunk_shape, "chunk_shape"), tf.int64)
+    sizes = (
+        _NO_SIZES
+        if chunk_shape is None
+        else tf.cast(as_shape(chunk_shape, "chunk_shape"), tf.int64)
+    )
     inputs = indexes_inputs(indexes)
     if tolerance is None:
         return ops.tf_entropy_encode(
