@@ -5,6 +5,10 @@
 
 namespace tf_entropy {
 
+// 2^64 over the golden ratio. Its multiples spread evenly, so it hashes keys and picks samples. The
+// picks decide a chunk's lanes, and so stored bytes.
+inline constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+
 // CRC-32C (Castagnoli). To continue a checksum, pass it as `previous`.
 uint32_t Crc32c(const void* data, int64_t size, uint32_t previous = 0);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
 
 namespace tf_entropy {
@@ -100,7 +101,6 @@ int32_t Codebook::SearchBin(int table, int64_t key) const {
 // much wider ones would need too many, so the shift is the one that leaves the most slots guessed.
 void Codebook::PrepareGuesses(int key_bits) const {
   constexpr int kWidestGuessed = 5, kCellsPerFilled = 8, kMostCellBits = 18;
-  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const Span<const DecodeEntry> entries = tables_->EntriesOf(0).subspan(1);
   const auto cells_of = [&](int bin, int shift) {
     const int excess = HighOf(bins_[bin].field) - shift;

@@ -34,7 +34,6 @@ uint8_t* PrependPadding(int64_t size_without, uint8_t* first) {
 // From runs at places spread by the golden ratio, so that no channel is favoured.
 Result<int64_t> EstimateBytes(const TableSet& tables, OperandBlocks& blocks) {
   constexpr int kRun = 16, kValuesPerRun = 256, kMostRuns = 64;
-  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   if (blocks.size() < kValuesPerRun) return 0;
   const int64_t runs = std::min<int64_t>(blocks.size() / kValuesPerRun + 1, kMostRuns);
   int64_t cost = 0;  // In 1/256 bit.

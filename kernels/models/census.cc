@@ -4,6 +4,7 @@
 #include <numeric>
 #include <type_traits>
 
+#include "kernels/base/checksum.h"
 #include "kernels/base/vector_loop.h"
 
 namespace tf_entropy {
@@ -17,8 +18,6 @@ constexpr int64_t kPilotSamples = 1 << 12;
 constexpr int64_t kMostStretches = 1 << 16;
 // With a grain: a run from every so many values, until there are enough for any slope to show.
 constexpr int64_t kCoarseRun = 16, kValuesPerCoarseRun = 192, kEnoughCoarseRuns = 1 << 12;
-
-constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
 // A hash table of counts.
 class Tally {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/base/checksum.h"
 #include "kernels/base/platform.h"
 #include "kernels/tensor/broadcast.h"
 
@@ -164,7 +165,6 @@ class Transfer {
 
   // Equal destinations fall in the same share. Hashing spreads regular ones evenly.
   static void KeepShare(int64_t share, int64_t share_count, Offsets& offsets) {
-    constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
     int64_t kept = 0;
     for (int64_t i = 0; i < offsets.size; ++i) {
       const int64_t hash = (offsets.to[i] * kGoldenRatio) >> 32;
