@@ -15,8 +15,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._private import checkpoint_objects
-from tf_entropy.compat._entropy_models import RangeCodedModel
 from tf_entropy.compat._priors import Prior
+from tf_entropy.compat._range_coded_model import RangeCodedModel
 from tf_entropy.compat._range_tables import RangeTables
 
 _VARIABLES = (keras.Variable, tf.Variable)

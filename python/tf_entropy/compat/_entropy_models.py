@@ -4,8 +4,6 @@ They are modules, as there, and no layers: models make them inside `call`, and a
 attributes after training, which Keras would refuse of a layer.
 """
 
-import contextlib
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,174 +13,12 @@ import tensorflow as tf
 
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats, as_int, as_integers
-from tf_entropy._private import SavedByKeras
 from tf_entropy.compat import _handle_ops as coders
-from tf_entropy.compat._coding_units import CodingUnits, checked, same_shape
-from tf_entropy.compat._math import round_st, zero_with_gradient
-from tf_entropy.compat._priors import NoisyLaplace, Prior
-from tf_entropy.compat._range_tables import RangeTables, build_tables
-
-_LOG_LEAST_MIXED_MASS = math.log(1e-10)
-
-
-class RangeCodedModel(CodingUnits, SavedByKeras):
-    """Counts bits under a prior, and keeps the tables that `compression=True` makes of it."""
-
-    def __init__(
-        self,
-        coding_rank: int | None,
-        compression: bool,
-        stateless: bool,
-        expected_grads: bool,
-        tail_mass: float,
-        range_coder_precision: int,
-        bottleneck_dtype: Any,
-        laplace_tail_mass: TensorLike,
-    ) -> None:
-        super().__init__(coding_rank, bottleneck_dtype)
-        self.compression, self.stateless = bool(compression), bool(stateless)
-        self.expected_grads = bool(expected_grads)
-        self.tail_mass = float(tail_mass)
-        self.range_coder_precision = as_int(range_coder_precision, "range_coder_precision")
-        self.laplace_tail_mass = laplace_tail_mass
-        self.decode_sanity_check = True
-        self._prior: Prior | None = None
-        self._tables: RangeTables | None = None
-        self._tables_follow_prior = False
-        if not 0 < self.tail_mass < 1:
-            raise ValueError(f"tail_mass is {tail_mass}; it must lie between 0 and 1")
-        if not 1 <= self.range_coder_precision <= 16:
-            raise ValueError(f"range_coder_precision is {range_coder_precision}, not from 1 to 16")
-        if not tf.is_tensor(laplace_tail_mass) and not 0 <= laplace_tail_mass < 1:
-            raise ValueError(f"laplace_tail_mass is {laplace_tail_mass}; it must be in [0, 1)")
-
-    @property
-    def prior(self) -> Prior:
-        """The distributions that the tables are made from."""
-        if self._prior is None:
-            raise RuntimeError("this entropy model has no prior")
-        return self._prior
-
-    @property
-    def cdf(self) -> tf.Tensor:
-        """The tables, as the `lookup` of `create_range_encoder`."""
-        return tf.convert_to_tensor(self._coding_tables().cdf)
-
-    @property
-    def cdf_offset(self) -> tf.Tensor:
-        """For each table, the integer that its symbol 0 stands for."""
-        return tf.convert_to_tensor(self._coding_tables().cdf_offset)
-
-    def get_weights(self) -> list[np.ndarray]:
-        """`cdf`, `cdf_offset`, any quantization offsets, and the prior's weights."""
-        return self._stored_arrays() + [each.numpy() for each in self._learned()]
-
-    def set_weights(self, weights: Sequence[TensorLike]) -> None:
-        """Takes what `get_weights` returned."""
-        learned = self._learned()
-        count, allowed = len(weights) - len(learned), (2, 3) if self._stored_arrays() else (0,)
-        if count not in allowed:
-            expected = " or ".join(str(each + len(learned)) for each in allowed)
-            raise ValueError(f"weights must hold {expected} arrays, not {len(weights)}")
-        if count:
-            self._set_tables(*weights[:count])
-        for variable, value in zip(learned, weights[count:], strict=True):
-            variable.assign(value)
-
-    def _learned(self) -> list[tf.Variable | keras.Variable]:
-        return [] if self._prior is None else self._prior._learned()
-
-    def _stored_arrays(self) -> list[np.ndarray]:
-        if self._tables is None or self.stateless:
-            return []
-        *tables, offset = (each.numpy() for each in self._tables)
-        return [*tables, offset] if np.any(offset) else tables
-
-    def _restore_arrays(self, arrays: list[np.ndarray]) -> None:
-        if self.compression and not arrays and self._tables_follow_prior and self._learned():
-            raise ValueError(
-                f"the file has no tables for this {type(self).__name__}. Make the ones with "
-                "compression=True after loading, so that their tables fit the loaded prior."
-            )
-        if self.compression and arrays:
-            self._set_tables(*arrays)
-
-    def _set_tables(self, cdf: TensorLike, cdf_offset: TensorLike, offset: TensorLike = 0) -> None:
-        old = self._coding_tables()
-        if np.size(cdf_offset) != len(self.cdf_offset):
-            raise ValueError(
-                f"there are {np.size(cdf_offset)} tables, for {len(self.cdf_offset)} distributions"
-            )
-        offset = tf.cast(offset, old.quantization_offset.dtype)
-        offset = tf.broadcast_to(offset, old.quantization_offset.shape)
-        self._keep(RangeTables(cdf, cdf_offset, offset))
-
-    def _coding_tables(self) -> RangeTables:
-        if self._tables is None:
-            raise RuntimeError("to code, the entropy model must be made with compression=True")
-        return self._tables
-
-    def _table_scope(self) -> Any:
-        """Tables in variables are made at once, also while a function is being traced."""
-        return contextlib.nullcontext() if self.stateless else tf.init_scope()
-
-    def _offset_for_tables(self) -> tf.Tensor:
-        return tf.zeros([], self.bottleneck_dtype)
-
-    def _build_tables(self) -> None:
-        self._tables_follow_prior = True
-        with self._table_scope():
-            offset = self._offset_for_tables()
-            self._keep(build_tables(self.prior, offset, self.tail_mass, self.range_coder_precision))
-
-    def _keep(self, tables: RangeTables) -> None:
-        cdf = as_integers(tables.cdf, "cdf", tf.int32)
-        cdf_offset = as_integers(tables.cdf_offset, "cdf_offset", tf.int32)
-        tables = RangeTables(cdf, cdf_offset, tf.stop_gradient(tables.quantization_offset))
-        if self.stateless:
-            self._tables = tables
-        elif self._tables is None:
-            # A checkpoint's tables have other lengths.
-            shapes = [None] * cdf.shape.rank, [None], tables.quantization_offset.shape
-            self._tables = RangeTables._make(
-                tf.Variable(value, trainable=False, shape=shape, name=name)
-                for value, shape, name in zip(tables, shapes, tables._fields, strict=True)
-            )
-        else:
-            for variable, value in zip(self._tables, tables, strict=True):
-                variable.assign(value)
-
-    def _with_noise(self, y: tf.Tensor, prior: Prior) -> tuple[tf.Tensor, tf.Tensor]:
-        """`y` with uniform noise, and its bits."""
-        noise = tf.random.uniform(tf.shape(y), -0.5, 0.5, y.dtype)
-        if not self.expected_grads:
-            noisy = y + noise
-            return noisy, self._bits(self._log_prob(noisy, prior))
-        # Averaged over the noise, the derivative is the difference between the ends of the bin.
-        slope = tf.stop_gradient(self._log_prob(y + 0.5, prior) - self._log_prob(y - 0.5, prior))
-        log_prob = self._log_prob(tf.stop_gradient(y) + noise, prior)
-        return y + noise, self._bits(log_prob + slope * zero_with_gradient(tf.cast(y, prior.dtype)))
-
-    def _log_prob(self, y: tf.Tensor, prior: Prior) -> tf.Tensor:
-        log_prob, share = prior.log_prob(y), self.laplace_tail_mass
-        if not tf.is_tensor(share) and share == 0:
-            return log_prob
-        share = prior._floats(share)
-        safe_share = tf.where(share > 0, share, prior._floats(0.5))
-        tail = tf.math.log(safe_share) + NoisyLaplace(loc=0, scale=prior._floats(1)).log_prob(y)
-        body = tf.math.log1p(-safe_share) + log_prob
-        mixed = tf.reduce_logsumexp([body, tail + tf.zeros_like(body)], 0)
-        return tf.where(share > 0, tf.where(mixed < _LOG_LEAST_MIXED_MASS, tail, mixed), log_prob)
-
-    def _bits(self, log_prob: tf.Tensor) -> tf.Tensor:
-        return self._sum_over_units(log_prob) / -math.log(2)
-
-    def _check_end(self, handle: tf.Tensor, symbols: tf.Tensor) -> tf.Tensor:
-        if not self.decode_sanity_check:
-            return symbols
-        problem = "a string is damaged, or was made with other tables, indexes or shapes"
-        ended = coders.entropy_decode_finalize(handle)
-        return checked(symbols, ended, f"Sanity check failed: {problem}")
+from tf_entropy.compat._coding_units import checked, same_shape
+from tf_entropy.compat._math import round_st
+from tf_entropy.compat._priors import Prior
+from tf_entropy.compat._range_coded_model import RangeCodedModel
+from tf_entropy.compat._range_tables import RangeTables
 
 
 def _checked_prior(prior: Any, name: str) -> Prior:
