@@ -5,7 +5,15 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 import workloads
-from harness import PEER_PYTHON, graph_time, in_process, ms, peak_memory, print_table
+from harness import (
+    GROWTH_HEADER,
+    PEER_PYTHON,
+    graph_time,
+    growth_row,
+    in_process,
+    ms,
+    print_table,
+)
 
 NAMES = ["pixels", "tokens"]
 
@@ -63,23 +71,6 @@ def main() -> None:
     ]:
         quantize = partial(te.pmf_to_quantized_cdf, precision=precision, normalize=True)
         large = tf.concat([pmf] * 10, axis)
-        small_seconds, large_seconds = graph_time(quantize, pmf), graph_time(quantize, large)
-        growth.append(
-            [
-                name,
-                f"{ms(small_seconds)}, {ms(large_seconds)}",
-                f"{large_seconds / small_seconds:.1f}",
-                limit(large),
-                f"{quantize(large).numpy().nbytes / 1e6:.1f} MB",
-                f"{peak_memory(partial(quantize, large)) / 1e6:.1f} MB",
-            ]
-        )
-    header = [
-        "Input",
-        "Time at 1x, 10x",
-        "Ratio",
-        "Limit at 10x",
-        "Output at 10x",
-        "Peak memory at 10x",
-    ]
-    print_table("PMF to CDF, ten times the input", header, growth)
+        size = quantize(large).numpy().nbytes
+        growth.append(growth_row(name, quantize, pmf, large, limit(large), size))
+    print_table("PMF to CDF, ten times the input", GROWTH_HEADER, growth)

@@ -1,10 +1,8 @@
 """Ragged range against tf.ragged.range, with tf.fill as the limit; memory and scaling."""
 
-from functools import partial
-
 import tensorflow as tf
 import workloads
-from harness import graph_time, ms, peak_memory, print_table
+from harness import GROWTH_HEADER, graph_time, growth_row, ms, print_table
 
 import tf_entropy as te
 
@@ -37,25 +35,8 @@ def main() -> None:
             speed.append([f"{name}, {dtype.name}", *times, f"{peer_seconds / seconds:.2f}"])
 
         large = tf.tile(limits, [10])
-        small_seconds, large_seconds = graph_time(ours, limits), graph_time(ours, large)
-        growth.append(
-            [
-                name,
-                f"{ms(small_seconds)}, {ms(large_seconds)}",
-                f"{large_seconds / small_seconds:.1f}",
-                ms(fill_time(large)),
-                f"{sum(part.numpy().nbytes for part in ours(large)) / 1e6:.1f} MB",
-                f"{peak_memory(partial(ours, large)) / 1e6:.1f} MB",
-            ]
-        )
+        size = sum(part.numpy().nbytes for part in ours(large))
+        growth.append(growth_row(name, ours, limits, large, ms(fill_time(large)), size))
     header = ["Input", "tf-entropy", "tf.ragged.range", "Limit: a fill", "Speed-up"]
     print_table("Ragged range", header, speed)
-    header = [
-        "Input",
-        "Time at 1x, 10x",
-        "Ratio",
-        "Limit at 10x",
-        "Output at 10x",
-        "Peak memory at 10x",
-    ]
-    print_table("Ragged range, ten times the input", header, growth)
+    print_table("Ragged range, ten times the input", GROWTH_HEADER, growth)

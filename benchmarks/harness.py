@@ -91,6 +91,26 @@ def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
 
+GROWTH_HEADER = [
+    "Input",
+    "Time at 1x, 10x",
+    "Ratio",
+    "Limit at 10x",
+    "Output at 10x",
+    "Peak memory at 10x",
+]
+
+
+def growth_row(
+    name: str, function: Callable[[Any], object], small: Any, large: Any, limit: str, size: int
+) -> list[str]:
+    """Compares an input with ten times as much, of which `function` makes `size` bytes."""
+    once, tenfold = graph_time(function, small), graph_time(function, large)
+    peak = peak_memory(lambda: function(large))
+    times = f"{ms(once)}, {ms(tenfold)}", f"{tenfold / once:.1f}"
+    return [name, *times, limit, f"{size / 1e6:.1f} MB", f"{peak / 1e6:.1f} MB"]
+
+
 def print_table(
     title: str, header: Sequence[str], rows: Sequence[Sequence[str]], one_core: Sequence[str] = ()
 ) -> None:
