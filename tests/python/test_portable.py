@@ -186,6 +186,31 @@ def test_it_has_no_gradient():
     np.testing.assert_array_equal(tape.gradient(total, x), [2, 2, 2])
 
 
+def test_a_gradient_may_be_taken_inside():
+    network = keras.Sequential([keras.Input((None, None, 2)), keras.layers.Conv2D(3, 3, 2, "same")])
+    coder = te.layers.GaussianConditional()
+
+    def slope(y):
+        with tf.GradientTape() as tape:
+            tape.watch(y)
+            features = network(y)
+            cost = coder.bits_per_value(features, tf.nn.softplus(features[..., :1]) + 1, step=0.5)
+        return tape.gradient(cost, y)
+
+    y = tf.constant(noise(2, 5, 6, 2))
+    found = with_signature(te.portable(slope), [None, None, None, 2])(y)
+    np.testing.assert_allclose(found, slope(y), atol=1e-4)
+
+
+def test_a_function_called_many_times_is_stored_once():
+    inner = tf.function(lambda x: tf.tanh(x))
+    portable = te.portable(lambda x: inner(inner(inner(x))))
+    library = with_signature(portable, [None]).get_concrete_function().graph.as_graph_def().library
+    nodes = [node for function in library.function for node in function.node_def]
+    assert sum(node.op == "TfEntropy>PortableMap" for node in nodes) == 1
+    np.testing.assert_allclose(portable(noise(3)), np.tanh(np.tanh(np.tanh(noise(3)))), 1e-6)
+
+
 def test_it_stays_portable_when_functions_run_eagerly():
     x = noise(1000)
     expected = te.portable(tf.math.erf)(x)

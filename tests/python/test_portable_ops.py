@@ -206,9 +206,32 @@ def first(x):
     return np.moveaxis(x, -1, 1) if isinstance(x, np.ndarray) else tf.transpose(x, [0, 3, 1, 2])
 
 
+def gradient(function, derivative):
+    """Weighted by a second argument."""
+    return (
+        lambda x, g: tf.gradients(function(x), x, g)[0],
+        lambda x, g: g * derivative(x),
+        CUBE,
+        CUBE,
+    )
+
+
+def pad_gradient(mode, margins, shape):
+    """Each value gets the sum over its copies."""
+    sources = np.pad(np.arange(math.prod(shape)).reshape(shape), margins, mode)
+    return (
+        lambda x, g: tf.gradients(tf.pad(x, margins, mode.upper()), x, g)[0],
+        lambda x, g: np.bincount(sources.ravel(), g.ravel()).reshape(shape),
+        shape,
+        sources.shape,
+    )
+
+
 IMAGE, VOLUME, CUBE = [2, 7, 9, 4], [1, 4, 5, 3, 2], [5, 19, 3]
 PADS = [[0, 0], [2, 1], [0, 3], [0, 0]]
 nn, v1 = tf.nn, tf.compat.v1
+ELU = gradient(nn.elu, lambda x: np.exp(x.clip(None, 0)))
+SELU = gradient(nn.selu, lambda x: 1.05070098736 * np.where(x < 0, 1.67326324235 * np.exp(x), 1))
 
 # A function, its reference, and the shapes of their normally distributed arguments.
 CASES = [
@@ -295,6 +318,24 @@ CASES = [
     (lambda x: v1.image.resize_nearest_neighbor(x, [5, 17], align_corners=True),
      lambda x: resize(x, [5, 17], lambda i, old, new: (i * (old - 1) / (new - 1) + 0.5) // 1),
      IMAGE),
+    gradient(nn.relu, lambda x: x > 0),
+    gradient(lambda x: nn.relu6(4 * x), lambda x: 4 * ((x > 0) & (x < 1.5))),
+    gradient(nn.leaky_relu, lambda x: np.where(x > 0, 1, 0.2)),
+    ELU,
+    SELU,
+    # Older TensorFlows use these ops for the last two.
+    (lambda x, g: raw.EluGrad(gradients=g, outputs=nn.elu(x)), *ELU[1:]),
+    (lambda x, g: raw.SeluGrad(gradients=g, outputs=nn.selu(x)), *SELU[1:]),
+    gradient(nn.softplus, special.expit),
+    gradient(nn.softsign, lambda x: (1 + abs(x)) ** -2),
+    gradient(tf.sigmoid, lambda x: special.expit(x) * special.expit(-x)),
+    gradient(tf.tanh, lambda x: np.cosh(x) ** -2),
+    gradient(tf.math.reciprocal, lambda x: -(x**-2)),
+    gradient(lambda x: tf.sqrt(abs(x)), lambda x: np.sign(x) * abs(x) ** -0.5 / 2),
+    gradient(lambda x: tf.math.rsqrt(abs(x)), lambda x: -np.sign(x) * abs(x) ** -1.5 / 2),
+    gradient(lambda x: tf.concat([x[:2], 3 * x[2:]], 0), lambda x: np.c_[[1, 1, 3, 3, 3]][:, None]),
+    pad_gradient("symmetric", [[0, 0], [3, 2], [1, 2]], [2, 3, 4]),
+    pad_gradient("reflect", [[0, 0], [2, 0], [3, 2]], [1, 3, 4]),
 ]  # fmt: skip
 
 

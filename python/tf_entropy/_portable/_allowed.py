@@ -8,11 +8,16 @@ def _names(text: str) -> frozenset[str]:
 
 
 CONDITIONALS = _names("If StatelessIf")
+CALLS = _names("PartitionedCall StatefulPartitionedCall")
 
-_CONTROL = CONDITIONALS | _names("""
+_CONTROL = (
+    CONDITIONALS
+    | CALLS
+    | _names("""
     Assert Case CheckNumerics CheckNumericsV2 DebugNumericSummaryV2 EnsureShape FakeParam NoOp
-    PartitionedCall PrintV2 StatefulPartitionedCall StatelessCase StatelessWhile StringFormat While
+    PrintV2 StatelessCase StatelessWhile StringFormat While
 """)
+)
 
 # None of these computes with a value or compares one. ScatterNd, which adds, is not among them.
 _MOVES = _names("""
@@ -23,8 +28,8 @@ _MOVES = _names("""
     MatrixSetDiagV3 MirrorPad OneHot OnesLike Pack Pad PadV2 PlaceholderWithDefault PreventGradient
     RaggedGather RaggedTensorToTensor Rank Reshape ReverseSequence ReverseV2 Roll Select SelectV2
     Shape ShapeN Size Slice Snapshot SpaceToBatch SpaceToBatchND SpaceToDepth Split SplitV Squeeze
-    StopGradient StridedSlice TensorScatterUpdate TensorStridedSliceUpdate Tile Transpose Unpack
-    XlaDynamicSlice XlaDynamicUpdateSlice ZerosLike
+    StopGradient StridedSlice StridedSliceGrad TensorScatterUpdate TensorStridedSliceUpdate Tile
+    Transpose Unpack XlaDynamicSlice XlaDynamicUpdateSlice ZerosLike
 """)
 
 _CONTAINERS = _names("""
@@ -49,10 +54,11 @@ _ANY_TYPE = _CONTROL | _MOVES | _CONTAINERS | _CODERS
 
 WITHOUT_FLOATS = (RULES.keys() - ALSO_FOR_INTEGERS) | _names("""
     All Any AssignAddVariableOp AssignSubVariableOp Bincount BitwiseAnd BitwiseOr BitwiseXor
-    BroadcastArgs DenseBincount Invert InvertPermutation LeftShift ListDiff LogicalAnd LogicalNot
-    LogicalOr PopulationCount RaggedRange ReduceJoin RightShift ScatterNd SegmentSum StringJoin
-    StringLength Substr TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub Unique
-    UnravelIndex UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum
+    BroadcastArgs BroadcastGradientArgs ConcatOffset DenseBincount Invert InvertPermutation
+    LeftShift ListDiff LogicalAnd LogicalNot LogicalOr PopulationCount RaggedRange ReduceJoin
+    RightShift ScatterNd SegmentSum StringJoin StringLength Substr TensorScatterAdd TensorScatterMax
+    TensorScatterMin TensorScatterSub Unique UnravelIndex UnsortedSegmentMax UnsortedSegmentMin
+    UnsortedSegmentProd UnsortedSegmentSum
 """)
 """These stay if none of their inputs and outputs is a float."""
 

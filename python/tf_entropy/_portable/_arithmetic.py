@@ -12,6 +12,9 @@ Operand: TypeAlias = tf.Tensor | float
 
 REAL_TYPES = {tf.float16, tf.bfloat16, tf.float32, tf.float64}
 
+SELU_SCALE = 1.0507009873554805
+SELU_SCALE_TIMES_ALPHA = 1.7580993408473768
+
 for _name in ("Cast", "Compare", "Conv", "Einsum", "Map", "Reduce", "Scan", "Softmax"):
     tf.no_gradient(f"TfEntropy>Portable{_name}")
 

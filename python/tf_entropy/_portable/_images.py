@@ -57,6 +57,8 @@ def _windows(
     size: Integers, span: Integers, stride: int, padding: str, explicit: Sequence[int]
 ) -> tuple[Integers, Integers]:
     """How many windows there are along an axis, and the padding before the first."""
+    if padding == "SAME" and stride == 1:  # The usual case, which needs no op.
+        return size, (span - 1) // 2
     if padding == "SAME":
         count = (size + (stride - 1)) // stride
         return count, _clip((count - 1) * stride + span - size, span) // 2
@@ -114,7 +116,9 @@ def _check_transposed(given: list[Integers], needed: list[Integers]) -> None:
     if _any_unknown(*given, *needed) or given != needed:
         actual, expected = _tensor(given), _tensor(needed)
         message = ["the output shape of a transposed convolution needs an input of", expected]
-        tf.Assert(tf.reduce_all(tf.equal(actual, expected)), [*message, "and not", actual], 5)
+        fits = tf.reduce_all(tf.equal(actual, expected))
+        # `tf.Assert` would add a conditional, which is slow to load and to prepare.
+        tf.raw_ops.Assert(condition=fits, data=[*message, "and not", actual], summarize=5)
 
 
 def _with_one_output_a_group(x: tf.Tensor, filters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

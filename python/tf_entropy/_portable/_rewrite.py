@@ -5,6 +5,7 @@ attrs, and is copied with rewritten functions in their place.
 """
 
 import inspect
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import tensorflow as tf
 from tf_entropy._portable import _allowed
 from tf_entropy._portable._arithmetic import REAL_TYPES, NotPortable, cast, widened
 from tf_entropy._portable._rules import RULES
-from tf_entropy._private import CONTROL_FLOW_HINTS, graph_of_function
+from tf_entropy._private import CONTROL_FLOW_HINTS, NEVER_INLINED, graph_of_function
 
 _LIBRARIES = [Path(tf.__file__).parent, Path(keras.__file__).parent, Path(__file__).parent]
 
@@ -41,6 +42,10 @@ class _Copy:
         self, source: Any, inputs: Sequence[tf.Tensor], callers: tuple[tf.Operation, ...]
     ) -> None:
         self.callers = callers
+        self.functions: dict[str, Any] = {}
+        self.calls = Counter(
+            op.get_attr("f").name for op in source.get_operations() if op.type in _allowed.CALLS
+        )
         graph = tf.compat.v1.get_default_graph()
         # An op that was copied maps to its copy, and any other to the tensors that it became.
         self.copies: dict[tf.Operation, Any] = {
@@ -88,15 +93,20 @@ class _Copy:
         return graph.create_op(op.type, inputs, dtypes, name=op.name, attrs=attrs)
 
     def rewritten_function(self, caller: tf.Operation, name: str) -> Any:
+        if name in self.functions:
+            return self.functions[name].name
         source = graph_of_function(caller, name)
 
-        @tf.function(autograph=False)
+        # A function that is called again and again is stored once, and prepared to run once.
+        @tf.function(
+            autograph=False, experimental_attributes=NEVER_INLINED if self.calls[name] > 1 else {}
+        )
         def nested(*inputs: tf.Tensor) -> list[tf.Tensor]:
             copy = _Copy(source, inputs, (*self.callers, caller))
             return [copy[output] for output in source.outputs]
 
         specs = [tf.TensorSpec(each.shape, each.dtype) for each in source.inputs]
-        function = nested.get_concrete_function(*specs)
+        function = self.functions[name] = nested.get_concrete_function(*specs)
         function.add_to_graph()
         return function.name
 

@@ -14,6 +14,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_entropy._portable._arithmetic import (
+    SELU_SCALE,
+    SELU_SCALE_TIMES_ALPHA,
     NotPortable,
     absolute,
     add,
@@ -34,10 +36,8 @@ from tf_entropy._portable._arithmetic import (
     subtract,
     where,
 )
+from tf_entropy._portable._gradients import GRADIENT_RULES
 from tf_entropy._portable._images import convolve, pool, resize_bilinear, resize_nearest
-
-_SELU_SCALE = 1.0507009873554805
-_SELU_SCALE_TIMES_ALPHA = 1.7580993408473768
 
 _SAME_NAME = """
     Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Betainc Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor
@@ -58,7 +58,7 @@ def _zero_with(factor: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
 
 
 def _selu(x: tf.Tensor) -> tf.Tensor:
-    return where(less(x, 0), multiply(_expm1(x), _SELU_SCALE_TIMES_ALPHA), multiply(x, _SELU_SCALE))
+    return where(less(x, 0), multiply(_expm1(x), SELU_SCALE_TIMES_ALPHA), multiply(x, SELU_SCALE))
 
 
 def _truncate(x: tf.Tensor) -> tf.Tensor:
@@ -149,6 +149,7 @@ def _top_k(x: tf.Tensor, k: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 RULES: dict[str, Callable[..., Any]] = {
     **{name: elementwise(name.lower()) for name in _SAME_NAME.split()},
+    **GRADIENT_RULES,
     "Add": add,
     "AddN": lambda *terms: functools.reduce(add, terms),
     "AddV2": add,
