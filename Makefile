@@ -31,13 +31,16 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
-# The example does not use oneDNN, of which each process would print a notice.
+# The examples do not use oneDNN, of which each process would print a notice.
 run: build
 	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python examples/lossless_photo.py -o build/photo.te $(if $(IMAGE),"$$IMAGE")
+	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python -m examples.image_codec.compare -o build/comparison.png $(if $(IMAGE),"$$IMAGE")
 
-# Trains and exports the example image codec: about 15 minutes on two cores, unless STEPS is given.
+# Trains and exports an image codec on the folder PHOTOS: about an hour, unless STEPS is given.
+# Its many small ops run faster side by side than each on several threads.
 codec: build
-	$(BIN)/python -m examples.image_codec build/codec $(if $(STEPS),--steps $(STEPS))
+	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m examples.image_codec "$${FOLDER:-build/codec}" \
+	  $(if $(PHOTOS),--train-on "$$PHOTOS") $(if $(STEPS),--steps $(STEPS))
 
 # Compresses FILE with a pretrained language model, which it downloads, and decodes it again.
 text: build

@@ -1,1 +1,1 @@
-"""A hyperprior image codec, from training to a SavedModel that decodes on every machine."""
+"""A learned image codec, from training to a SavedModel that decodes alike on every machine."""

@@ -1,47 +1,31 @@
-"""Trains the codec, exports it, and compares it with JPEG on photos that it has not seen."""
+"""Trains a codec, exports it, and measures it on photos that it has not seen."""
 
-import argparse
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import codec, evaluate, photos, train
+from . import codec, command, evaluate, photos, train
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m examples.image_codec", description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the weights, SavedModel and plot go")
-    parser.add_argument(
-        "--steps", type=int, default=train.DEFAULT_STEPS, help="default: %(default)s"
-    )
+    parser = command.training_parser("examples.image_codec", __doc__)
     parser.add_argument("--trained", action="store_true", help="use the weights in the folder")
-    parser.add_argument("--photos", nargs="+", type=Path, help="plot these, not the test photos")
+    parser.add_argument("--photos", nargs="+", type=Path, help="measure these, not those aside")
     options = parser.parse_args(arguments)
     folder = options.folder
-    if options.steps < 1:
-        parser.error("--steps must be at least 1")
-    if options.trained and not (folder / train.BUDGET).exists():
-        parser.error(f"{folder} holds no finished training")
-    try:
-        test_photos = [(path.name, photos.read(path)) for path in options.photos or ()]
-        folder.mkdir(parents=True, exist_ok=True)
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
-    test_photos = test_photos or [(name, photos.load(name)) for name in photos.TEST_PHOTOS]
-
-    if not options.trained:
-        train.train(folder, options.steps)
-    model = train.load(folder)
-    codec.export(model, codec.integer_hyper_decoder(model), folder / codec.SAVED_MODEL)
-
-    budget = json.loads((folder / train.BUDGET).read_text())
-    title = (
-        f"Trained for {budget['steps']:,} steps of {budget['batch_size']} crops, "
-        f"in {budget['cpu_seconds'] / 60:.0f} CPU minutes"
-    )
-    plot = folder / "rate-distortion.png"
-    evaluate.report(codec.load(folder), test_photos, title, plot)
-    print(f"\n{title}. Wrote {folder / codec.SAVED_MODEL} and {plot}")
+    with command.reporting(parser):
+        paths, aside = command.split_photos(options)
+        tests = photos.find(*options.photos) if options.photos else aside
+        if not options.trained:
+            train.train(paths, folder, options.steps, options.start_from)
+        if (folder / codec.SAVED_MODEL).exists():
+            print(f"{folder} holds its codec already")
+        else:
+            codec.export(train.load(folder), folder)
+            print(f"Wrote {folder / codec.SAVED_MODEL}")
+        if tests:
+            evaluate.report(codec.load(folder), tests, folder / "rate-distortion.png")
+        else:
+            print("The photos are too few to keep any aside; name some to measure with --photos")
 
 
 if __name__ == "__main__":

@@ -1,129 +1,122 @@
 """Turns a trained model into a SavedModel that writes and reads files.
 
-A file is a `te.pack` of three strings: the text `height width quality`, the hyper-latents' stream
-and the latents' stream. Its tag is a digest of the weights, so another export refuses it.
+A file is a `te.pack` of the text `height width quality`, and then the strings of each tile, row by
+row. Its tag is drawn for each export, so any other refuses it.
 """
 
-import hashlib
-import itertools
+import functools
+import tempfile
+import uuid
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 import tf_entropy as te
 
-from . import photos
-from .model import CHANNELS, HYPER_CHANNELS, STEPS, STRIDE, HyperpriorModel
+from . import tiles
+from .model import Model
 
-IMAGE = tf.TensorSpec((None, None, 3), tf.uint8, "image")
-QUALITY = tf.TensorSpec((), tf.int32, "quality")
-FILE = tf.TensorSpec((), tf.string, "data")
-
+PRETRAINED = Path(__file__).parent / "pretrained"
 SAVED_MODEL = "saved_model"
 
-LEVELS_PER_UNIT = 64
-LEVELS = range(-10 * LEVELS_PER_UNIT, 8 * LEVELS_PER_UNIT + 1)
-"""The log scales that the codec tells apart, in units of 1 / LEVELS_PER_UNIT."""
+STEPS = np.array([112, 74, 49, 32, 21, 14], np.float32)
+"""Each quality's quantization step, for pixels from 0 to 255."""
+
+REFINEMENTS = 2
+MOST_REFINEMENTS = 1000
+MOST_PIXELS = 2**29
+
+TILE = 1024
+"""A larger photo is coded in squares of this side, so that memory holds the work on just one."""
+
+IMAGE = tf.TensorSpec((None, None, 3), tf.uint8, "image")
+QUALITY, ROUNDS = (tf.TensorSpec((), tf.int32, name) for name in ("quality", "refinements"))
 
 
 class Codec(tf.Module):
-    """Everything between a file's hyper-latents and its latents is the same on every machine.
+    """All float arithmetic is in `te.portable`, so files and pixels are the same on any machine."""
 
-    The hyper-decoder works in integers. `exp` differs between machines, so its results are computed
-    here once and stored in the graph. What remains is look-ups and single multiplications.
-    """
-
-    def __init__(self, model: HyperpriorModel, hyper_decoder: keras.Model) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
-        self.hyper_decoder = hyper_decoder
-        self.gains = np.exp(model.log_gains.numpy())
-        self.scales = np.exp(np.array(LEVELS, np.float32) / LEVELS_PER_UNIT)
-        weights = [*model.get_weights(), *hyper_decoder.get_weights(), self.gains, self.scales]
-        self.tag = hashlib.sha256(b"".join(each.tobytes() for each in weights)).hexdigest()
+        # A digest of the weights would not do: another TensorFlow may trace them into other bits.
+        self.tag = tf.Variable(uuid.uuid4().hex, trainable=False)
 
-    @tf.function(input_signature=[IMAGE, QUALITY])
-    def compress(self, image: tf.Tensor, quality: tf.Tensor) -> tf.Tensor:
-        """The file for an RGB image of any size. `quality` runs from 0 to 5."""
-        z, y, scale, loc = self._analyse(image, quality)
-        z_stream = self.model.bottleneck.compress(z)[0]
-        y_stream = self.model.conditional.compress(y, scale, loc)[0]
-        numbers = tf.strings.as_string([tf.shape(image)[0], tf.shape(image)[1], quality])
+    @tf.function(input_signature=[IMAGE, QUALITY, ROUNDS])
+    def compress(
+        self, image: tf.Tensor, quality: tf.Tensor, refinements: tf.Tensor = REFINEMENTS
+    ) -> tf.Tensor:
+        """The file for an RGB image. More `refinements` take longer, and improve it a little."""
+        size, step = tf.shape(image)[:2], step_of(quality)
+        refinements = require_within(0, refinements, MOST_REFINEMENTS, "refinements")
+        down, across = count_tiles(size)
+        encode = te.portable(functools.partial(tiles.encode, self.model))
+        strings = tf.TensorArray(tf.string, down * across)
+        for i in tf.range(down * across):
+            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+            top, left = i // across * TILE, i % across * TILE
+            tile = image[top : top + TILE, left : left + TILE]
+            strings = strings.write(i, encode(tile, step, refinements))
+        numbers = tf.strings.as_string([size[0], size[1], quality])
         header = tf.strings.reduce_join(numbers, separator=" ")
-        return te.pack([header, z_stream, y_stream], tag=self.tag)
+        return te.pack(tf.concat([[header], strings.concat()], 0), tag=self.tag)
 
-    @tf.function(input_signature=[FILE])
+    @tf.function(input_signature=[tf.TensorSpec((), tf.string, "data")])
     def decompress(self, data: tf.Tensor) -> tf.Tensor:
-        """The image in a file. Its last bits may differ between machines; its latents do not."""
-        y_hat, gain, size = self._read(data)
-        image = self.model.synthesise(y_hat / gain)[0, : size[0], : size[1]]
-        return tf.saturate_cast(tf.round(image), tf.uint8)
-
-    @tf.function(input_signature=[IMAGE, QUALITY])
-    def latents_of_image(self, image: tf.Tensor, quality: tf.Tensor) -> tf.Tensor:
-        """The latents that `compress` means to send."""
-        return self.model.conditional(*self._analyse(image, quality)[1:], training=False)[0]
-
-    @tf.function(input_signature=[FILE])
-    def latents_of_file(self, data: tf.Tensor) -> tf.Tensor:
-        """The latents that `decompress` receives."""
-        return self._read(data)[0]
-
-    def _gain(self, quality: tf.Tensor) -> tf.Tensor:
-        known = (quality >= 0) & (quality < len(STEPS))
-        problem = [f"quality must be from 0 to {len(STEPS) - 1}, not", quality]
-        with tf.control_dependencies([tf.debugging.Assert(known, problem)]):
-            return tf.gather(self.gains, quality)
-
-    def _predict(self, z_hat: tf.Tensor, gain: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        log_scale, loc = tf.split(self.hyper_decoder(z_hat, training=False), 2, axis=-1)
-        level = tf.clip_by_value(tf.round(log_scale * LEVELS_PER_UNIT), LEVELS[0], LEVELS[-1])
-        return tf.gather(self.scales, tf.cast(level, tf.int32) - LEVELS[0]) * gain, loc * gain
-
-    def _analyse(self, image: tf.Tensor, quality: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        check = tf.debugging.Assert(tf.size(image, tf.int64) > 0, ["image has no pixels"])
-        with tf.control_dependencies([check]):
-            image = tf.identity(image)
-        for axis in (0, 1):  # Repeats the last row and column, up to a multiple of the stride.
-            size = tf.shape(image)[axis]
-            image = tf.gather(
-                image, tf.minimum(tf.range(size + -size % STRIDE), size - 1), axis=axis
-            )
-        y, z = self.model.analyse(image[None])
-        z_hat, _ = self.model.bottleneck(z, training=False)
-        gain = self._gain(quality)
-        return z, y * gain, *self._predict(z_hat, gain)
-
-    def _read(self, data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The image in a file."""
         strings = te.unpack(data, tag=self.tag)
         numbers = tf.strings.to_number(tf.strings.split(strings[0]), tf.int32)
-        size, gain = numbers[:2], self._gain(numbers[2])
-        z_hat = self.model.bottleneck.decompress(strings[1:2], shape=(None, None, HYPER_CHANNELS))
-        y_hat = self.model.conditional.decompress(
-            strings[2:3], *self._predict(z_hat, gain), shape=(None, None, CHANNELS)
-        )
-        return y_hat, gain, size
+        size, step = numbers[:2], step_of(numbers[2])
+        down, across = count_tiles(size)
+        strings = tf.reshape(strings[1:], [down, across, tiles.string_count(self.model)])
+        decode = te.portable(functools.partial(tiles.decode, self.model))
+        # A TensorArray joins along the first axis, so a row's tiles lie on their sides.
+        rows = tf.TensorArray(tf.uint8, down, infer_shape=False, element_shape=IMAGE.shape)
+        for i in tf.range(down):
+            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+            row = tf.TensorArray(tf.uint8, across, infer_shape=False, element_shape=IMAGE.shape)
+            for j in tf.range(across):
+                tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+                tile = decode(strings[i, j], tf.minimum(size - TILE * tf.stack([i, j]), TILE), step)
+                row = row.write(j, tf.transpose(tile, [1, 0, 2]))
+            rows = rows.write(i, tf.transpose(row.concat(), [1, 0, 2]))
+        return rows.concat()
 
 
-def integer_hyper_decoder(model: HyperpriorModel) -> keras.Model:
-    """The hyper-decoder in integer layers, calibrated on crops of the training photos."""
-    batches = itertools.islice(photos.training_batches(16, seed=1), 8)
-    z_hat = [model.bottleneck(model.analyse(batch)[1])[0] for batch in batches]
-    return te.quant.convert(model.hyper_decoder, np.concatenate(z_hat), activation_dtype="int16")
+def require_within(least: int, value: tf.Tensor, most: int, name: str) -> tf.Tensor:
+    """`value`, once it is checked."""
+    problem = [f"{name} must be from {least:,} to {most:,}, not", value]
+    with tf.control_dependencies(
+        [tf.debugging.Assert((least <= value) & (value <= most), problem)]
+    ):
+        return tf.identity(value)
 
 
-def export(model: HyperpriorModel, hyper_decoder: keras.Model, path: Path) -> None:
-    tf.saved_model.save(Codec(model, hyper_decoder), str(path))
+def step_of(quality: tf.Tensor) -> tf.Tensor:
+    return tf.gather(STEPS, require_within(0, quality, len(STEPS) - 1, "quality"))
 
 
-def load(folder: Path) -> Any:
-    """The export in a training's folder.
+def count_tiles(size: tf.Tensor) -> list[tf.Tensor]:
+    """How many there are down and across."""
+    pixels = tf.reduce_prod(tf.cast(size, tf.int64))
+    with tf.control_dependencies([require_within(1, pixels, MOST_PIXELS, "the image's pixels")]):
+        return list(tf.unstack((size + TILE - 1) // TILE, 2))
 
-    Always code with this one: another export of the same weights may be calibrated differently.
-    """
-    if not tf.saved_model.contains_saved_model(folder / SAVED_MODEL):
-        raise ValueError(f"{folder} holds no codec; run `python -m examples.image_codec {folder}`")
-    return tf.saved_model.load(folder / SAVED_MODEL)
+
+def export(model: Model, folder: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # So that no half export is left.
+        tf.saved_model.save(Codec(model), f"{scratch}/{SAVED_MODEL}")
+        Path(scratch, SAVED_MODEL).rename(folder / SAVED_MODEL)
+
+
+def load(folder: str | Path = PRETRAINED) -> Any:
+    """The codec in a folder, with `compress(image, quality)` and `decompress(data)`."""
+    path = Path(folder).expanduser() / SAVED_MODEL
+    if not tf.saved_model.contains_saved_model(path):
+        raise ValueError(f"{folder} holds no codec: it has no SavedModel named {SAVED_MODEL}")
+    exported = tf.saved_model.load(path)
+    # A loaded function does not keep its weights alive, which `load().compress(...)` needs.
+    exported.compress.owner = exported.decompress.owner = exported
+    return exported

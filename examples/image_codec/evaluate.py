@@ -1,63 +1,94 @@
-"""Codes the test photos into real files, and draws rate against distortion beside JPEG."""
+"""Codes photos into real files, and draws their mean rate and PSNR beside other codecs'."""
 
-import io
+import argparse
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from tqdm import tqdm
 
-from .model import STEPS
-from .photos import Pixels
+from . import codec, command, peers, photos
 
-JPEG_QUALITIES = (2, 4, 7, 10, 15, 20, 30, 40, 50, 60, 70, 80, 85, 90)
+RATES = (0.25, 0.5, 1.0)
 
+PEER_QUALITIES = {
+    "JPEG": (2, 5, 8, 12, 20, 30, 45, 60, 75, 85),
+    "WebP": (0, 2, 5, 10, 20, 35, 50, 65, 78, 86),
+    "AVIF": (10, 20, 28, 36, 44, 52, 60, 68, 76),
+}
 
-class Point(NamedTuple):
-    bits_per_pixel: float
-    psnr: float
-
-
-def measure(photo: Pixels, data: bytes, decoded: Pixels) -> Point:
-    """A perfect copy counts as 100 dB."""
-    error = np.mean(np.square((photo - decoded.astype(np.float32)) / 255), dtype=np.float64)
-    return Point(8 * len(data) / photo[..., 0].size, -10 * np.log10(max(error, 1e-10)))
-
-
-def codec_curve(codec: Any, photo: Pixels) -> list[Point]:
-    files = [codec.compress(photo, quality).numpy() for quality in range(len(STEPS))]
-    return [measure(photo, data, codec.decompress(data).numpy()) for data in files]
+PUBLISHED_ON_KODAK = {
+    "Factorized prior (Ballé et al. 2018)": (29.21, 31.92, 35.49),
+    "Scale hyperprior (Ballé et al. 2018)": (29.87, 32.90, 36.95),
+    "Autoregressive (Minnen et al. 2018)": (30.72, 33.80, 37.68),
+    "VVC (VTM)": (31.27, 34.37, 38.24),
+}
+"""PSNR at `RATES`, interpolated from the result files of CompressAI and of the papers' authors."""
 
 
-def jpeg_curve(photo: Pixels) -> list[Point]:
-    """Pillow's JPEG, with its default 4:2:0 colour and with optimized Huffman tables."""
-    points = []
-    for quality in JPEG_QUALITIES:
-        file = io.BytesIO()
-        Image.fromarray(photo).save(file, "JPEG", quality=quality, optimize=True)
-        points.append(measure(photo, file.getvalue(), np.asarray(Image.open(file))))
-    return points
+def measure(exported: Any, paths: Sequence[Path]) -> dict[str, Any]:
+    """For each codec, a row for each quality: the mean bits a pixel, and the mean PSNR."""
+    points, seconds = defaultdict(list), []
+    for path in tqdm(paths):
+        photo, ours = photos.read(path), []
+        for quality in range(len(codec.STEPS)):
+            start = time.perf_counter()
+            data = exported.compress(photo, quality).numpy()
+            encoded = time.perf_counter()
+            ours.append(peers.Coded(len(data), exported.decompress(data).numpy()))
+            seconds.append((encoded - start, time.perf_counter() - encoded))
+        theirs = {n: [peers.code(n, photo, q) for q in each] for n, each in PEER_QUALITIES.items()}
+        for name, files in {peers.OURS: ours, **theirs}.items():
+            points[name].append([(file.bits_per_pixel(), file.psnr(photo)) for file in files])
+    for name, times in zip(("Encoding", "Decoding"), np.transpose(seconds), strict=True):
+        print(
+            f"{name}: {np.median(times):.2f} s at the median, and {times[1:].max():.2f} s at most; "
+            f"the first call took {times[0]:.1f} s"
+        )
+    return {name: np.mean(each, 0) for name, each in points.items()}
 
 
-def report(codec: Any, named_photos: Sequence[tuple[str, Pixels]], title: str, plot: Path) -> None:
-    """Prints a table of the codec's points, and saves the plot."""
-    figure = Figure(figsize=(max(7, 3.7 * len(named_photos)), 4), layout="constrained")
-    figure.suptitle(title)
-    panels = figure.subplots(1, len(named_photos), sharey=True, squeeze=False)[0]
-    panels[0].set_ylabel("RGB PSNR (dB)")
-    print("| Photo | Quality | Bits per pixel | PSNR | JPEG's PSNR at that rate |")
-    print("|---|---|---|---|---|")
-    for (name, photo), panel in zip(named_photos, panels, strict=True):
-        ours, jpeg = np.array(codec_curve(codec, photo)), np.array(jpeg_curve(photo))
-        for quality, (rate, psnr) in enumerate(ours):
-            beside = np.interp(rate, jpeg[:, 0], jpeg[:, 1], np.nan, np.nan)
-            theirs = "out of its range" if np.isnan(beside) else f"{beside:.2f}"
-            print(f"| {name} | {quality} | {rate:.3f} | {psnr:.2f} | {theirs} |")
-        panel.plot(*ours.T, "o-", label="example codec")
-        panel.plot(*jpeg.T, ".--", label="JPEG 4:2:0, optimized")
-        panel.set(title=name, xlabel="bits per pixel (file size)", xlim=0)
-        panel.grid(alpha=0.3)
-    panels[0].legend(loc="lower right")
-    figure.savefig(plot, dpi=90)
+def report(exported: Any, paths: Sequence[Path], plot: Path, kodak: bool = False) -> None:
+    """Prints the PSNR at each of `RATES`, on straight lines between the points, and plots them."""
+    curves = measure(exported, paths)
+    for quality, (rate, psnr) in enumerate(curves[peers.OURS]):
+        print(f"Quality {quality}: {rate:.3f} bits a pixel, {psnr:.2f} dB")
+    print(f"{'Bits a pixel':<12}", *(f"{rate:>6}" for rate in RATES), "  Mean")
+    figure = Figure(figsize=(8, 5.5), layout="constrained")
+    axes = figure.subplots()
+    for name, curve in curves.items():
+        at_rates = np.interp(RATES, curve[:, 0], curve[:, 1], np.nan, np.nan)
+        row = (f"{psnr:6.2f}".replace("nan", "  -") for psnr in (*at_rates, at_rates.mean()))
+        print(f"{name:<12}", *row)
+        axes.plot(*curve.T, "ko-" if name == peers.OURS else "-", label=name)
+    for name, published in PUBLISHED_ON_KODAK.items() if kodak else ():
+        axes.plot(RATES, published, "x:", label=f"{name}, as published")
+    rates, psnrs = curves[peers.OURS].T
+    axes.set(xlabel="bits a pixel", xlim=(0, 1.1 * rates[-1]), ylabel="RGB PSNR (dB)")
+    axes.set(ylim=(psnrs[0] - 3, psnrs[-1] + 1))
+    axes.set_title("Kodak" if kodak else f"Photos: {len(paths)}")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right", fontsize="small")
+    figure.savefig(plot, dpi=100)
+    print(f"Wrote {plot}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m examples.image_codec.evaluate", description=__doc__)
+    parser.add_argument("photos", nargs="+", type=Path, help="files, or folders of them")
+    parser.add_argument("--codec", type=Path, default=codec.PRETRAINED, help="a training's folder")
+    parser.add_argument("--plot", type=Path, default=Path("rate-distortion.png"))
+    parser.add_argument("--kodak", action="store_true", help="add the results published on Kodak")
+    options = parser.parse_args(arguments)
+    with command.reporting(parser):
+        paths = photos.find(*options.photos)
+        command.keep_apart(options.plot, *paths)
+        report(codec.load(options.codec), paths, options.plot, options.kodak)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Compresses a photo with the exported codec, or turns such a file back into a photo."""
+"""Compresses a photo with an exported codec, or turns such a file back into a photo."""
 
 import argparse
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 from PIL import Image
 
-from . import codec, photos
-from .model import STEPS
+from . import codec, command, photos
 
 
 def compress(folder: Path, source: Path, target: Path, quality: int) -> None:
@@ -30,21 +29,20 @@ def decompress(folder: Path, source: Path, target: Path) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.image_codec.files", description=__doc__)
-    parser.add_argument("folder", type=Path, help="the folder that the training command wrote")
+    parser.add_argument(
+        "folder", type=Path, help="examples/image_codec/pretrained, or a training's"
+    )
     parser.add_argument("action", choices=("compress", "decompress"))
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
-    parser.add_argument("--quality", type=int, default=3, choices=range(len(STEPS)))
+    parser.add_argument("--quality", type=int, default=3, choices=range(len(codec.STEPS)))
     options = parser.parse_args(arguments)
-    try:
-        if options.target.exists() and options.target.samefile(options.source):
-            raise ValueError(f"{options.target} is both the source and the target")
+    with command.reporting(parser):
+        command.keep_apart(options.target, options.source)
         if options.action == "compress":
             compress(options.folder, options.source, options.target, options.quality)
         else:
             decompress(options.folder, options.source, options.target)
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
 
 
 if __name__ == "__main__":

@@ -1,132 +1,182 @@
-"""A mean-and-scale hyperprior model (Minnen et al. 2018) that serves several rates.
+"""The model: two levels of transforms, whose coefficients are predicted from those sent before.
 
-Minutes of training are too few to learn good transforms from nothing, so each transform is a fixed
-8x8 DCT plus a learned correction. Each quality multiplies the latents by gains of its own.
+It sees pixels divided by the quality's step, and so needs to know of one rate alone. Training, the
+encoder and the decoder all run `Model.join`, and differ in the `send` that they give it.
 """
 
+import functools
+import itertools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import keras
 import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
-from keras import layers, ops
 
 import tf_entropy as te
 
-BLOCK = 8
-"""Pixels per latent, along each axis."""
+from . import lapped
+from .networks import Block, Conv, Windows, squash
+
+LEVELS = [(8, [3, 9, 18, 34, 62, 112], 128, 64, 4), (4, [3, 15, 48], 64, 32, 2)]
+"""The arguments of each `Level`."""
 
 STRIDE = 32
-"""Pixels per hyper-latent. Images are padded to a multiple of this."""
+"""Pixels along the side of a block of the last level. Images are padded to a multiple of this."""
 
-CHANNELS = 96
-HYPER_CHANNELS = 32
-
-STEPS = np.geomspace(0.8, 0.08, 6)
-"""For each quality, the quantization step that it starts from, for pixels in [0, 1]."""
+BITS_PER_ERROR = 6 / math.log(2)
+"""What a unit of squared error is worth: the trade that a fine quantizer of step 1 makes."""
 
 
-def dct_basis() -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
-    """Orthonormal block patterns, `[192, CHANNELS]`, and the rough spread of each coefficient.
+@functools.cache
+def coder() -> te.layers.LogisticConditional:
+    """Made on first use: a layer starts TensorFlow, which a cluster's worker must do itself."""
+    with tf.init_scope():
+        return te.layers.LogisticConditional(scale_range=(0.04, 256))
 
-    All 64 patterns of brightness are kept, and the 16 smoothest of each colour difference.
+
+class Prediction(NamedTuple):
+    """What both sides know of a pass before it is sent: the keyword arguments of the coder."""
+
+    scale: tf.Tensor
+    loc: tf.Tensor
+    step: tf.Tensor
+    where: tf.Tensor
+
+    def value(self, steps: tf.Tensor) -> tf.Tensor:
+        return steps * self.step + self.loc
+
+    def bits(self, y_hat: tf.Tensor) -> tf.Tensor:
+        return coder().bits_per_value(y_hat, self.scale, self.loc, step=self.step)
+
+
+LATENTS = tf.TensorSpec([None] * 4)
+any_pass = tf.function(
+    input_signature=[
+        LATENTS,
+        Prediction(LATENTS, LATENTS, tf.TensorSpec([None]), tf.TensorSpec([None] * 4, tf.bool)),
+    ]
+)
+"""Traces a function once for all passes, which keeps the SavedModel small and quick to load."""
+
+
+@any_pass
+def choose(y: tf.Tensor, prediction: Prediction) -> tf.Tensor:
+    """The whole steps from `loc` to send for `y`: the nearest, or one fewer if that pays."""
+    exact = (y - prediction.loc) / prediction.step
+    nearest = tf.round(exact)
+    fewer = nearest - tf.sign(nearest)
+    saved = prediction.bits(prediction.value(nearest)) - prediction.bits(prediction.value(fewer))
+    error = (tf.square(fewer - exact) - tf.square(nearest - exact)) * tf.square(prediction.step)
+    return tf.where(saved > BITS_PER_ERROR * error, fewer, nearest)
+
+
+Details = list[list[Any]]
+"""For each level, the coefficients of each group of channels."""
+
+Send = Callable[[Any, Prediction], tf.Tensor]
+"""Given a group's coefficients, returns what the decoder gets of them, with 0 outside `where`."""
+
+
+def checkerboard(image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A mask for each of its colours, `[batch, height, width, 1]`."""
+    batch, height, width, _ = tf.unstack(tf.shape(image))
+    first = tf.equal((tf.range(height)[:, None] + tf.range(width)) % 2, 0)
+    first = tf.broadcast_to(first[:, :, None], [batch, height, width, 1])
+    return first, ~first
+
+
+class Pass(tf.Module):
+    """Predicts a group of channels on one colour of a checkerboard, and notes what they were."""
+
+    def __init__(self, first: int, end: int, width: int) -> None:
+        super().__init__()
+        self.usual_log_scale = -0.5 * math.log(end / 6)
+        self.block = Block(width, width // 2)
+        self.predict = Conv(width, 2 * (end - first), gain=0.1)
+        self.note = Conv(2 * (end - first) + 1, width, gain=0.7)
+        self.log_step = tf.Variable(tf.zeros([end - first]))
+
+    def __call__(
+        self, state: tf.Tensor, y: Any, where: tf.Tensor, send: Send
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The new state, and the group as decoded."""
+        state = self.block(state)
+        log_scale, shift = tf.split(self.predict(state), 2, -1)
+        scale = tf.exp(tf.minimum(log_scale + self.usual_log_scale, 6))
+        loc = shift * (scale + 0.2)
+        y_hat = send(y, Prediction(scale, loc, tf.exp(self.log_step), where))
+        y_hat, sent = tf.ensure_shape(y_hat, loc.shape), tf.cast(where, tf.float32)
+        surprise = tf.math.log1p(tf.abs(y_hat - loc)) * sent
+        return state + self.note(tf.concat([squash(y_hat), surprise, sent], -1)), y_hat
+
+
+class Level(tf.Module):
+    """Splits an image into the means of its blocks and the details, and puts it together again.
+
+    Args:
+        block: Pixels along a block's side.
+        edges: The channel at which each group of details starts, and then the last one's end.
+        width: Channels of the state, which holds what is known so far of each block.
+        polish_width: Channels of the network that corrects the decoded image.
+        polish_depth: Its number of blocks.
     """
-    frequencies = np.arange(BLOCK)
-    waves = np.cos(np.outer(frequencies, frequencies + 0.5) * np.pi / BLOCK)
-    colours = [((1, 1, 1), BLOCK, 1.0), ((1, 0, -1), 4, 0.25), ((1, -2, 1), 4, 0.15)]
-    patterns, spreads = [], []
-    for colour, kept, strength in colours:
-        for u, v in np.ndindex(kept, kept):
-            pattern = np.einsum("i,j,k->ijk", waves[u], waves[v], colour).ravel()
-            patterns.append(pattern / np.linalg.norm(pattern))
-            spreads.append(strength * (0.6 * (u + v) ** -1.2 if u + v else 3))
-    return np.array(patterns, np.float32).T, np.array(spreads, np.float32)
+
+    def __init__(
+        self, block: int, edges: list[int], width: int, polish_width: int, polish_depth: int
+    ) -> None:
+        super().__init__()
+        self.half, self.sizes, channels = block // 2, np.diff([0, *edges]), edges[-1]
+        self.analysis = lapped.Analysis(block, channels)
+
+        self.begin = Windows(3, 1, width)
+        groups = itertools.pairwise(edges)
+        self.passes = [Pass(*group, width) for group in groups for _ in range(2)]
+
+        self.restore = Conv(width, channels - 3, gain=0.01)
+        self.synthesis = lapped.Synthesis(block, channels)
+        self.inspect = Windows(2, self.half, polish_width)
+        self.advise = Conv(width, 4 * polish_width, gain=0.2)
+        self.polish_blocks = [Block(polish_width, polish_width) for _ in range(polish_depth)]
+        self.polish = Conv(polish_width, 3 * self.half**2, gain=0.02)
+
+    def split(self, image: tf.Tensor) -> list[tf.Tensor]:
+        """The means, and then each group of details."""
+        return list(tf.split(self.analysis(image), self.sizes, -1))
+
+    def join(self, means: tf.Tensor, groups: list[Any], send: Send) -> tf.Tensor:
+        """Sends the details, and returns the decoded image."""
+        state, halves, colours = squash(self.begin(means)), [], checkerboard(means)
+        for i, one_pass in enumerate(self.passes):
+            state, y_hat = one_pass(state, groups[i // 2], colours[i % 2], send)
+            halves.append(y_hat)
+        details = tf.concat(halves[::2], -1) + tf.concat(halves[1::2], -1)
+        image = self.synthesis(tf.concat([means, details + 0.2 * self.restore(state)], -1))
+
+        features = self.inspect(image) + tf.nn.depth_to_space(self.advise(state), 2)
+        for block in self.polish_blocks:
+            features = block(features)
+        return image + tf.nn.depth_to_space(0.1 * self.polish(features), self.half)
 
 
-def stack(channels: int, *parts: keras.Layer) -> keras.Sequential:
-    return keras.Sequential([keras.Input((None, None, channels)), *parts])
+class Model(tf.Module):
+    """The second level codes the means of the first. Its own are left to the caller."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.levels = [Level(*arguments) for arguments in LEVELS]
 
-class HyperpriorModel(keras.Model):
-    """Maps uint8 images to their rate and distortion, each at a quality drawn at random."""
+    def split(self, image: tf.Tensor) -> tuple[tf.Tensor, Details]:
+        """The last level's means, and the details."""
+        details = []
+        for level in self.levels:
+            image, *groups = level.split(image)
+            details.append(groups)
+        return image, details
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        basis, spread = dct_basis()
-        self.to_latents, self.to_blocks = basis / spread, (basis * spread).T
-        same: dict[str, Any] = {"padding": "same"}
-        silent = {**same, "kernel_initializer": "zeros"}
-        self.analysis = stack(
-            48,
-            layers.Conv2D(48, 3, **same),
-            te.layers.GDN(),
-            layers.Conv2D(CHANNELS, 4, 2, **silent),
-        )
-        self.synthesis = stack(
-            CHANNELS,
-            layers.Conv2DTranspose(48, 4, 2, **same),
-            te.layers.GDN(inverse=True),
-            layers.Conv2D(48, 3, **silent),
-        )
-        self.hyper_encoder = stack(
-            2 * CHANNELS,
-            layers.Conv2D(64, 1, activation="relu"),
-            layers.Conv2D(64, 4, 2, activation="relu", **same),
-            layers.Conv2D(HYPER_CHANNELS, 4, 2, **same),
-        )
-        self.hyper_decoder = stack(
-            HYPER_CHANNELS,
-            layers.Conv2DTranspose(64, 4, 2, activation="relu", **same),
-            layers.Conv2DTranspose(64, 4, 2, activation="relu", **same),
-            layers.Conv2D(2 * CHANNELS, 1, **silent),
-        )
-        self.bottleneck = te.layers.EntropyBottleneck(init_scale=2)
-        self.bottleneck.build((None, HYPER_CHANNELS))
-        self.conditional = te.layers.GaussianConditional()
-        log_gains = np.log(spread / STEPS[:, None])
-        self.log_gains = self.add_weight(
-            shape=log_gains.shape, initializer=lambda _, dtype: ops.cast(log_gains, dtype)
-        )
-        self.seeds = keras.random.SeedGenerator()
-        self.bits_per_pixel = keras.metrics.Mean(name="bpp")
-        self.psnr = keras.metrics.Mean(name="psnr")
-        self.built = True
-
-    def analyse(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The latents and hyper-latents of uint8 images."""
-        x = ops.cast(images, "float32") / 255 - 0.5
-        y = ops.matmul(tf.nn.space_to_depth(x, BLOCK), self.to_latents)
-        y += 0.1 * self.analysis(4 * tf.nn.space_to_depth(x, 4))
-        return y, self.hyper_encoder(ops.concatenate([y, ops.log1p(8 * ops.abs(y))], -1))
-
-    def synthesise(self, y_hat: tf.Tensor) -> tf.Tensor:
-        """Images as floats, on the scale 0 to 255."""
-        x = tf.nn.depth_to_space(ops.matmul(y_hat, self.to_blocks), BLOCK)
-        x += 0.01 * tf.nn.depth_to_space(self.synthesis(y_hat), 4)
-        return (x + 0.5) * 255
-
-    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
-        quality = keras.random.randint(ops.shape(images)[:1], 0, len(STEPS), seed=self.seeds)
-        gain = ops.exp(ops.take(self.log_gains, quality, axis=0))[:, None, None]
-        y, z = self.analyse(images)
-
-        # Rates come from noisy latents. The decoders see rounded ones, as they will in use.
-        _, z_bits = self.bottleneck(z, training=training)
-        z_hat, _ = self.bottleneck(z, training=False)
-        log_scale, loc = ops.split(self.hyper_decoder(z_hat), 2, axis=-1)
-        arguments = y * gain, ops.exp(ops.minimum(log_scale, 8)) * gain, loc * gain
-        _, y_bits = self.conditional(*arguments, training=training)
-        y_hat, _ = self.conditional(*arguments, training=False)
-        decoded = self.synthesise(y_hat / gain)
-
-        pixels = ops.cast(ops.shape(images)[1] * ops.shape(images)[2], "float32")
-        rate = (y_bits + z_bits) / pixels
-        error = ops.mean(ops.square((decoded - ops.cast(images, "float32")) / 255), (1, 2, 3))
-        # A fine uniform quantizer trades one bit for step**2 * ln(2) / 6 of squared error.
-        step = ops.take(STEPS.astype(np.float32), quality)
-        self.add_loss(ops.mean(rate + 3 * error / (ops.square(step) * math.log(2) / 6)))
-        self.bits_per_pixel.update_state(rate)
-        self.psnr.update_state(-10 * ops.log10(error + 1e-10))
-        return decoded
+    def join(self, means: tf.Tensor, details: Details | None, send: Send) -> tf.Tensor:
+        """The decoded image, from the rounded means. The decoder has no `details`."""
+        details = details or [[None] * len(level.passes) for level in self.levels]
+        for level, groups in zip(reversed(self.levels), reversed(details), strict=True):
+            means = level.join(means, groups, send)
+        return means

@@ -12,8 +12,7 @@ from typing import Any
 import tensorflow as tf
 from PIL import ExifTags
 
-from . import codec, photos
-from .model import STEPS
+from . import codec, command, photos
 
 FORMATS = ("BMP", "GIF", "JPEG", "MPO", "PNG")
 
@@ -70,20 +69,20 @@ def write_shards(dataset: tf.data.Dataset, service: str, folder: Path, count: in
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.image_codec.shards", description=__doc__)
-    parser.add_argument("folder", type=Path, help="the folder that the training command wrote")
+    parser.add_argument(
+        "folder", type=Path, help="examples/image_codec/pretrained, or a training's"
+    )
     parser.add_argument("service", help="the dispatcher, as grpc://host:port")
     parser.add_argument("output", type=Path, help="the folder for the shards")
     parser.add_argument("images", nargs="+", type=Path)
-    parser.add_argument("--quality", type=int, default=3, choices=range(len(STEPS)))
+    parser.add_argument("--quality", type=int, default=3, choices=range(len(codec.STEPS)))
     parser.add_argument("--shards", type=int, default=8)
     options = parser.parse_args(arguments)
     if options.shards < 1:
         parser.error("--shards must be at least 1")
-    try:
+    with command.reporting(parser):
         exported = codec.load(options.folder)
         files = compressed_files(exported, options.images, options.quality)
-    except ValueError as error:
-        parser.error(str(error))
     write_shards(files, options.service, options.output, options.shards)
 
 

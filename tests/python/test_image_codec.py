@@ -1,80 +1,155 @@
-"""The example codec, trained for a few steps: on one machine, and with two workers on loopback."""
+"""The pretrained image codec, and the commands that use it."""
 
 import contextlib
-import json
-import socket
+import hashlib
+import io
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import skimage.data
 import tensorflow as tf
-from harness import BAD_STREAM, in_fresh_process
-from image_codec import codec, files, photos, portability, shards, train
-from image_codec.__main__ import main
-from image_codec.train_distributed import train_on_workers
+from harness import BAD_STREAM, DATA, in_fresh_process
+from image_codec import codec, compare, evaluate, files, photos, shards, tiles, train
+from image_codec.model import Model
 from PIL import ExifTags, Image
+from skimage.metrics import peak_signal_noise_ratio as psnr
+
+import tf_entropy as te
 
 service = tf.data.experimental.service
 
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("codec")
-    main([str(folder), "--steps", "4"])
-    return folder
+CAT = skimage.data.chelsea()
+CROP = skimage.data.astronaut()[100:131, 200:245]
+GOLDEN_FILE = DATA / "examples/photo.coded"
+GOLDEN_PIXELS = "3ed1058422874ddf6fa8b6c7ad2e8671d633b93ab7daa04e35eca86998562b31"
 
 
 @pytest.fixture(scope="module")
-def exported(folder):
-    return portability.load(str(folder / "saved_model"))
+def exported():
+    return codec.load()
 
 
-def test_test_photos_are_not_trained_on():
-    assert not set(photos.TEST_PHOTOS) & set(photos.TRAINING_PHOTOS)
+@pytest.fixture
+def loaded_once(exported, monkeypatch):
+    monkeypatch.setattr(tf.saved_model, "load", lambda _: exported)  # Saves seconds.
 
 
-def test_the_command_trains_and_draws(folder):
-    assert json.loads((folder / train.BUDGET).read_text())["steps"] == 4
-    assert np.any(train.load(folder).hyper_decoder.get_weights()[-2] != 0)
-    assert np.asarray(Image.open(folder / "rate-distortion.png")).std() > 0
+def test_the_pretrained_folder_is_small():
+    assert 0 < sum(path.stat().st_size for path in codec.PRETRAINED.rglob("*")) <= 10**7
 
 
-@pytest.mark.parametrize("size", [(1, 1), (33, 95), (64, 32)])
-def test_any_size_round_trips(exported, size):
-    image = photos.load("chelsea.png")[100:, 100:][: size[0], : size[1]]
-    data = exported.compress(image, 5)
-    decoded = exported.decompress(data).numpy()
-    assert decoded.shape == image.shape
-    assert np.abs(decoded - image.astype(int)).mean() < 4
-    np.testing.assert_array_equal(
-        exported.latents_of_file(data), exported.latents_of_image(image, 5)
+def golden_results(exported=None):
+    exported = exported or codec.load()
+    pixels = exported.decompress(GOLDEN_FILE.read_bytes()).numpy()
+    return exported.compress(CROP, 4).numpy(), hashlib.sha256(pixels.tobytes()).hexdigest()
+
+
+def test_files_and_pixels_are_the_same_with_any_settings(exported):
+    settings = {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_NUM_INTRAOP_THREADS": "3"}
+    elsewhere = in_fresh_process(golden_results, TF_ENTROPY_ISA="portable", **settings)
+    assert golden_results(exported) == elsewhere == (GOLDEN_FILE.read_bytes(), GOLDEN_PIXELS)
+
+
+def test_the_source_is_that_of_the_export(exported):
+    model, data = Model(), GOLDEN_FILE.read_bytes()
+    train.read_weights(model, codec.PRETRAINED)
+    strings = te.unpack(data, tag=exported.tag)[1:]
+    pixels = te.portable(
+        lambda: tiles.decode(model, strings, tf.constant([31, 45]), codec.STEPS[4])
     )
+    np.testing.assert_array_equal(pixels(), exported.decompress(data))
 
 
-def test_bad_files_and_qualities_are_errors(exported):
-    image = photos.load("chelsea.png")[:40, :40]
-    data = exported.compress(image, 2).numpy()
-    flipped = [data[:i] + bytes([data[i] ^ 1]) + data[i + 1 :] for i in range(20)]
+def test_each_quality_is_better_than_the_last_and_than_webp(exported):
+    results = []
+    for quality in range(6):
+        data = exported.compress(CAT, quality).numpy()
+        results.append((len(data), psnr(CAT, exported.decompress(data).numpy())))
+    assert np.all(np.diff(results, axis=0) > 0)
+    for webp_quality in (10, 40, 70):
+        Image.fromarray(CAT).save(file := io.BytesIO(), "WebP", quality=webp_quality, method=6)
+        ours = np.interp(file.tell(), *np.transpose(results))
+        assert ours > psnr(CAT, np.asarray(Image.open(file))) + 1
+
+
+def test_refinement_lowers_the_cost(exported):
+    def cost(data):
+        error = (exported.decompress(data).numpy() - CAT.astype(float)) / codec.STEPS[3]
+        return 8 * len(data.numpy()) + 6 / np.log(2) * np.sum(error**2)
+
+    assert cost(exported.compress(CAT, 3)) < 0.99 * cost(exported.compress(CAT, 3, refinements=0))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (33, 95), (64, 32), (2, 2049), (1025, 1030)])
+def test_any_size_round_trips(exported, size):
+    image = np.tile(CAT[100:, 100:], (6, 6, 1))[: size[0], : size[1]]
+    decoded = exported.decompress(exported.compress(image, 5, 1)).numpy()
+    assert decoded.shape == image.shape
+    errors = np.abs(decoded - image.astype(int))
+    assert max(errors.mean(), errors[-1].mean(), errors[:, -1].mean()) < 5
+
+
+def test_images_unlike_photos_stay_within_a_step(exported):
+    noise = np.random.default_rng(0).integers(0, 2, (64, 64, 1))
+    for grey in noise, 0 * noise, 0 * noise + 1, np.indices(noise.shape).sum(0) % 2:
+        image = np.uint8(255 * grey).repeat(3, -1)
+        decoded = exported.decompress(exported.compress(image, 5)).numpy()
+        assert np.abs(decoded - image.astype(int)).mean() < codec.STEPS[5]
+
+
+def test_bad_files_are_errors(exported):
+    data = GOLDEN_FILE.read_bytes()
+    flipped = [data[:i] + bytes([data[i] ^ 1]) + data[i + 1 :] for i in range(len(data))]
     for bad in [b"", b"\x89PNG\r\n", data[:-1], data + b"\0", *flipped]:
         with pytest.raises(BAD_STREAM):
             exported.decompress(bad)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="quality must be"):
-        exported.compress(image, 6)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="no pixels"):
-        exported.compress(image[:0], 2)
 
 
-def test_the_tag_follows_the_weights(folder):
-    model = train.load(folder)
-    tags = [codec.Codec(model, model.hyper_decoder).tag for _ in range(2)]
-    model.synthesis.weights[-1].assign_add(np.ones(48))
-    assert tags[0] == tags[1] != codec.Codec(model, model.hyper_decoder).tag
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((CROP, 6), "quality must be from 0 to 5"),
+        ((CROP, -1), "quality must be from 0 to 5"),
+        ((CROP[:0], 2), "pixels must be from 1 to"),
+        ((CROP, 2, -1), "refinements must be from 0 to"),
+    ],
+)
+def test_bad_arguments_are_errors(exported, arguments, cause):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
+        exported.compress(*arguments)
+
+
+@pytest.mark.usefixtures("loaded_once")
+def test_the_comparison_gives_no_format_fewer_bytes(tmp_path, capsys):
+    Image.fromarray(CAT[:200, :200]).save(photo := tmp_path / "cat.png")
+    compare.main([str(photo), "-o", str(tmp_path / "picture.png")])
+    rows = re.findall(r"(\S+) +([\d,]+) bytes, ([\d.]+) dB", capsys.readouterr().out)
+    names, sizes, _ = zip(*rows, strict=True)
+    sizes = [int(size.replace(",", "")) for size in sizes]
+    assert names == ("tf-entropy", "AVIF", "WebP", "JPEG")
+    assert sizes[0] == min(sizes) and max(sizes) < 1.3 * sizes[0]
+    red, _, blue, _ = np.asarray(Image.open(tmp_path / "picture.png"), int).T
+    assert np.mean(red > blue + 20) > 0.4  # The cat is brown, and the rest is grey.
+
+
+def test_the_curve_is_the_mean_over_photos(exported, tmp_path):
+    expected = []
+    for i, image in enumerate([CROP, CAT[:40, :30]]):
+        Image.fromarray(image).save(tmp_path / f"{i}.png")
+        data = exported.compress(image, 2).numpy()
+        expected.append(
+            (24 * len(data) / image.size, psnr(image, exported.decompress(data).numpy()))
+        )
+    curves = evaluate.measure(exported, photos.find(tmp_path))
+    np.testing.assert_allclose(curves["tf-entropy"][2], np.mean(expected, 0), 1e-5)
 
 
 def photos_of_every_kind(folder):
     """Writes files, and returns the pixels that each should be read as."""
-    rgb = photos.load("chelsea.png")[100:120, 100:135]
+    rgb = CAT[100:120, 100:135]
     photo, grey = Image.fromarray(rgb), rgb[..., [1, 1, 1]]
     palette = photo.quantize(16)
     colours = np.reshape(palette.getpalette(), (-1, 3)).astype(np.uint8)[np.asarray(palette)]
@@ -105,11 +180,11 @@ def test_photos_of_every_kind_are_read(tmp_path, capsys):
     assert "rgba.png: transparency is dropped" in capsys.readouterr().err
 
 
-def test_files_command(folder, exported, tmp_path, capsys, monkeypatch):
+@pytest.mark.usefixtures("loaded_once")
+def test_files_command(tmp_path, capsys, monkeypatch):
     def run(*arguments):
-        files.main([str(folder), *arguments])
+        files.main([str(codec.PRETRAINED), *arguments])
 
-    monkeypatch.setattr(tf.saved_model, "load", lambda _: exported)  # Saves seconds.
     monkeypatch.chdir(tmp_path)
     pixels = photos_of_every_kind(tmp_path)[tmp_path / "turned-6.png"]
     run("compress", "turned-6.png", "coded", "--quality", "5")
@@ -125,47 +200,6 @@ def test_files_command(folder, exported, tmp_path, capsys, monkeypatch):
         with pytest.raises(SystemExit):
             run(*arguments)
         assert cause in capsys.readouterr().err
-
-
-def test_latents_survive_other_settings(folder):
-    path = str(folder / "saved_model")
-    sent = portability.send(path, portability.random_crops(6))
-    sent.append((sent[0][0], sent[1][1]))
-    with portability.process_with(portability.SETTINGS[1]) as process:
-        assert process.submit(portability.receive, path, sent).result() == 6 * ["same"] + [
-            "different"
-        ]
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("localhost", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
-
-
-def train_as_worker(folder):
-    model = train_on_workers(folder, steps=3)
-    z = np.linspace(-9, 9, 320).reshape(1, 10, 32)
-    return model.get_weights(), model.bottleneck.compress(z).numpy()[0]
-
-
-def test_two_workers_train_one_model(tmp_path):
-    cluster = {"worker": [f"localhost:{port}" for port in free_ports(2)]}
-
-    def worker(index):
-        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        return in_fresh_process(train_as_worker, tmp_path / str(index), TF_CONFIG=config)
-
-    with ThreadPoolExecutor(2) as threads:
-        (weights, stream), (other_weights, other_stream) = threads.map(worker, range(2))
-    np.testing.assert_equal(weights, other_weights)
-    assert stream == other_stream
-    assert json.loads((tmp_path / "0" / train.BUDGET).read_text())["batch_size"] == 12
-    saved = train.load(tmp_path / "0").bottleneck
-    assert np.all(saved.median.numpy() != 0)
-    assert saved.decompress([stream]).shape == (1, 10, 32)
 
 
 def serve_data(dispatcher, ready, stop):

@@ -1,0 +1,45 @@
+"""The usual formats, as Pillow writes them, and how a coded photo is measured."""
+
+import bisect
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from .photos import Pixels
+
+OURS = "tf-entropy"
+
+SETTINGS: dict[str, dict[str, Any]] = {
+    "JPEG": {"optimize": True},
+    "WebP": {"method": 6},
+    "AVIF": {"subsampling": "4:4:4"},  # Better in RGB PSNR than the default.
+}
+
+
+class Coded(NamedTuple):
+    size: int
+    decoded: Pixels
+
+    def bits_per_pixel(self) -> float:
+        return 8 * self.size / self.decoded[..., 0].size
+
+    def psnr(self, photo: Pixels) -> float:
+        """Over R, G and B together. A perfect copy counts as 100 dB."""
+        error = np.mean(
+            np.square((photo - self.decoded.astype(np.float32)) / 255), dtype=np.float64
+        )
+        return float(-10 * np.log10(max(error, 1e-10)))
+
+
+def code(name: str, photo: Pixels, quality: int) -> Coded:
+    file = io.BytesIO()
+    Image.fromarray(photo).save(file, name, quality=quality, **SETTINGS[name])
+    return Coded(file.getbuffer().nbytes, np.asarray(Image.open(file).convert("RGB")))
+
+
+def code_in(name: str, photo: Pixels, size: int) -> Coded:
+    """At the lowest quality that takes `size` bytes or more, so the format is never given less."""
+    quality = bisect.bisect_left(range(100), size, key=lambda each: code(name, photo, each).size)
+    return code(name, photo, quality)
