@@ -3,14 +3,22 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import workloads
 from bench_stream import run_tfc
-from harness import PEER_PYTHON, best_time, graph_time, in_process, ms, percent, print_table
+from harness import (
+    PEER_PYTHON,
+    graph_time,
+    in_process,
+    ms,
+    percent,
+    print_table,
+    times_in_turn,
+)
 
 Floats = npt.NDArray[np.float32]
 
@@ -77,12 +85,6 @@ def speed() -> None:
         ],
         rows,
     )
-
-
-def times_in_turn(calls: Sequence[Callable[[], object]]) -> npt.NDArray[np.float64]:
-    """The best time of each call. They take turns, so that a slow spell hits all alike."""
-    rounds = [[best_time(call, 2, at_least=0.01) for call in calls] for _ in range(12)]
-    return np.asarray(np.min(rounds, 0))
 
 
 def small_calls() -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import workloads
-from harness import best_time, ms, peak_memory, percent, print_table
+from harness import best_time, ms, peak_memory, percent, print_table, times_in_turn
 
 import tf_entropy_lite as tel
 
@@ -65,24 +65,6 @@ def imports() -> None:
     print_table("Lite: importing", ["Statement", "Time", "Process's peak memory"], rows)
 
 
-def coders(side: Any, name: str) -> tuple[Any, ...]:
-    """The encoder, the decoder, the values and the other arguments of both."""
-    if name in ("weights", "exponents"):
-        return side.encode, lambda data: side.decode(data, dtype="int8"), getattr(workloads, name)()
-    tables = side.Tables.gaussian(workloads.SCALES)
-    return (
-        lambda values, indexes: side.encode(values, tables, indexes=indexes),
-        lambda data, indexes: side.decode(data, tables, indexes=indexes),
-        *workloads.latents(name),
-    )
-
-
-def in_turns(*calls: Callable[[], object]) -> list[float]:
-    """The best time of each. They take turns, so that a busy spell of the machine hits all."""
-    rounds = [[best_time(call, at_least=0.1) for call in calls] for _ in range(8)]
-    return list(map(min, zip(*rounds, strict=True)))
-
-
 def large() -> None:
     import tensorflow as tf
 
@@ -90,15 +72,20 @@ def large() -> None:
 
     rows = []
     for name in LARGE:
-        encode, decode, values, *rest = coders(tel, name)
+        encode, decode, values, *rest = workloads.coders(tel, name)
         data = encode(values, *rest)
         assert np.array_equal(decode(data, *rest), values)
-        steps = ("encode", "decode"), (encode, decode), coders(te, name)[:2], (values, data)
+        steps = (
+            ("encode", "decode"),
+            (encode, decode),
+            workloads.coders(te, name)[:2],
+            (values, data),
+        )
         for step, function, op, first in zip(*steps, strict=True):
             call = functools.partial(function, first, *rest)
             tensors = map(tf.convert_to_tensor, (first, *rest))
             graph = functools.partial(tf.function(op, autograph=False), *tensors)
-            ours, theirs = in_turns(call, graph)
+            ours, theirs = times_in_turn([call, graph], rounds=8, at_least=0.1)
             memory = percent(peak_memory(call) / values.nbytes)
             rows.append([name, step, ms(ours), ms(theirs), f"{ours / theirs:.2f}", memory])
     header = ["Work", "Step", "tel", "te", "tel / te", "tel's peak memory / the values' size"]

@@ -17,10 +17,10 @@ from harness import (
     peak_memory,
     print_table,
 )
+from workloads import BYTES
 
 BUILD = Path(__file__).parents[1] / "build"
 LATENTS = ["kodak-low", "kodak-high", "4k-low", "4k-high"]
-BYTES = {"weights": workloads.weights, "exponents": workloads.exponents}
 OURS, OURS_ON_ONE = "tf-entropy", "tf-entropy, one thread"
 
 
@@ -40,24 +40,10 @@ def time_graphs(
     )
 
 
-def our_coders(name: str) -> tuple[Any, ...]:
-    """The encoder, the decoder, the values and the other arguments of both."""
-    import tensorflow as tf
-
+def run_ours() -> dict[str, Run]:
     import tf_entropy as te
 
-    if name in BYTES:
-        return te.encode, lambda data: te.decode(data, dtype=tf.int8), BYTES[name]()
-    tables = te.Tables.gaussian(workloads.SCALES)
-    return (
-        lambda values, indexes: te.encode(values, tables, indexes=indexes),
-        lambda data, indexes: te.decode(data, tables, indexes=indexes),
-        *workloads.latents(name),
-    )
-
-
-def run_ours() -> dict[str, Run]:
-    return {name: time_graphs(*our_coders(name)) for name in [*LATENTS, *BYTES]}
+    return {name: time_graphs(*workloads.coders(te, name)) for name in [*LATENTS, *BYTES]}
 
 
 def run_tfc() -> dict[str, Run]:
@@ -167,7 +153,9 @@ def eager_rows() -> list[list[str]]:
 def memory_row(name: str) -> list[str]:
     import tensorflow as tf
 
-    encode, decode, *arrays = our_coders(name)
+    import tf_entropy as te
+
+    encode, decode, *arrays = workloads.coders(te, name)
     values, *rest = map(tf.constant, arrays)
     data = encode(values, *rest)
     encoding = peak_memory(lambda: encode(values, *rest)) - len(data.numpy())

@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 PEER_PYTHON = Path(__file__).parents[1] / ".venv-peer/bin/python"
@@ -38,6 +40,14 @@ def best_time(call: Callable[[], object], repeats: int = 5, at_least: float = 1.
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def times_in_turn(
+    calls: Sequence[Callable[[], object]], rounds: int = 12, at_least: float = 0.01
+) -> np.ndarray:
+    """The best time of each call. They take turns, so that a slow spell hits all alike."""
+    times = [[best_time(call, 2, at_least) for call in calls] for _ in range(rounds)]
+    return np.asarray(np.min(times, 0))
 
 
 def graph_time(function: Callable[..., object], *arguments: Any, repeats: int = 5) -> float:

@@ -1,7 +1,7 @@
 """The inputs on which speed and size are measured. Needs NumPy only."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,3 +74,18 @@ def ideal_bytes(data: Latents) -> float:
     pairs, counts = np.unique(data.values.astype(np.int64) * 64 + data.indexes, return_counts=True)
     mass = gaussian_mass(pairs // 64, SCALES[pairs % 64])
     return float(-(counts * np.log2(mass)).sum() / 8)
+
+
+BYTES = {"weights": weights, "exponents": exponents}
+
+
+def coders(side: Any, name: str) -> tuple[Any, ...]:
+    """The encoder and decoder of `te` or `tel`, the values, and the other arguments of both."""
+    if name in BYTES:
+        return side.encode, lambda data: side.decode(data, dtype="int8"), BYTES[name]()
+    tables = side.Tables.gaussian(SCALES)
+    return (
+        lambda values, indexes: side.encode(values, tables, indexes=indexes),
+        lambda data, indexes: side.decode(data, tables, indexes=indexes),
+        *latents(name),
+    )

@@ -8,7 +8,7 @@ file-peers:
 	$(MAKE) --no-print-directory VENV=.venv-zipnn .venv-zipnn/.has-zipnn
 	$(call need,zstd,zstd)
 
-bench: $(if $(filter files,$(or $(ONLY),files)),file-peers)
+bench: $(call for_bench,files,file-peers)
 
 fuzz: $(FILE_FUZZERS)
 

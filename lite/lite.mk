@@ -9,6 +9,9 @@ APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive 
 need = command -v $(1) >/dev/null || { echo "  installing $(2)"; \
   $(APT) update && $(APT) install -y --no-install-recommends $(2) >/dev/null; }
 
+# $(call for_bench,NAME,TARGETS) gives the targets unless ONLY leaves that benchmark out.
+for_bench = $(if $(filter $(1),$(or $(ONLY),$(1))),$(2))
+
 .PHONY: test-lite lite-c test-lite-c test-lite-sanitizers lite-python test-lite-python lite-wheel \
   test-lite-install lite-js test-lite-js photo-page test-lite-browser lite-windows lite-macos \
   test-lite-windows long-vectors
@@ -73,7 +76,7 @@ lite-js:
 	cp LICENSE lite/js/package.json build/lite/js
 	cp lite/js/example/photo.html build/lite/js/example
 
-bench: lite-js
+bench: $(call for_bench,lite,lite-js)
 
 test-lite-js: lite-js long-vectors
 	tsc --project lite/tests/js

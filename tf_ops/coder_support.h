@@ -59,18 +59,10 @@ inline Result<PartialShape> ShapeArgument(InferenceContext* context) {
   return ShapeFromInputValue(context, InputNumber(context, "shape"));
 }
 
-// From an InferenceContext or an OpKernelConstruction.
-template <typename Context>
-Result<int64_t> IntegerAttr(Context* context, const char* name) {
-  int64_t value = 0;
-  TE_RETURN_IF_ERROR(FromTf(context->GetAttr(name, &value)));
-  return value;
-}
-
 template <typename Context>
 Result<CdfRules> CdfRulesOf(Context* context) {
-  TE_ASSIGN_OR_RETURN(const int64_t precision, IntegerAttr(context, "precision"));
-  TE_ASSIGN_OR_RETURN(const int64_t debug_level, IntegerAttr(context, "debug_level"));
+  TE_ASSIGN_OR_RETURN(const int64_t precision, AttrOf<int64_t>(context, "precision"));
+  TE_ASSIGN_OR_RETURN(const int64_t debug_level, AttrOf<int64_t>(context, "debug_level"));
   return CdfRules::Create(precision, debug_level);
 }
 

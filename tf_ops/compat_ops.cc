@@ -14,7 +14,7 @@ namespace {
 template <typename Context>
 Result<UnboundedSettings> UnboundedSettingsOf(Context* context) {
   TE_ASSIGN_OR_RETURN(const CdfRules rules, CdfRulesOf(context));
-  TE_ASSIGN_OR_RETURN(const int64_t overflow_width, IntegerAttr(context, "overflow_width"));
+  TE_ASSIGN_OR_RETURN(const int64_t overflow_width, AttrOf<int64_t>(context, "overflow_width"));
   return UnboundedSettings::Create(rules, overflow_width);
 }
 
@@ -22,8 +22,8 @@ Result<UnboundedSettings> UnboundedSettingsOf(Context* context) {
 template <bool kHasAttrs, typename Context>
 Result<RunLengthCode> RunLengthCodeOf(Context* context) {
   if (!kHasAttrs) return RunLengthCode();
-  TE_ASSIGN_OR_RETURN(const int64_t run_length_code, IntegerAttr(context, "run_length_code"));
-  TE_ASSIGN_OR_RETURN(const int64_t magnitude_code, IntegerAttr(context, "magnitude_code"));
+  TE_ASSIGN_OR_RETURN(const int64_t run_length_code, AttrOf<int64_t>(context, "run_length_code"));
+  TE_ASSIGN_OR_RETURN(const int64_t magnitude_code, AttrOf<int64_t>(context, "magnitude_code"));
   bool for_non_zeros = false;
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("use_run_length_for_non_zeros", &for_non_zeros)));
   return RunLengthCode::Create(run_length_code, magnitude_code, for_non_zeros);
@@ -63,7 +63,7 @@ Status InferRunLengthDecode(InferenceContext* context) {
 }
 
 Status InferFilledCdf(InferenceContext* context) {
-  TE_ASSIGN_OR_RETURN(const int64_t precision, IntegerAttr(context, "precision"));
+  TE_ASSIGN_OR_RETURN(const int64_t precision, AttrOf<int64_t>(context, "precision"));
   TE_ASSIGN_OR_RETURN(const PartialShape cdf,
                       FilledCdfShape(InputShape(context, "pmf"), precision));
   SetOutputShape(context, 0, cdf);
@@ -197,12 +197,11 @@ class UnboundedDecodeOp : public UnboundedOp {
   using UnboundedOp::UnboundedOp;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor &encoded = Input(context, "encoded"), &index = Input(context, "index");
-    TE_RETURN_IF_ERROR(CheckRank(encoded, 0, "encoded"));
+    TE_ASSIGN_OR_RETURN(const Bytes encoded, ScalarString(context, "encoded"));
+    const Tensor& index = Input(context, "index");
     TE_ASSIGN_OR_RETURN(const UnboundedCoder coder, CoderOf(context));
     TE_ASSIGN_OR_RETURN(Span<int32_t> decoded, Output<int32_t>(context, 0, DimsOf(index)));
-    return coder.Decode(BytesOf(Values<tstring>(encoded)[0]), Values<int32_t>(index), DimsOf(index),
-                        decoded);
+    return coder.Decode(encoded, Values<int32_t>(index), DimsOf(index), decoded);
   }
 };
 
@@ -229,10 +228,10 @@ class RunLengthDecodeOp : public Op {
       : Op(context), code_(OrFail(context, RunLengthCodeOf<kHasAttrs>(context))) {}
 
   Status Run(OpKernelContext* context) override {
-    TE_RETURN_IF_ERROR(CheckRank(Input(context, "code"), 0, "code"));
+    TE_ASSIGN_OR_RETURN(const Bytes encoded, ScalarString(context, "code"));
     TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context));
     TE_ASSIGN_OR_RETURN(Span<int32_t> data, Output<int32_t>(context, 0, dims));
-    return code_.Decode(BytesOf(Values<tstring>(Input(context, "code"))[0]), data);
+    return code_.Decode(encoded, data);
   }
 
  private:

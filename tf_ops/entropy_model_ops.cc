@@ -114,13 +114,6 @@ class RestoreLatentsOp : public Op {
   }
 };
 
-// Found by the filters and the weights. Never destroyed, as TensorFlow's threads may outlive that.
-Cache<std::string>& RecentPriorTables() {
-  static auto* cache = new Cache<std::string>(
-      int64_t{64} << 20, [](const std::string& tables) -> int64_t { return tables.size(); });
-  return *cache;
-}
-
 class FactorizedPriorTablesOp : public Op {
  public:
   explicit FactorizedPriorTablesOp(OpKernelConstruction* context)
@@ -134,15 +127,10 @@ class FactorizedPriorTablesOp : public Op {
       return InvalidArgument("weights has shape ", FormatDims(DimsOf(weights)),
                              ", but these filters need rows of ", row_size);
     }
-    const auto build = [&]() -> Result<Cache<std::string>::Shared> {
-      TE_ASSIGN_OR_RETURN(std::string tables,
-                          PriorTables({filters_, AsDoubles(weights)}, PoolOf(context)));
-      return std::make_shared<const std::string>(std::move(tables));
-    };
     const std::string key = Concat(FormatDims(Dims(filters_.begin(), filters_.end())),
                                    NameOf(DTypeOf(weights.dtype())), weights.tensor_data());
-    TE_ASSIGN_OR_RETURN(const auto tables, RecentPriorTables().Get(key, build));
-    return OutputTables(context, *tables);
+    return OutputCachedTables(
+        context, key, [&] { return PriorTables({filters_, AsDoubles(weights)}, PoolOf(context)); });
   }
 
  private:

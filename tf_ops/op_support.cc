@@ -141,6 +141,12 @@ Status CheckRank(const Tensor& tensor, int rank, std::string_view name) {
   return tensor.dims() == rank ? Status() : CheckRankIs(DimsOf(tensor), rank, name);
 }
 
+Result<Bytes> ScalarString(OpKernelContext* context, const char* name) {
+  const Tensor& input = Input(context, name);
+  TE_RETURN_IF_ERROR(CheckRank(input, 0, name));
+  return BytesOf(Values<tstring>(input)[0]);
+}
+
 Result<Dims> IntegerVector(const Tensor& tensor, std::string_view name) {
   TE_RETURN_IF_ERROR(CheckRank(tensor, 1, name));
   const auto widen = [](auto values) { return Dims(values.begin(), values.end()); };

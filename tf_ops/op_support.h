@@ -32,6 +32,14 @@ class Op : public tensorflow::OpKernel {
   virtual Status Run(OpKernelContext* context) = 0;
 };
 
+// From an InferenceContext or an OpKernelConstruction.
+template <typename T, typename Context>
+Result<T> AttrOf(Context* context, const char* name) {
+  T value{};
+  TE_RETURN_IF_ERROR(FromTf(context->GetAttr(name, &value)));
+  return value;
+}
+
 // Reads an attr in a constructor. A failure fails the construction.
 template <typename T>
 T Attr(OpKernelConstruction* context, const char* name) {
@@ -77,6 +85,9 @@ char* ResizeString(tstring& text, int64_t size);
 void SetString(tstring& text, std::string_view contents);
 
 Status CheckRank(const Tensor& tensor, int rank, std::string_view name);
+
+// The bytes of an input that must be one string.
+Result<Bytes> ScalarString(OpKernelContext* context, const char* name);
 
 // Reads an int32 or int64 vector.
 Result<Dims> IntegerVector(const Tensor& tensor, std::string_view name);

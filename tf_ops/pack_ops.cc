@@ -30,12 +30,6 @@ REGISTER_OP("TfEntropy>UnpackStrings")
     .SetShapeFn(ShapeFn<InferUnpack>)
     .Doc("Undoes PackStrings. Another tag, or any damage, is an error.");
 
-Result<Bytes> ScalarString(OpKernelContext* context, const char* name) {
-  const Tensor& input = Input(context, name);
-  TE_RETURN_IF_ERROR(CheckRank(input, 0, name));
-  return BytesOf(Values<tstring>(input)[0]);
-}
-
 class PackOp : public Op {
  public:
   using Op::Op;

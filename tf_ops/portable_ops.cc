@@ -16,13 +16,6 @@ namespace {
 
 using tensorflow::DEVICE_CPU;
 
-template <typename T>
-Result<T> AttrOf(InferenceContext* context, const char* name) {
-  T value{};
-  TE_RETURN_IF_ERROR(FromTf(context->GetAttr(name, &value)));
-  return value;
-}
-
 // Writes over an input of the same type and size if nothing else needs it.
 Result<View> OutputOverInput(OpKernelContext* context, const Dims& dims) {
   Tensor* output = nullptr;

@@ -80,12 +80,11 @@ class RangeDecodeOp : public RangeCoderOp {
   using RangeCoderOp::RangeCoderOp;
 
   Status Run(OpKernelContext* context) override {
-    const Tensor& encoded = Input(context, "encoded");
-    TE_RETURN_IF_ERROR(CheckRank(encoded, 0, "encoded"));
+    TE_ASSIGN_OR_RETURN(const Bytes encoded, ScalarString(context, "encoded"));
     TE_ASSIGN_OR_RETURN(const Dims dims, ShapeArgument(context));
     TE_ASSIGN_OR_RETURN(const auto coder, CoderFor(context, dims));
     TE_ASSIGN_OR_RETURN(Span<int16_t> decoded, Output<int16_t>(context, 0, dims));
-    return coder.Decode(BytesOf(Values<tstring>(encoded)[0]), decoded);
+    return coder.Decode(encoded, decoded);
   }
 };
 

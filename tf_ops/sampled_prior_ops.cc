@@ -57,26 +57,15 @@ class SampledPriorTablesOp : public Op {
     const Tensor& log_cdf = Input(context, "log_cdf");
     TE_RETURN_IF_ERROR(CheckRank(log_cdf, 1, "log_cdf"));
     TE_ASSIGN_OR_RETURN(const ScaleLadder ladder, ScaleLadder::Between(low_, high_));
-    const auto build = [&]() -> Result<Cache<std::string>::Shared> {
-      TE_ASSIGN_OR_RETURN(std::string tables, SampledPriorTables(Values<float>(log_cdf),
-                                                                 ladder.Scales(), PoolOf(context)));
-      return std::make_shared<const std::string>(std::move(tables));
-    };
     const float range[] = {low_, high_};
     std::string key(reinterpret_cast<const char*>(range), sizeof(range));
     key += log_cdf.tensor_data();
-    TE_ASSIGN_OR_RETURN(const auto tables, RecentTables().Get(key, build));
-    return OutputTables(context, *tables);
+    return OutputCachedTables(context, key, [&] {
+      return SampledPriorTables(Values<float>(log_cdf), ladder.Scales(), PoolOf(context));
+    });
   }
 
  private:
-  static Cache<std::string>& RecentTables() {
-    // Never destroyed: TensorFlow's threads may outlive static destructors.
-    static auto* cache = new Cache<std::string>(
-        int64_t{16} << 20, [](const std::string& tables) -> int64_t { return tables.size(); });
-    return *cache;
-  }
-
   const float low_, high_;
 };
 

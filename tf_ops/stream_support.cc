@@ -16,10 +16,16 @@ Result<PartialShape> ItemShapeOf(const Tensor& tensor) {
   return PartialShape(shape);
 }
 
-// Never destroyed: TensorFlow's threads may outlive static destructors.
+// The caches are never destroyed: TensorFlow's threads may outlive static destructors.
 Cache<TableSet>& GivenTables() {
   static auto* cache =
       new Cache<TableSet>(kCacheBytes, [](const TableSet& set) { return set.memory(); });
+  return *cache;
+}
+
+Cache<std::string>& BuiltTables() {
+  static auto* cache = new Cache<std::string>(
+      int64_t{64} << 20, [](const std::string& tables) -> int64_t { return tables.size(); });
   return *cache;
 }
 
@@ -103,6 +109,17 @@ Status OutputTables(OpKernelContext* context, const Result<std::string>& tables)
   TE_ASSIGN_OR_RETURN(Span<tstring> output, Output<tstring>(context, 0, {}));
   SetString(output[0], *tables);
   return {};
+}
+
+Status OutputCachedTables(OpKernelContext* context, std::string_view key,
+                          const std::function<Result<std::string>()>& build) {
+  const auto share = [&]() -> Result<Cache<std::string>::Shared> {
+    TE_ASSIGN_OR_RETURN(std::string tables, build());
+    return std::make_shared<const std::string>(std::move(tables));
+  };
+  const std::string whole_key = Concat(context->op_kernel().type_string(), " ", key);
+  TE_ASSIGN_OR_RETURN(const auto tables, BuiltTables().Get(whole_key, share));
+  return OutputTables(context, *tables);
 }
 
 Result<StringAllocator> OutputString(OpKernelContext* context) {

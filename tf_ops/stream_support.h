@@ -3,6 +3,7 @@
 #ifndef TF_ENTROPY_TF_OPS_STREAM_SUPPORT_H_
 #define TF_ENTROPY_TF_OPS_STREAM_SUPPORT_H_
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,9 @@ Status OutputStreams(OpKernelContext* context, const Batch& batch, const Operand
 
 // Sets output 0 to a scalar.
 Status OutputTables(OpKernelContext* context, const Result<std::string>& tables);
+// The same, but calls `build` only if this kind of op has not had the key lately.
+Status OutputCachedTables(OpKernelContext* context, std::string_view key,
+                          const std::function<Result<std::string>()>& build);
 // Makes output 0 a scalar string, whose bytes are yet to be written.
 Result<StringAllocator> OutputString(OpKernelContext* context);
 

@@ -152,6 +152,17 @@ def checked_cast(tensor: tf.Tensor, dtype: tf.DType, name: str) -> tf.Tensor:
         return tf.cast(tensor, dtype)
 
 
+def checked(tensor: tf.Tensor, holds: tf.Tensor, problem: str) -> tf.Tensor:
+    """`tensor`, or an error unless all of `holds` is true."""
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(holds), [problem])]):
+        return tf.identity(tensor)
+
+
+def cast_to(value: TensorLike, dtype: tf.DType | str) -> tf.Tensor:
+    """Casts, and reads Python numbers straight in `dtype`, so that they are rounded just once."""
+    return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
+
+
 def one_of(value: str, name: str, *allowed: str) -> str:
     """`value`, which must be among the `allowed` ones."""
     if value not in allowed:

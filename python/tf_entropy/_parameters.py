@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_entropy._convert import cast_to
 from tf_entropy._private import as_keras_variable
 
 MOST_RDFT_TAPS = 4096
@@ -26,8 +27,7 @@ def as_parameter(given: Any) -> Any:
 
 def value_of(parameter: Any, dtype: str) -> tf.Tensor:
     """The parameter's current value."""
-    value = parameter() if callable(parameter) else parameter
-    return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
+    return cast_to(parameter() if callable(parameter) else parameter, dtype)
 
 
 def parameter_config(given: Any, name: str) -> Any:

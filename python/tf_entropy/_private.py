@@ -195,8 +195,8 @@ def outside_keras_call() -> Iterator[None]:
 
 def default_compute_dtype() -> str:
     """That of Keras's policy. A replica's thread does not see it, and takes the running layer's."""
-    scope = get_autocast_scope() if tf.distribute.has_strategy() else None
-    return str((scope and scope.dtype) or keras.config.dtype_policy().compute_dtype)
+    running = autocast_dtype() if tf.distribute.has_strategy() else None
+    return running or str(keras.config.dtype_policy().compute_dtype)
 
 
 def tracing_for_shapes() -> bool:
@@ -272,15 +272,15 @@ class _SharedVariable(keras.Variable):
 
 def as_keras_variable(variable: tf.Variable) -> keras.Variable:
     """The one Keras weight that stands for `variable`. Keras 3 trains and saves no other kind."""
-    if "tf_entropy_weight" not in vars(variable):
-        variable.tf_entropy_weight = _SharedVariable(variable)
-        variable.tf_entropy_weight.trainable = variable.trainable
-    return variable.tf_entropy_weight
+    if "_tf_entropy_weight" not in vars(variable):
+        variable._tf_entropy_weight = _SharedVariable(variable)
+        variable._tf_entropy_weight.trainable = variable.trainable
+    return variable._tf_entropy_weight
 
 
 def as_keras_reads(value: Any) -> Any:
     """What a `stateless_call` gave for `value`, if that is a `tf.Variable` that Keras tracks."""
-    return getattr(value, "tf_entropy_weight", value) if in_stateless_call() else value
+    return getattr(value, "_tf_entropy_weight", value) if in_stateless_call() else value
 
 
 class TrackedModule(tf.Module):
@@ -306,7 +306,7 @@ def _teach_keras_to_track_modules() -> None:
     @functools.wraps(track)
     def track_modules_too(tracker: Tracker, attribute: Any) -> Any:
         for each in attribute._learned() if isinstance(attribute, TrackedModule) else ():
-            is_new = isinstance(each, tf.Variable) and "tf_entropy_weight" not in vars(each)
+            is_new = isinstance(each, tf.Variable) and "_tf_entropy_weight" not in vars(each)
             # A built layer may point to weights that another one holds. New ones, Keras refuses.
             if is_new or not tracker.locked:
                 track(tracker, as_keras_variable(each) if isinstance(each, tf.Variable) else each)

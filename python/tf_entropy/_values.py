@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers, as_tensor, refuse_masked
+from tf_entropy._convert import TensorLike, as_integers, as_tensor, checked, refuse_masked
 from tf_entropy._private import tracing_for_xla
 
 
@@ -75,5 +75,4 @@ def _cast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         return tf.convert_to_tensor(_from_numpy(np.asarray(known), dtype))
     rounded = tf.cast(tensor, tf.float64)
     exact = (rounded < 2.0 ** source.max.bit_length()) & tf.equal(tf.cast(rounded, source), tensor)
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(exact), [_inexact(dtype)])]):
-        return tf.cast(tf.identity(rounded), dtype)
+    return tf.cast(checked(rounded, exact, _inexact(dtype)), dtype)

@@ -9,12 +9,6 @@ from tf_entropy._loader import ops
 from tf_entropy._private import TrackedModule, default_compute_dtype
 
 
-def checked(tensor: tf.Tensor, holds: tf.Tensor, problem: str) -> tf.Tensor:
-    """`tensor`, or an error unless all of `holds` is true."""
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(holds), [problem])]):
-        return tf.identity(tensor)
-
-
 def same_shape(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """Whether two shape vectors are equal, whatever their lengths."""
     equal = tf.equal(first[: tf.size(second)], second[: tf.size(first)])

@@ -3,11 +3,7 @@
 import tensorflow as tf
 
 from tf_entropy import _bounds
-from tf_entropy._convert import TensorLike, as_floats, as_tensor, one_of
-
-
-def _like(x: tf.Tensor, value: TensorLike) -> tf.Tensor:
-    return tf.cast(tf.convert_to_tensor(value, dtype_hint=x.dtype), x.dtype)
+from tf_entropy._convert import TensorLike, as_floats, as_tensor, cast_to, one_of
 
 
 def lower_bound(
@@ -28,7 +24,7 @@ def lower_bound(
     one_of(gradient, "gradient", "identity_if_towards", "identity", "disconnected")
     with tf.name_scope(name):
         x = as_tensor(inputs, "inputs")
-        bound = tf.stop_gradient(_like(x, bound) if x.dtype.is_floating else bound)
+        bound = tf.stop_gradient(cast_to(bound, x.dtype) if x.dtype.is_floating else bound)
         if gradient == "disconnected" or not x.dtype.is_floating:
             return tf.maximum(x, bound)
         if gradient == "identity":
@@ -45,14 +41,14 @@ def upper_bound(
     """`minimum(inputs, bound)`, the mirror image of `lower_bound`."""
     x = as_tensor(inputs, "inputs")
     if x.dtype.is_floating:
-        return -lower_bound(-x, -_like(x, bound), gradient, name)
+        return -lower_bound(-x, -cast_to(bound, x.dtype), gradient, name)
     return tf.minimum(x, bound, name)
 
 
 def round_st(inputs: TensorLike, offset: TensorLike | None = None) -> tf.Tensor:
     """`round(inputs - offset) + offset`, with the gradient of `inputs` itself."""
     x = as_floats(inputs, "inputs")
-    shift = None if offset is None else _like(x, offset)
+    shift = None if offset is None else cast_to(offset, x.dtype)
     rounded = tf.round(x) if shift is None else tf.round(x - shift) + shift
     return tf.stop_gradient(rounded) + zero_with_gradient(x)
 
@@ -69,7 +65,7 @@ def soft_round(x: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> tf.Tensor
     For an `alpha` below `eps` it is the identity.
     """
     x = as_floats(x, "x")
-    alpha = _like(x, alpha)
+    alpha = cast_to(alpha, x.dtype)
     sharpness, middle = tf.maximum(alpha, eps), tf.floor(x) + 0.5
     rounded = middle + tf.tanh(sharpness * (x - middle)) / (2 * tf.tanh(sharpness / 2))
     return tf.where(alpha < eps, x, rounded)
@@ -78,7 +74,7 @@ def soft_round(x: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> tf.Tensor
 def soft_round_inverse(y: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> tf.Tensor:
     """The inverse of `soft_round`."""
     y = as_floats(y, "y")
-    alpha = _like(y, alpha)
+    alpha = cast_to(alpha, y.dtype)
     sharpness, middle = tf.maximum(alpha, eps), tf.floor(y) + 0.5
     height = (y - middle) * (2 * tf.tanh(sharpness / 2))
     # At an integer, a large alpha rounds the height to -1, where atanh has no finite gradient.

@@ -8,9 +8,8 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int
+from tf_entropy._convert import TensorLike, as_int, cast_to, checked
 from tf_entropy._private import TrackedModule, as_keras_reads
-from tf_entropy.compat._coding_units import checked
 from tf_entropy.layers._likelihood import LOG_MASSES, sigmoid_log_mass, within_reach
 
 # A quantile is sought as sinh(t), which is as precise as the floats are, near zero and far from it.
@@ -41,8 +40,7 @@ class Prior(TrackedModule):
         raise NotImplementedError
 
     def _floats(self, value: TensorLike) -> tf.Tensor:
-        tensor = tf.convert_to_tensor(as_keras_reads(value), dtype_hint=self.dtype)
-        return tf.cast(tensor, self.dtype)
+        return cast_to(as_keras_reads(value), self.dtype)
 
 
 class _LocationScale(Prior):

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers
+from tf_entropy._convert import TensorLike, as_int, as_integers, checked
 from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops
 from tf_entropy._private import ResizableVector
@@ -54,9 +54,7 @@ def _as_rows(ids: tf.Tensor) -> tf.Tensor:
     if not ids.dtype.is_floating:
         return as_integers(ids, "ids", tf.int64)
     rows = tf.cast(ids, tf.int64)
-    whole = tf.reduce_all(tf.equal(tf.cast(rows, ids.dtype), ids))
-    with tf.control_dependencies([tf.debugging.Assert(whole, ["ids must be whole numbers"])]):
-        return tf.identity(rows)
+    return checked(rows, tf.equal(tf.cast(rows, ids.dtype), ids), "ids must be whole numbers")
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")

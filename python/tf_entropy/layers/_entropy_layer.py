@@ -24,10 +24,10 @@ from tf_entropy.layers._bins import Bins, as_mask, is_unit_step
 _SCALE_LIMITS = (1e-3, 1e6)
 _ROUNDINGS = ("noise", "ste", "mixed")
 
-for _op in ("CompressLatents", "DecompressLatents", "FactorizedPriorTables"):
+for _op in ("CompressLatents", "DecompressLatents", "RoundLatents", "FactorizedPriorTables"):
     tf.no_gradient(f"TfEntropy>{_op}")
 # Only older SavedModels hold these.
-for _op in ("ScaleIndexes", "RoundLatents", "RestoreLatents"):
+for _op in ("ScaleIndexes", "RestoreLatents"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 
