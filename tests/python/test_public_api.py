@@ -31,6 +31,8 @@ def parameters(function):
 def members(path, cls):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("tf_entropy")]
     special = ["__getitem__", "__init__"] if path in PUBLIC else []
+    if cls is tel.Archive:  # Only `tel.open` makes one.
+        special.remove("__init__")
     yield f"class {path}"
     fields = getattr(cls, "__annotations__", {})
     for name in {name for base in ours for name in vars(base)} | set(fields):
