@@ -62,7 +62,7 @@ TE_API const char* te_context_message(const te_context* context);
 
 /* The release of this header, and that of the library. A later one may add fields to the end of a
  * struct, so compile against the header of the library that you load. */
-#define TE_VERSION "0.1.0"
+#define TE_VERSION "0.2.0"
 TE_API const char* te_version(void);
 
 /* ---- Inputs and outputs ---- */
