@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import codec, command, evaluate, photos, train
+from . import codec, command, evaluate, photos, plan, train
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = command.training_parser("examples.image_codec", __doc__)
+    parser = plan.training_parser("examples.image_codec", __doc__)
     parser.add_argument("--trained", action="store_true", help="use the weights in the folder")
     parser.add_argument("--photos", nargs="+", type=Path, help="measure these, not those aside")
     options = parser.parse_args(arguments)
     folder = options.folder
     with command.reporting(parser):
-        paths, aside = command.split_photos(options)
+        paths, aside = plan.split_photos(options)
         tests = photos.find(*options.photos) if options.photos else aside
+        model = None
         if not options.trained:
-            train.train(paths, folder, options.steps, options.start_from)
+            model = train.train(paths, folder, options.steps, options.start_from)
         if (folder / codec.SAVED_MODEL).exists():
             print(f"{folder} holds its codec already")
         else:
-            codec.export(train.load(folder), folder)
+            codec.export(model or train.load(folder), folder)
             print(f"Wrote {folder / codec.SAVED_MODEL}")
         if tests:
             evaluate.report(codec.load(folder), tests, folder / "rate-distortion.png")

@@ -120,3 +120,13 @@ def load(folder: str | Path = PRETRAINED) -> Any:
     # A loaded function does not keep its weights alive, which `load().compress(...)` needs.
     exported.compress.owner = exported.decompress.owner = exported
     return exported
+
+
+def read_weights(model: Model, folder: Path) -> None:
+    """From the codec that was exported there."""
+    variables = str(folder / SAVED_MODEL / "variables/variables")
+    try:
+        status = tf.train.Checkpoint(model=model).read(variables)
+        status.expect_partial().assert_existing_objects_matched()
+    except (AssertionError, ValueError, tf.errors.NotFoundError) as error:
+        raise ValueError(f"{folder} holds no codec with weights for this model") from error

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from . import codec, command, peers, photos
+from . import codec, command, peers, photos, samples
 from .photos import Pixels
 
 DETAIL = 128
@@ -14,12 +14,10 @@ DETAIL = 128
 
 
 def code_with_each(photo: Pixels, quality: int) -> dict[str, peers.Coded]:
-    exported = codec.load()
-    data = exported.compress(photo, quality).numpy()
-    results = {peers.OURS: peers.Coded(len(data), exported.decompress(data).numpy())}
+    results = {peers.OURS: peers.code_ours(codec.load(), photo, quality)}
     for name in reversed(peers.SETTINGS):
         try:
-            results[name] = peers.code_in(name, photo, len(data))
+            results[name] = peers.code_in(name, photo, results[peers.OURS].size)
         except (OSError, ValueError, RuntimeError) as error:  # Each has its largest size.
             print(f"{name} cannot code this photo: {error}")
     return results
@@ -44,10 +42,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.image_codec.compare", description=__doc__)
     parser.add_argument("image", nargs="?", type=Path, help="default: scikit-image's astronaut")
     parser.add_argument("-o", "--output", type=Path, default=Path("comparison.png"))
-    parser.add_argument("--quality", type=int, default=1, choices=range(len(codec.STEPS)))
+    command.add_quality(parser, default=1)
     options = parser.parse_args(arguments)
     with command.reporting(parser):
-        path = (options.image or photos.ASTRONAUT).expanduser()
+        path = (options.image or samples.ASTRONAUT).expanduser()
         command.keep_apart(options.output, path)
         photo = photos.read(path)
         print(f"With loss, by the pretrained codec at quality {options.quality}:", flush=True)

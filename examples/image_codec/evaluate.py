@@ -1,7 +1,6 @@
 """Codes photos into real files, and draws their mean rate and PSNR beside other codecs'."""
 
 import argparse
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,23 +31,20 @@ PUBLISHED_ON_KODAK = {
 
 def measure(exported: Any, paths: Sequence[Path]) -> dict[str, Any]:
     """For each codec, a row for each quality: the mean bits a pixel, and the mean PSNR."""
-    points, seconds = defaultdict(list), []
+    points, seconds = defaultdict(list), defaultdict[str, list[tuple[float, float]]](list)
     for path in tqdm(paths):
-        photo, ours = photos.read(path), []
-        for quality in range(len(codec.STEPS)):
-            start = time.perf_counter()
-            data = exported.compress(photo, quality).numpy()
-            encoded = time.perf_counter()
-            ours.append(peers.Coded(len(data), exported.decompress(data).numpy()))
-            seconds.append((encoded - start, time.perf_counter() - encoded))
+        photo = photos.read(path)
+        ours = [peers.code_ours(exported, photo, quality) for quality in range(len(codec.STEPS))]
         theirs = {n: [peers.code(n, photo, q) for q in each] for n, each in PEER_QUALITIES.items()}
         for name, files in {peers.OURS: ours, **theirs}.items():
             points[name].append([(file.bits_per_pixel(), file.psnr(photo)) for file in files])
-    for name, times in zip(("Encoding", "Decoding"), np.transpose(seconds), strict=True):
-        print(
-            f"{name}: {np.median(times):.2f} s at the median, and {times[1:].max():.2f} s at most; "
-            f"the first call took {times[0]:.1f} s"
-        )
+            seconds[name] += [file.seconds for file in files]
+    print(
+        f"{'Seconds to encode / decode':<26}", *(f"{n:>15}" for n in ("Median", "Slowest", "First"))
+    )
+    for name, (first, *later) in seconds.items():
+        pairs = np.median(later, 0), np.max(later, 0), first
+        print(f"{name:<26}", *(f"{encode:7.3f} /{decode:6.3f}" for encode, decode in pairs))
     return {name: np.mean(each, 0) for name, each in points.items()}
 
 

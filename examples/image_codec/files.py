@@ -29,13 +29,11 @@ def decompress(folder: Path, source: Path, target: Path) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.image_codec.files", description=__doc__)
-    parser.add_argument(
-        "folder", type=Path, help="examples/image_codec/pretrained, or a training's"
-    )
+    command.add_folder(parser)
     parser.add_argument("action", choices=("compress", "decompress"))
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
-    parser.add_argument("--quality", type=int, default=3, choices=range(len(codec.STEPS)))
+    command.add_quality(parser)
     options = parser.parse_args(arguments)
     with command.reporting(parser):
         command.keep_apart(options.target, options.source)

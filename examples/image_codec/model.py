@@ -176,7 +176,7 @@ class Model(tf.Module):
 
     def join(self, means: tf.Tensor, details: Details | None, send: Send) -> tf.Tensor:
         """The decoded image, from the rounded means. The decoder has no `details`."""
-        details = details or [[None] * len(level.passes) for level in self.levels]
+        details = details or [[None] * (len(level.passes) // 2) for level in self.levels]
         for level, groups in zip(reversed(self.levels), reversed(details), strict=True):
             means = level.join(means, groups, send)
         return means

@@ -2,6 +2,8 @@
 
 import bisect
 import io
+import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
 class Coded(NamedTuple):
     size: int
     decoded: Pixels
+    seconds: tuple[float, float]
+    """Of encoding and of decoding."""
 
     def bits_per_pixel(self) -> float:
         return 8 * self.size / self.decoded[..., 0].size
@@ -33,10 +37,26 @@ class Coded(NamedTuple):
         return float(-10 * np.log10(max(error, 1e-10)))
 
 
+def round_trip(encode: Callable[[], bytes], decode: Callable[[bytes], Pixels]) -> Coded:
+    start = time.perf_counter()
+    data = encode()
+    encoded = time.perf_counter()
+    return Coded(len(data), decode(data), (encoded - start, time.perf_counter() - encoded))
+
+
+def code_ours(exported: Any, photo: Pixels, quality: int) -> Coded:
+    return round_trip(
+        lambda: exported.compress(photo, quality).numpy(),
+        lambda data: exported.decompress(data).numpy(),
+    )
+
+
 def code(name: str, photo: Pixels, quality: int) -> Coded:
-    file = io.BytesIO()
-    Image.fromarray(photo).save(file, name, quality=quality, **SETTINGS[name])
-    return Coded(file.getbuffer().nbytes, np.asarray(Image.open(file).convert("RGB")))
+    def encode() -> bytes:
+        Image.fromarray(photo).save(file := io.BytesIO(), name, quality=quality, **SETTINGS[name])
+        return file.getvalue()
+
+    return round_trip(encode, lambda data: np.asarray(Image.open(io.BytesIO(data)).convert("RGB")))
 
 
 def code_in(name: str, photo: Pixels, size: int) -> Coded:

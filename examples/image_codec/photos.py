@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
-import skimage
 from PIL import Image, ImageOps
 
 from .depth import BOX_FORMATS, has_deep_samples
@@ -15,22 +14,6 @@ from .depth import BOX_FORMATS, has_deep_samples
 Pixels = npt.NDArray[np.uint8]
 
 PHOTO_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
-
-ASTRONAUT = Path(skimage.__file__).parent / "data/astronaut.png"
-SAMPLES = [
-    ASTRONAUT.with_name(f"{name}.png")
-    for name in [
-        "camera",
-        "chelsea",
-        "coffee",
-        "grass",
-        "ihc",
-        "motorcycle_left",
-        "motorcycle_right",
-        "astronaut",
-    ]
-]
-"""Photos that come with scikit-image: enough to try training, and too few for a good codec."""
 
 
 @contextlib.contextmanager
@@ -83,10 +66,3 @@ def read(path: Path) -> Pixels:
         if photo.mode.startswith("I;16"):  # Pillow would clip these.
             photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
         return np.asarray(photo.convert("RGBA").convert("RGB"))
-
-
-def random_crop(photo: Pixels, side: int, rng: np.random.Generator) -> Pixels:
-    """A square of the photo, which is mirrored at its edges if it is too small."""
-    top, left = rng.integers(np.maximum(np.subtract(photo.shape[:2], side), 0), endpoint=True)
-    crop = photo[top : top + side, left : left + side]
-    return np.pad(crop, [(0, side - crop.shape[0]), (0, side - crop.shape[1]), (0, 0)], "symmetric")

@@ -69,13 +69,11 @@ def write_shards(dataset: tf.data.Dataset, service: str, folder: Path, count: in
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.image_codec.shards", description=__doc__)
-    parser.add_argument(
-        "folder", type=Path, help="examples/image_codec/pretrained, or a training's"
-    )
+    command.add_folder(parser)
     parser.add_argument("service", help="the dispatcher, as grpc://host:port")
     parser.add_argument("output", type=Path, help="the folder for the shards")
     parser.add_argument("images", nargs="+", type=Path)
-    parser.add_argument("--quality", type=int, default=3, choices=range(len(codec.STEPS)))
+    command.add_quality(parser)
     parser.add_argument("--shards", type=int, default=8)
     options = parser.parse_args(arguments)
     if options.shards < 1:

@@ -12,7 +12,7 @@ import pytest
 import skimage.data
 import tensorflow as tf
 from harness import BAD_STREAM, DATA, in_fresh_process
-from image_codec import codec, compare, evaluate, files, photos, shards, tiles, train
+from image_codec import codec, compare, evaluate, files, photos, shards, tiles
 from image_codec.model import Model
 from PIL import ExifTags, Image
 from skimage.metrics import peak_signal_noise_ratio as psnr
@@ -55,7 +55,7 @@ def test_files_and_pixels_are_the_same_with_any_settings(exported):
 
 def test_the_source_is_that_of_the_export(exported):
     model, data = Model(), GOLDEN_FILE.read_bytes()
-    train.read_weights(model, codec.PRETRAINED)
+    codec.read_weights(model, codec.PRETRAINED)
     strings = te.unpack(data, tag=exported.tag)[1:]
     pixels = te.portable(
         lambda: tiles.decode(model, strings, tf.constant([31, 45]), codec.STEPS[4])

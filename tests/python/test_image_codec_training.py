@@ -12,7 +12,7 @@ import pytest
 import skimage.data
 import tensorflow as tf
 from harness import BAD_STREAM, DATA, in_fresh_process
-from image_codec import codec, lapped, model, photos, train, train_distributed
+from image_codec import codec, crops, lapped, model, photos, plan, train, train_distributed
 from image_codec.__main__ import main
 from image_codec.soap import Soap
 from PIL import Image
@@ -74,7 +74,7 @@ def test_photos_are_found(album):
 
 @small_model
 def test_the_command_resumes_exports_and_keeps_its_export(album, tmp_path, monkeypatch, capsys):
-    folder, drawn, batch = tmp_path / "codec", [], train.batch
+    folder, drawn, batch = tmp_path / "codec", [], crops.batch
 
     def cut_off_once(paths, done, *others):
         drawn.append(done)
@@ -89,7 +89,7 @@ def test_the_command_resumes_exports_and_keeps_its_export(album, tmp_path, monke
         return capsys.readouterr().err
 
     monkeypatch.setattr(train, "SAVE_EVERY", 2)
-    monkeypatch.setattr(train, "batch", cut_off_once)
+    monkeypatch.setattr(crops, "batch", cut_off_once)
     arguments = [str(folder), "--train-on", str(album), "--steps", "3"]
     with pytest.raises(KeyboardInterrupt):
         main(arguments)
@@ -98,18 +98,19 @@ def test_the_command_resumes_exports_and_keeps_its_export(album, tmp_path, monke
     assert "holds another training, of 3 steps" in refusal(*arguments[:-1], 2)
     main(arguments)
     assert drawn == [0, 1, 2, 2]
-    assert json.loads((folder / train.BUDGET).read_text())["steps"] == 3
-    assert "Quality 5: " in capsys.readouterr().out and (folder / "rate-distortion.png").exists()
+    printed = capsys.readouterr().out
+    assert "3 steps on 7 photos took" in printed and "Quality 5: " in printed
+    assert (folder / "rate-distortion.png").exists()
     with pytest.raises(BAD_STREAM):
         codec.load(folder).decompress((DATA / "examples/photo.coded").read_bytes())
 
     exported = model.Model()
-    train.read_weights(exported, folder)
+    codec.read_weights(exported, folder)
     uninterrupted = train.train(photos.find(album)[:7], tmp_path / "whole", 3)
     for found, expected in zip(weights(exported), weights(uninterrupted), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
-    shutil.rmtree(folder / train.CHECKPOINTS)
+    shutil.rmtree(folder / plan.CHECKPOINTS)
     assert "holds a codec, which its files need" in refusal(*arguments)
     assert "no codec with weights" in refusal(tmp_path / "new", "--start-from", codec.PRETRAINED)
 
@@ -118,9 +119,9 @@ def test_the_command_resumes_exports_and_keeps_its_export(album, tmp_path, monke
 def test_training_lowers_the_cost(album):
     training = train.Training()
     first, second = (mock.Mock(replica_id_in_sync_group=i) for i in range(2))
-    crops = train.batch(photos.find(album), 0, 9, first)
-    assert np.any(crops[0] != train.batch(photos.find(album), 0, 9, second)[0])
-    costs = [training.learn(crops, tf.constant(3e-3)) for _ in range(20)]
+    batch = crops.batch(photos.find(album), 0, 9, first)
+    assert np.any(batch[0] != crops.batch(photos.find(album), 0, 9, second)[0])
+    costs = [training.learn(batch, tf.constant(3e-3)) for _ in range(20)]
     assert costs[-1] < 0.9 * costs[0]
 
 
@@ -140,7 +141,7 @@ def train_as_worker(folder, album):
 
 @small_model
 def test_two_workers_go_on_from_the_checkpoint_of_the_first(album, tmp_path):
-    train.keep_to_plan(photos.find(album)[:7], tmp_path / "0", 3)
+    plan.keep_to(photos.find(album)[:7], tmp_path / "0", 3)
     training, saver = train.resume(tmp_path / "0")
     training.done.assign(1)
     training.model.levels[0].passes[0].log_step.assign(np.full(9, 0.25))
