@@ -8,6 +8,13 @@ import tensorflow as tf
 
 import tf_entropy as te
 
+
+class StudentT(te.layers.Conditional):
+    def log_cdf(self, x):
+        root = tf.sqrt(2 + x * x)
+        return -tf.math.log(root * (root - x))
+
+
 random = np.random.RandomState(0)
 indexes = random.randint(0, 3, (700, 900))
 values = random.randint(-9, 10, indexes.shape) * 5**indexes
@@ -15,8 +22,13 @@ tables = te.Tables.gaussian([5, 25, 125])
 y, scale = np.float32(values[None]), np.float32(5.0 ** (indexes[None] + 1))
 symbols, pmf = indexes[0], np.float32(random.randint(1, 99, (900, 3)))
 cdf = te.pmf_to_quantized_cdf(pmf, 12, normalize=True)
-conditional, mixture = te.layers.GaussianConditional(), te.layers.GaussianMixtureConditional()
+floats = np.float32(random.normal(size=(300, 200)))
 parts = scale[..., None] * np.float32([1, 2]), np.float32([0, 1]), np.float32([0.5, 0.5])
+
+
+def of_layer(layer, *inputs):
+    return y, lambda: layer.compress(y, *inputs)[0], lambda data: layer.decompress([data], *inputs)
+
 
 # For each format: the values, the writer and the reader.
 FORMATS = {
@@ -26,6 +38,14 @@ FORMATS = {
         lambda data: te.decode(data, tables, indexes=indexes),
     ),
     "fitted": (values, lambda: te.encode(values), te.decode),
+    "floats": (floats, lambda: te.encode(floats), te.decode),
+    "packed_bare": (
+        symbols,
+        lambda: te.pack([te.encode(symbols, tables, indexes=symbols, bare=True)], tag="tag"),
+        lambda data: te.decode(
+            te.unpack(data, tag="tag")[0], tables, indexes=symbols, shape=[900], bare=True
+        ),
+    ),
     "range": (
         symbols,
         lambda: te.range_encode(symbols, cdf, 12),
@@ -36,16 +56,10 @@ FORMATS = {
         lambda: te.StepEncoder().put(symbols, pmf).finish(),
         lambda data: te.StepDecoder(data).get(pmf)[0],
     ),
-    "conditional": (
-        y,
-        lambda: conditional.compress(y, scale)[0],
-        lambda data: conditional.decompress([data], scale),
-    ),
-    "mixture": (
-        y,
-        lambda: mixture.compress(y, *parts)[0],
-        lambda data: mixture.decompress([data], *parts),
-    ),
+    "conditional": of_layer(te.layers.GaussianConditional(), scale),
+    "own_prior": of_layer(StudentT(), scale),
+    "mixture": of_layer(te.layers.GaussianMixtureConditional(), *parts),
+    "logistic_mixture": of_layer(te.layers.LogisticMixtureConditional(), *parts),
 }
 
 step, folder = sys.argv[1], Path(sys.argv[2])
