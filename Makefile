@@ -5,6 +5,7 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 BIN := $(VENV)/bin
 COMPILE := $(MAKE) --no-print-directory -f library.mk -j$(JOBS) PYTHON=$(BIN)/python
+PYTEST := -m pytest -n $(JOBS) --dist loadfile
 export PYTHONPATH := $(CURDIR)/python
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
@@ -15,7 +16,7 @@ endif
 
 CC_FILES = $(shell git ls-files --cached --others --exclude-standard "*.h" "*.c" "*.cc")
 
-.PHONY: build run codec text test test-cc test-python bench lint format clean
+.PHONY: build run codec text test test-cc test-python test-examples bench lint format clean
 
 build: $(VENV)/.has-test
 	$(COMPILE) library
@@ -53,7 +54,10 @@ test-cc:
 	build/native/cc_tests
 
 test-python: build
-	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+test-examples: build
+	$(BIN)/python $(PYTEST) tests/examples
 
 .venv-peer/.has-peer: pyproject.toml
 	$(MAKE) VENV=.venv-peer .venv-peer/.has-tfc
