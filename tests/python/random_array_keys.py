@@ -1,5 +1,7 @@
 """Random keys with integer arrays and masks, and what NumPy makes of them."""
 
+import warnings
+
 import numpy as np
 from random_keys import random_key
 
@@ -55,11 +57,21 @@ def random_array_key(rng, shape, faults=0.03):
     return random_array_key(rng, shape, faults)
 
 
+def numpy_get(x, key):
+    """`x[key]`. Where the result is empty, older NumPys only warn of an index out of range."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Out of bound index")
+        try:
+            return x[key]
+        except DeprecationWarning as warning:
+            raise IndexError(warning) from None
+
+
 def valid_key(rng, shape, make=random_array_key):
     while True:
         key = make(rng, shape)
         try:
-            np.empty(shape)[key]
+            numpy_get(np.empty(shape), key)
         except IndexError:
             continue
         return key

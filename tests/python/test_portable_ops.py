@@ -232,6 +232,7 @@ PADS = [[0, 0], [2, 1], [0, 3], [0, 0]]
 nn, v1 = tf.nn, tf.compat.v1
 ELU = gradient(nn.elu, lambda x: np.exp(x.clip(None, 0)))
 SELU = gradient(nn.selu, lambda x: 1.05070098736 * np.where(x < 0, 1.67326324235 * np.exp(x), 1))
+SOFTPLUS = gradient(nn.softplus, special.expit)
 
 # A function, its reference, and the shapes of their normally distributed arguments.
 CASES = [
@@ -323,10 +324,11 @@ CASES = [
     gradient(nn.leaky_relu, lambda x: np.where(x > 0, 1, 0.2)),
     ELU,
     SELU,
-    # Older TensorFlows use these ops for the last two.
+    SOFTPLUS,
+    # Only some TensorFlow versions use these ops for the last three.
     (lambda x, g: raw.EluGrad(gradients=g, outputs=nn.elu(x)), *ELU[1:]),
     (lambda x, g: raw.SeluGrad(gradients=g, outputs=nn.selu(x)), *SELU[1:]),
-    gradient(nn.softplus, special.expit),
+    (lambda x, g: raw.SoftplusGrad(gradients=g, features=x), *SOFTPLUS[1:]),
     gradient(nn.softsign, lambda x: (1 + abs(x)) ** -2),
     gradient(tf.sigmoid, lambda x: special.expit(x) * special.expit(-x)),
     gradient(tf.tanh, lambda x: np.cosh(x) ** -2),

@@ -6,7 +6,14 @@ import pytest
 import tensorflow as tf
 from harness import in_fresh_process, traced
 from numpy import s_
-from random_array_keys import arrays_of, by_numpy, gradients_by_numpy, random_array_key, valid_key
+from random_array_keys import (
+    arrays_of,
+    by_numpy,
+    gradients_by_numpy,
+    numpy_get,
+    random_array_key,
+    valid_key,
+)
 from random_keys import random_shape, random_value
 from test_slices import DTYPES, all_three, assert_all_same, assert_same, weighted_gradients
 
@@ -29,7 +36,7 @@ def test_random_keys_agree_with_numpy():
         x = np.asarray(rng.integers(-50, 50, shape)).astype(DTYPES[trial % len(DTYPES)])
         key = random_array_key(rng, shape)
         try:
-            part = x[key]
+            part = numpy_get(x, key)
         except IndexError:
             refused += 1
             with pytest.raises(IndexError):
