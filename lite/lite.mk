@@ -115,4 +115,4 @@ test-lite-windows: $(VENV)/.has-cross long-vectors
 	$(WINE) build/lite/$(WINDOWS)/vectors_test build/lite/vectors
 	$(WINE) build/$(WINDOWS)/cc_tests
 
-include lite/files.mk
+include lite/archives.mk

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tf_entropy_lite as tel
-from tf_entropy_lite._files.command import run
+from tf_entropy_lite._archives.command import run
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

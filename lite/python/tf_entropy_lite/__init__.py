@@ -9,7 +9,7 @@ from tf_entropy_lite._calls import DataLossError
 
 # These load on first use, since the command line finishes a small file before NumPy has loaded.
 _HOMES = {
-    "Archive": "_files.mapping",
+    "Archive": "_archives.mapping",
     "CompressedTensor": "_compressed",
     "Conditional": "_conditional",
     "StepDecoder": "_stepwise",
@@ -18,7 +18,7 @@ _HOMES = {
     "Tables": "_tables",
     "decode": "_stream",
     "encode": "_stream",
-    "open": "_files.mapping",
+    "open": "_archives.mapping",
     "pack": "_stream",
     "pmf_to_quantized_cdf": "_cdf",
     "stream_info": "_stream",
@@ -26,10 +26,10 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from tf_entropy_lite._archives.mapping import Archive, open
     from tf_entropy_lite._cdf import pmf_to_quantized_cdf
     from tf_entropy_lite._compressed import CompressedTensor
     from tf_entropy_lite._conditional import Conditional
-    from tf_entropy_lite._files.mapping import Archive, open
     from tf_entropy_lite._stepwise import StepDecoder, StepEncoder
     from tf_entropy_lite._stream import StreamInfo, decode, encode, pack, stream_info, unpack
     from tf_entropy_lite._tables import Tables

@@ -2,6 +2,6 @@
 
 import sys
 
-from tf_entropy_lite._files.command import main
+from tf_entropy_lite._archives.command import main
 
 sys.exit(main())

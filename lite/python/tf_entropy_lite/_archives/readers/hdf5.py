@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tf_entropy_lite._files.layout import MAX_BLOCKS, Block, Tensor, are_sizes, obstacle, whole
-from tf_entropy_lite._files.readers.window import Window
+from tf_entropy_lite._archives.layout import MAX_BLOCKS, Block, Tensor, are_sizes, obstacle, whole
+from tf_entropy_lite._archives.readers.window import Window
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 

@@ -4,9 +4,9 @@ import io
 import struct
 from typing import TYPE_CHECKING
 
-from tf_entropy_lite._files.layout import Tensor, obstacle
-from tf_entropy_lite._files.readers import hdf5, npy, safetensors
-from tf_entropy_lite._files.readers.window import Window
+from tf_entropy_lite._archives.layout import Tensor, obstacle
+from tf_entropy_lite._archives.readers import hdf5, npy, safetensors
+from tf_entropy_lite._archives.readers.window import Window
 
 if TYPE_CHECKING:
     import zipfile

@@ -5,10 +5,16 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from tf_entropy_lite import _native
-from tf_entropy_lite._files.archive import END, HEADER, TRAILER, Read
-from tf_entropy_lite._files.index import MAX_INDEX_SIZE, MAX_PIECE_SIZE, Entry, Piece, write_index
-from tf_entropy_lite._files.layout import Block, Shape, Tensor
-from tf_entropy_lite._files.parallel import in_order
+from tf_entropy_lite._archives.archive import END, HEADER, TRAILER, Read
+from tf_entropy_lite._archives.index import (
+    MAX_INDEX_SIZE,
+    MAX_PIECE_SIZE,
+    Entry,
+    Piece,
+    write_index,
+)
+from tf_entropy_lite._archives.layout import Block, Shape, Tensor
+from tf_entropy_lite._archives.parallel import in_order
 
 CHUNK_VALUES = 3 * 2**16
 """The unit of random access. With fewer, a row is read sooner, but the coder's state in each chunk

@@ -13,6 +13,6 @@ bench: $(call for_bench,files,file-peers)
 fuzz: $(FILE_FUZZERS)
 
 $(FILE_FUZZERS): fuzz-files-%: lite-python $(VENV)/.has-fuzz
-	$(BIN)/python lite/tests/files/fuzz_files.py $* build/fuzz/files-$* \
+	$(BIN)/python lite/tests/archives/fuzz_files.py $* build/fuzz/files-$* \
 	  -max_total_time=$(FUZZ_SECONDS) -timeout=60 -print_final_stats=1 \
 	  -artifact_prefix=build/fuzz/files-$*-

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from tf_entropy_lite import DataLossError, _native
-from tf_entropy_lite._files.index import (
+from tf_entropy_lite._archives.index import (
     MAX_INDEX_SIZE,
     MAX_PIECE_SIZE,
     Entry,
@@ -15,8 +15,8 @@ from tf_entropy_lite._files.index import (
     Piece,
     damaged,
 )
-from tf_entropy_lite._files.layout import Tensor
-from tf_entropy_lite._files.parallel import in_order
+from tf_entropy_lite._archives.layout import Tensor
+from tf_entropy_lite._archives.parallel import in_order
 
 SIGNATURE = b"\x89TEA\r\n\x1a"
 """Like PNG's, it shows a transfer that took the file for text."""

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from tf_entropy_lite import DataLossError
-from tf_entropy_lite._files.layout import MAX_TENSORS, Shape, Tensor, are_sizes, obstacle
+from tf_entropy_lite._archives.layout import MAX_TENSORS, Shape, Tensor, are_sizes, obstacle
 
 MAX_INDEX_SIZE = 2**26
 MAX_PIECE_SIZE = 2**22

@@ -2,8 +2,8 @@
 
 import io
 
-from tf_entropy_lite._files.layout import Tensor, are_sizes, whole
-from tf_entropy_lite._files.readers.window import Window
+from tf_entropy_lite._archives.layout import Tensor, are_sizes, whole
+from tf_entropy_lite._archives.readers.window import Window
 
 SIGNATURE = b"\x93NUMPY"
 

@@ -48,7 +48,7 @@ def test_several_files_with_one_line_each(capfd):
 
 
 def test_threads_do_not_change_the_archive(small_pieces, monkeypatch):
-    monkeypatch.setattr("tf_entropy_lite._files.parallel.BATCH_SIZE", 1000)
+    monkeypatch.setattr("tf_entropy_lite._archives.parallel.BATCH_SIZE", 1000)
     for threads in (1, 2, 40):
         assert run("compress", f"-T{threads}", "m", "-o", threads) == 0
     assert Path("1").read_bytes() == Path("2").read_bytes() == Path("40").read_bytes()

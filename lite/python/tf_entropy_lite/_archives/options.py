@@ -6,9 +6,9 @@ import stat
 import sys
 from typing import NamedTuple
 
+from tf_entropy_lite._archives.output import STANDARD
+from tf_entropy_lite._archives.parallel import MAX_THREADS
 from tf_entropy_lite._calls import usable_cores
-from tf_entropy_lite._files.output import STANDARD
-from tf_entropy_lite._files.parallel import MAX_THREADS
 
 SUFFIX = ".te"
 ACTIONS = ("compress", "decompress", "info", "test")

@@ -3,11 +3,11 @@
 import io
 
 from tf_entropy_lite import DataLossError
-from tf_entropy_lite._files import writer
-from tf_entropy_lite._files.archive import ArchiveReader
-from tf_entropy_lite._files.mapping import Archive
-from tf_entropy_lite._files.readers import read_tensors, safetensors
-from tf_entropy_lite._files.readers.window import Window
+from tf_entropy_lite._archives import writer
+from tf_entropy_lite._archives.archive import ArchiveReader
+from tf_entropy_lite._archives.mapping import Archive
+from tf_entropy_lite._archives.readers import read_tensors, safetensors
+from tf_entropy_lite._archives.readers.window import Window
 
 
 def reading(data):

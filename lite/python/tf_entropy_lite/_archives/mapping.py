@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from tf_entropy_lite import CompressedTensor
-from tf_entropy_lite._files.archive import ArchiveReader
-from tf_entropy_lite._files.parallel import MAX_THREADS
-from tf_entropy_lite._files.tensor import ArchivedTensor
+from tf_entropy_lite._archives.archive import ArchiveReader
+from tf_entropy_lite._archives.parallel import MAX_THREADS
+from tf_entropy_lite._archives.tensor import ArchivedTensor
 
 
 class Archive(Mapping[str, CompressedTensor]):

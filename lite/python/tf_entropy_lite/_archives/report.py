@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from tf_entropy_lite._files.output import STANDARD, open_output
+from tf_entropy_lite._archives.output import STANDARD, open_output
 
 PROGRESS_INTERVAL = 0.1
 ERASE_LINE = "\r\x1b[K"

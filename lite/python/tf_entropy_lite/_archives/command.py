@@ -9,10 +9,10 @@ from collections.abc import Callable
 from functools import partial
 
 from tf_entropy_lite import __version__
-from tf_entropy_lite._files import actions
-from tf_entropy_lite._files.index import MAX_PIECE_SIZE
-from tf_entropy_lite._files.options import HELP, UsageError, parse
-from tf_entropy_lite._files.report import say, show
+from tf_entropy_lite._archives import actions
+from tf_entropy_lite._archives.index import MAX_PIECE_SIZE
+from tf_entropy_lite._archives.options import HELP, UsageError, parse
+from tf_entropy_lite._archives.report import say, show
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import tf_entropy_lite as tel
-from tf_entropy_lite._files import command
+from tf_entropy_lite._archives import command
 
 SAFETENSORS_TYPES = {
     "BOOL": np.bool_,

@@ -7,12 +7,12 @@ from typing import NoReturn
 import numpy as np
 
 from tf_entropy_lite import CompressedTensor
+from tf_entropy_lite._archives.archive import ArchiveReader
+from tf_entropy_lite._archives.index import MAX_PIECE_SIZE, Entry, Piece
+from tf_entropy_lite._archives.layout import Shape
 from tf_entropy_lite._calls import dtype_named
 from tf_entropy_lite._compressed import Key
 from tf_entropy_lite._convert import Array
-from tf_entropy_lite._files.archive import ArchiveReader
-from tf_entropy_lite._files.index import MAX_PIECE_SIZE, Entry, Piece
-from tf_entropy_lite._files.layout import Shape
 
 
 class ArchivedTensor(CompressedTensor):

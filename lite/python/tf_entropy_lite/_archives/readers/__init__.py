@@ -3,10 +3,10 @@
 import json
 from typing import Any, BinaryIO
 
-from tf_entropy_lite._files.layout import MAX_BLOCKS, MAX_TENSORS, Block, Tensor
-from tf_entropy_lite._files.readers import formats
-from tf_entropy_lite._files.readers.confined import GaveUp, confined
-from tf_entropy_lite._files.readers.window import Window
+from tf_entropy_lite._archives.layout import MAX_BLOCKS, MAX_TENSORS, Block, Tensor
+from tf_entropy_lite._archives.readers import formats
+from tf_entropy_lite._archives.readers.confined import GaveUp, confined
+from tf_entropy_lite._archives.readers.window import Window
 
 MAX_TEXT = 2**24
 """Bytes of JSON in all names, types and shapes. It keeps an index well below its limit."""

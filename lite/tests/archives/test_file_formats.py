@@ -22,8 +22,8 @@ from file_samples import (
 )
 
 import tf_entropy_lite as tel
-from tf_entropy_lite._files import readers
-from tf_entropy_lite._files.readers.confined import GaveUp, confined
+from tf_entropy_lite._archives import readers
+from tf_entropy_lite._archives.readers.confined import GaveUp, confined
 
 ARRAYS = {
     "matrix": weights((30, 20)),

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tf_entropy_lite._files import writer
+from tf_entropy_lite._archives import writer
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@
 
 import json
 
-from tf_entropy_lite._files.layout import Tensor, are_sizes, obstacle, whole
-from tf_entropy_lite._files.readers.window import Window
+from tf_entropy_lite._archives.layout import Tensor, are_sizes, obstacle, whole
+from tf_entropy_lite._archives.readers.window import Window
 
 SIZE_BYTES = 8
 MAX_HEADER_SIZE = 100_000_000

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
-from tf_entropy_lite._files.archive import ArchiveReader, Read
-from tf_entropy_lite._files.layout import Tensor
-from tf_entropy_lite._files.options import Options
-from tf_entropy_lite._files.output import STANDARD, Write, open_output
-from tf_entropy_lite._files.report import (
+from tf_entropy_lite._archives.archive import ArchiveReader, Read
+from tf_entropy_lite._archives.layout import Tensor
+from tf_entropy_lite._archives.options import Options
+from tf_entropy_lite._archives.output import STANDARD, Write, open_output
+from tf_entropy_lite._archives.report import (
     Progress,
     amount,
     count,
@@ -24,7 +24,7 @@ from tf_entropy_lite._files.report import (
     show,
     table,
 )
-from tf_entropy_lite._files.writer import CHANGED, compress
+from tf_entropy_lite._archives.writer import CHANGED, compress
 
 
 def display_name(path: str) -> str:
@@ -43,7 +43,9 @@ def run(path: str, options: Options) -> None:
 
 
 def _compress(file: BinaryIO, path: str, options: Options) -> tuple[str, int]:
-    from tf_entropy_lite._files.readers import find_tensors  # The other actions start without it.
+    from tf_entropy_lite._archives.readers import (
+        find_tensors,  # The other actions start without it.
+    )
 
     if options.output_for(path) == STANDARD and os.isatty(1) and not options.force:
         raise ValueError("an archive is not for a terminal; -f writes it there all the same")

@@ -15,8 +15,8 @@ from archive_checks import read_everything, restore
 from file_samples import assert_same, round_trip, run, safetensors_bytes, weights
 
 import tf_entropy_lite as tel
-from tf_entropy_lite._files import writer
-from tf_entropy_lite._files.archive import HEADER
+from tf_entropy_lite._archives import writer
+from tf_entropy_lite._archives.archive import HEADER
 
 GOLDEN = Path(__file__).parents[3] / "tests/data/archive-v1"
 
