@@ -1,18 +1,21 @@
 """Entropy coding ops for TensorFlow: probability models to real bytes, and back."""
 
 from tf_entropy import compat, layers, quant
-from tf_entropy._bounds import lower_bound
 from tf_entropy._cdf import pmf_to_quantized_cdf, quantize_pmf
 from tf_entropy._compressed import CompressedTensor
 from tf_entropy._loader import build_info
+from tf_entropy._needs_keras import needing_keras
 from tf_entropy._pack import pack, unpack
-from tf_entropy._portable import portable
 from tf_entropy._ragged import ragged_range
 from tf_entropy._range_coder import range_decode, range_encode
 from tf_entropy._slices import at
 from tf_entropy._stepwise import StepDecoder, StepEncoder
 from tf_entropy._stream import StreamInfo, decode, encode, stream_info
 from tf_entropy._tables import Tables
+
+with needing_keras(globals()):
+    from tf_entropy._bounds import lower_bound
+    from tf_entropy._portable import portable
 
 __all__ = [
     "CompressedTensor",

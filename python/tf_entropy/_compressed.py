@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_entropy._convert import TensorLike, as_int, as_integers, as_streams
 from tf_entropy._keys import Key, key_arguments
 from tf_entropy._loader import ops
+from tf_entropy._private import RestorableFields, register_restorable_fields
 from tf_entropy._stream import decoded_dtype, stream_info
 from tf_entropy._tables import Tables, tables_input
 
@@ -17,13 +18,16 @@ for _op in ("Get", "Set", "Add", "Gather"):
     tf.no_gradient(f"TfEntropy>Compressed{_op}")
 
 
-class CompressedTensor(tf.experimental.ExtensionType):
+@register_restorable_fields
+class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
     """A stream that is indexed like a tensor, decoding and verifying only the chunks it touches.
 
     `packed[key]` takes the keys of `te.at`, and `te.at(packed)[key].set(value)` returns an updated
     copy. It passes through `tf.function`, `tf.while_loop` and SavedModels. Each argument becomes
-    a read-only attribute. Like a tensor it is a value, which checkpoints do not hold: keep `data`
-    in a `tf.Variable` for that. `np.asarray` decodes it whole.
+    a read-only attribute. `np.asarray` decodes it whole.
+
+    As an attribute of a `tf.Module`, a Keras layer or a checkpoint it is saved with it, as `Tables`
+    are. Loading replaces `data`, `tables` and `indexes`; the new stream must fit `shape`.
 
     Args:
         data: One string from `encode`, whose `chunk_shape` decides how much an access decodes.
@@ -119,8 +123,9 @@ def stream_arguments(packed: CompressedTensor) -> dict[str, Any]:
         "data": as_streams(packed.data, "data"),
         "tables": tables_input(packed.tables),
         "indexes": [] if packed.indexes is None else [packed.indexes],
-        # Eager mode would build and keep a kernel for each value of this attr.
-        "shape": None if tf.executing_eagerly() else packed.shape,
+        # Eager mode builds and keeps a kernel for each value of this attr. There the constructor
+        # has checked the shape, unless a restore has brought another stream.
+        "shape": None if tf.executing_eagerly() and not packed._is_tracked else packed.shape,
         "max_elements": packed.max_elements,
     }
 

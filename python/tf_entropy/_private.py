@@ -1,41 +1,38 @@
-"""Every use of a private TensorFlow or Keras name, each behind a name of our own.
+"""Every use of a private TensorFlow name, each behind a name of our own.
 
-A new release of either may change these. tests/python/test_private.py then says which, and it fails
-if such a name is used in any other module.
+A new release may change these. tests/python/test_private.py then says which, and it fails if such a
+name is used in any other module. Keras's stand in `layers/_keras.py` and `layers/_keras_state.py`.
 """
 
-import copy
 import functools
-import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
-import keras
-import numpy as np
 import tensorflow as tf
-from keras.src.backend.common import AutocastScope, get_autocast_scope, global_state
-from keras.src.backend.common.stateless_scope import get_stateless_scope
-from keras.src.backend.common.symbolic_scope import in_symbolic_scope
-from keras.src.backend.common.variables import initialize_all_variables
-from keras.src.saving.keras_saveable import KerasSaveable
-from keras.src.utils.tracking import Tracker
+from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.framework import type_spec_registry
 from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+from tensorflow.python.saved_model import nested_structure_coder, registration
 
 _HolderClass = TypeVar("_HolderClass", bound="type[StringHolder]")
-
-_BUILDING = threading.RLock()
+_FieldsClass = TypeVar("_FieldsClass", bound="type[RestorableFields]")
 
 NEVER_INLINED = {"_noinline": True}
 """For the `experimental_attributes` of a `tf.function`."""
 
 CONTROL_FLOW_HINTS = {"_lower_using_switch_merge", "_read_only_resource_inputs"}
 """The attrs that say how to run a call, a conditional or a loop, whatever its functions compute."""
+
+
+def _variable(value: tf.Tensor, name: str) -> tf.Variable:
+    # The class is used directly so that no distribution strategy mirrors it.
+    with tf.init_scope(), tf.device("CPU:0"):
+        return ResourceVariable(value, trainable=False, name=name)
 
 
 class StringHolder(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable):
@@ -54,12 +51,10 @@ class StringHolder(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Tra
     def _maybe_initialize_trackable(self) -> None:
         # TensorFlow calls this when another object starts to track this one. Only then does the
         # data become a variable: a constant cannot be restored, and an untracked variable cannot be
-        # exported. The class is used directly so that no distribution strategy mirrors it.
+        # exported.
         super()._maybe_initialize_trackable()
         if isinstance(self._data, tf.__internal__.EagerTensor):
-            name = type(self).__name__.lower()
-            with tf.init_scope(), tf.device("CPU:0"):
-                self._hold("data", ResourceVariable(self._data, trainable=False, name=name))
+            self._hold("data", _variable(self._data, type(self).__name__.lower()))
 
     def _hold(self, name: str, variable: tf.Variable) -> None:
         self._data = variable
@@ -109,6 +104,84 @@ def register_string_holder(name: str) -> Callable[[_HolderClass], _HolderClass]:
     return register
 
 
+class RestorableFields(tf.__internal__.tracking.Trackable):
+    """Comes before `ExtensionType` among the bases of a class that checkpoints restore.
+
+    Once another object tracks it, its tensors move into variables, which its fields then read.
+    Subclasses need `register_restorable_fields`.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        variable = vars(self).get("_variables", {}).get(name)
+        return super().__getattr__(name) if variable is None else tf.convert_to_tensor(variable)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):  # Trackable's bookkeeping.
+            _ = self._type_spec  # It is made once, and would take that for a field.
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **tf.experimental.extension_type.as_dict(self)), ()
+
+    @property
+    def _is_tracked(self) -> bool:
+        return "_variables" in vars(self)
+
+    def _maybe_initialize_trackable(self) -> None:
+        if self._is_tracked:
+            return
+        self._variables: dict[str, tf.Variable] = {}
+        super()._maybe_initialize_trackable()
+        for name, value in list(vars(self).items()):
+            if isinstance(value, tf.__internal__.EagerTensor):
+                self._add_trackable_child(name, _variable(value, name))
+            elif isinstance(value, StringHolder):
+                self._add_trackable_child(name, value)
+
+    def _add_trackable_child(self, name: str, value: Any) -> None:
+        self._track_trackable(value, name, overwrite=True)
+        if isinstance(value, tf.Variable):
+            self._variables[name] = value
+            vars(self).pop(name, None)
+        else:
+            vars(self)[name] = value
+
+    def _serialize_to_proto(self, **kwargs: Any) -> Any:
+        return nested_structure_coder.encode_structure(self._type_spec)
+
+    @classmethod
+    def _deserialize_from_proto(cls, proto: Any, **kwargs: Any) -> "RestorableFields":
+        """Takes the plain fields from the spec. The loader then adds the others as children."""
+        encoded, revived = StructuredValue(), cls.__new__(cls)
+        proto.Unpack(encoded)
+        spec = nested_structure_coder.decode_proto(encoded)
+        vars(revived).update(spec._serialize(), _tf_extension_type_cached_type_spec=spec)
+        revived._maybe_initialize_trackable()
+        return revived
+
+
+def register_restorable_fields(cls: _FieldsClass) -> _FieldsClass:
+    """A class decorator. SavedModels store the name of the class, and revive it from that."""
+    to_components = cls.Spec._to_components
+
+    def read_components(spec: tf.TypeSpec, value: Any) -> Any:
+        if getattr(value, "_is_tracked", False):  # TensorFlow looks for fields in `__dict__` alone.
+            value = SimpleNamespace(**tf.experimental.extension_type.as_dict(value))
+        return to_components(spec, value)
+
+    cls.Spec._to_components = read_components
+    registration.register_serializable("tf_entropy")(cls)
+    return cls
+
+
+def variables_of(value: StringHolder | RestorableFields) -> list[tf.Variable]:
+    """Those that hold its own tensors, in a fixed order."""
+    children = sorted(value._trackable_children().items())
+    return [child for _, child in children if isinstance(child, tf.Variable)]
+
+
 def captured_by_reference(tensor: tf.Tensor) -> tf.Tensor:
     """`tensor`, kept out of the graphs being traced.
 
@@ -152,191 +225,6 @@ def eagerly() -> AbstractContextManager[None]:
     return scope
 
 
-def autocast_to(dtype: tf.DType) -> AbstractContextManager[None]:
-    """Keras variables are read as `dtype`, also in a layer of mixed precision."""
-    scope: AbstractContextManager[None] = AutocastScope(dtype.name)
-    return scope
-
-
-def autocast_dtype() -> str | None:
-    """The type that Keras variables are read as just now, or None for their own."""
-    scope = get_autocast_scope()
-    return str(scope.dtype) if scope and scope.dtype else None
-
-
-def in_stateless_call() -> bool:
-    """Whether Keras reads other values in the place of its variables."""
-    return get_stateless_scope() is not None and not in_symbolic_scope()
-
-
-@contextmanager
-def outside_keras_call() -> Iterator[None]:
-    """For a trace that outlives the call of the layer around it.
-
-    Layers do not inherit that call's `training`. Where Keras only wants shapes, it puts off making
-    variables and reads their initializers; here they are made.
-    """
-    call = global_state.get_global_attribute("current_call_ctx")
-    stateless, inner = get_stateless_scope(), None
-    if in_stateless_call():  # A copy, since the trace's tensors cannot serve as updates outside it.
-        inner = copy.copy(stateless)
-        inner.state_mapping, inner.losses = dict(stateless.state_mapping), []
-    global_state.set_global_attribute("current_call_ctx", call and type(call)(call.entry_layer))
-    global_state.set_global_attribute("stateless_scope", inner)
-    try:
-        if stateless is not None and inner is None:
-            with tf.init_scope():
-                initialize_all_variables()
-        yield
-    finally:
-        global_state.set_global_attribute("current_call_ctx", call)
-        global_state.set_global_attribute("stateless_scope", stateless)
-
-
-def default_compute_dtype() -> str:
-    """That of Keras's policy. A replica's thread does not see it, and takes the running layer's."""
-    running = autocast_dtype() if tf.distribute.has_strategy() else None
-    return running or str(keras.config.dtype_policy().compute_dtype)
-
-
-def tracing_for_shapes() -> bool:
-    """Whether Keras only wants shapes. To rebuild a loaded model, it makes every input float32."""
-    return bool(in_symbolic_scope())
-
-
-def in_legacy_keras(inputs: Any) -> bool:
-    """Whether a Keras 2 layer is running, or any of the nested `inputs` comes from Keras 2."""
-    utilities = sys.modules.get("tf_keras.src.engine.base_layer_utils")
-    return utilities is not None and (
-        utilities.call_context().in_call
-        or any(type(each).__module__.startswith("tf_keras.") for each in tf.nest.flatten(inputs))
-    )
-
-
-class ResizableVector(keras.Variable):
-    """A weight that takes the length of what is loaded into it, also in functions traced before."""
-
-    _value: tf.Variable | None
-
-    def _initialize(self, value: Any) -> None:
-        with tf.device("CPU"):
-            self._value = tf.Variable(
-                value, shape=[None], dtype=self.dtype, trainable=False, name=self.name
-            )
-
-    @property
-    def shape(self) -> tf.TensorShape:
-        # A checkpoint writes to the TensorFlow variable behind Keras's back.
-        if self._value is not None and tf.executing_eagerly():
-            self._shape = tuple(tf.convert_to_tensor(self._value).shape)
-        return tf.TensorShape(self._shape)
-
-
-class LayerBuiltOnce(keras.layers.Layer):
-    """Makes its weights once, even if several threads are the first to use it."""
-
-    def _maybe_build(self, call_spec: Any) -> None:
-        with _BUILDING:
-            super()._maybe_build(call_spec)
-
-    def _build_once(self, shape: tf.TensorShape) -> None:
-        """For methods other than `call`."""
-        with _BUILDING:
-            if not self.built:
-                self.build(None if shape.rank is None else tuple(shape))
-
-
-class LayerWithSaveHook(keras.layers.Layer):
-    """Calls `_before_saving` when TensorFlow is about to write a SavedModel or a checkpoint."""
-
-    def _before_saving(self) -> None:
-        raise NotImplementedError
-
-    def _trackable_children(self, *args: Any, **kwargs: Any) -> Any:
-        if self.built and tf.executing_eagerly():
-            self._before_saving()
-        return super()._trackable_children(*args, **kwargs)
-
-
-class _SharedVariable(keras.Variable):
-    """A Keras weight whose storage is an existing `tf.Variable`."""
-
-    def __init__(self, storage: tf.Variable) -> None:
-        self.storage = storage
-        name = storage.name.partition(":")[0].rpartition("/")[2]
-        super().__init__("zeros", storage.shape, storage.dtype.name, autocast=False, name=name)
-
-    def _initialize(self, value: Any) -> None:
-        self._value = self.storage
-
-
-def as_keras_variable(variable: tf.Variable) -> keras.Variable:
-    """The one Keras weight that stands for `variable`. Keras 3 trains and saves no other kind."""
-    if "_tf_entropy_weight" not in vars(variable):
-        variable._tf_entropy_weight = _SharedVariable(variable)
-        variable._tf_entropy_weight.trainable = variable.trainable
-    return variable._tf_entropy_weight
-
-
-def as_keras_reads(value: Any) -> Any:
-    """What a `stateless_call` gave for `value`, if that is a `tf.Variable` that Keras tracks."""
-    return getattr(value, "_tf_entropy_weight", value) if in_stateless_call() else value
-
-
-class TrackedModule(tf.Module):
-    """A module whose `_learned` variables become weights of any Keras 3 layer that holds it.
-
-    It cannot be a layer itself: Keras refuses a new layer in a built model, and that is where
-    tensorflow-compression's users put their entropy models after training.
-    """
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(name=name)
-        _teach_keras_to_track_modules()
-
-    def _learned(self) -> list[tf.Variable | keras.Variable]:
-        return []
-
-
-@functools.cache
-def _teach_keras_to_track_modules() -> None:
-    """Keras has no hook for this. Nothing changes for objects that are not `TrackedModule`s."""
-    track = Tracker.track
-
-    @functools.wraps(track)
-    def track_modules_too(tracker: Tracker, attribute: Any) -> Any:
-        for each in attribute._learned() if isinstance(attribute, TrackedModule) else ():
-            is_new = isinstance(each, tf.Variable) and "_tf_entropy_weight" not in vars(each)
-            # A built layer may point to weights that another one holds. New ones, Keras refuses.
-            if is_new or not tracker.locked:
-                track(tracker, as_keras_variable(each) if isinstance(each, tf.Variable) else each)
-        return track(tracker, attribute)
-
-    Tracker.track = track_modules_too
-
-
-class SavedByKeras(KerasSaveable):
-    """No layer, but its state goes into the Keras files of a layer that holds it."""
-
-    __reduce__ = object.__reduce__  # Keras would pickle it as a model.
-
-    def _stored_arrays(self) -> list[np.ndarray]:
-        raise NotImplementedError
-
-    def _restore_arrays(self, arrays: list[np.ndarray]) -> None:
-        raise NotImplementedError
-
-    def _obj_type(self) -> str:
-        return "Layer"
-
-    def save_own_variables(self, store: Any) -> None:
-        for i, array in enumerate(self._stored_arrays()):
-            store[str(i)] = array
-
-    def load_own_variables(self, store: Any) -> None:
-        self._restore_arrays([np.asarray(store[str(i)]) for i in range(len(store.keys()))])
-
-
 def checkpoint_objects(reader: Any) -> Any:
     """The nodes of a checkpoint's graph of objects, or None for one of TensorFlow 1."""
     key = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -345,21 +233,15 @@ def checkpoint_objects(reader: Any) -> Any:
     return TrackableObjectGraph.FromString(reader.get_tensor(key)).nodes
 
 
-def allow_more_weights(layer: keras.Layer) -> None:
-    """Reopens a layer's list of weights, which Keras closes early when it has a `lora_rank`."""
-    layer._tracker.unlock()
-
-
-def allow_plain_arguments(layer: keras.Layer) -> None:
-    """Lets a layer take positional arguments that are not tensors."""
-    layer._allow_non_tensor_positional_args = True
-
-
-def kernel_without_lora(convolution: keras.Layer) -> keras.Variable:
-    """The stored kernel. The public `kernel` adds the low-rank adaptation to it."""
-    return convolution._kernel
-
-
 def tracing_for_xla() -> bool:
     """Whether ops made now will be compiled, as those in `tf.function(jit_compile=True)` are."""
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY
+    import importlib
+
+    for module in ("_keras_state", "_keras") if name[0] != "_" else ():
+        if hasattr(found := importlib.import_module(f"tf_entropy.layers.{module}"), name):
+            return getattr(found, name)
+    raise AttributeError(name)

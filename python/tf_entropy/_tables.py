@@ -1,9 +1,8 @@
-"""Coding tables, and how TensorFlow and Keras pass and save them."""
+"""Coding tables, and how TensorFlow passes and saves them."""
 
 import base64
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -18,15 +17,14 @@ for _op in ("DistributionTables", "PmfTables", "FittedTables"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 
-@keras.saving.register_keras_serializable(package="tf_entropy")
 @register_string_holder("tf_entropy.Tables")
 class Tables(StringHolder):
     """A numbered list of coding tables, the same on every machine.
 
     Any int32 can be coded with any table; one that the table does not cover costs more. Tables
-    pass into and out of `tf.function` and pickle. As an attribute of a `tf.Module` or a checkpoint
-    they are saved with it, and a restore replaces their contents, also in functions that were
-    traced once they were such an attribute.
+    pass into and out of `tf.function` and pickle. As an attribute of a `tf.Module`, a Keras layer
+    or a checkpoint they are saved with it, and loading replaces their contents, also in functions
+    that were traced once they were such an attribute.
 
     Args:
         data: The `data` of other tables.

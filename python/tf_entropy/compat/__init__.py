@@ -4,12 +4,7 @@ These formats hold no checksum, so damage can decode to wrong values with no err
 for new data.
 """
 
-from tf_entropy.compat._checkpoint import load_checkpoint
-from tf_entropy.compat._entropy_models import (
-    ContinuousBatchedEntropyModel,
-    LocationScaleIndexedEntropyModel,
-)
-from tf_entropy.compat._gdn import GDN
+from tf_entropy._needs_keras import needing_keras
 from tf_entropy.compat._handle_ops import (
     create_range_decoder,
     create_range_encoder,
@@ -19,14 +14,6 @@ from tf_entropy.compat._handle_ops import (
     entropy_encode_channel,
     entropy_encode_finalize,
     entropy_encode_index,
-)
-from tf_entropy.compat._math import (
-    lower_bound,
-    round_st,
-    soft_round,
-    soft_round_conditional_mean,
-    soft_round_inverse,
-    upper_bound,
 )
 from tf_entropy.compat._packed_tensors import PackedTensors
 from tf_entropy.compat._plain_ops import (
@@ -41,9 +28,32 @@ from tf_entropy.compat._plain_ops import (
     unbounded_index_range_decode,
     unbounded_index_range_encode,
 )
-from tf_entropy.compat._power_law import PowerLawEntropyModel
-from tf_entropy.compat._priors import NoisyDeepFactorized, NoisyLaplace, NoisyLogistic, NoisyNormal
-from tf_entropy.layers._signal_conv import SignalConv1D, SignalConv2D, SignalConv3D
+
+with needing_keras(globals()):
+    from tf_entropy.compat._math import (
+        lower_bound,
+        round_st,
+        soft_round,
+        soft_round_conditional_mean,
+        soft_round_inverse,
+        upper_bound,
+    )
+
+with needing_keras(globals()):
+    from tf_entropy.compat._checkpoint import load_checkpoint
+    from tf_entropy.compat._entropy_models import (
+        ContinuousBatchedEntropyModel,
+        LocationScaleIndexedEntropyModel,
+    )
+    from tf_entropy.compat._gdn import GDN
+    from tf_entropy.compat._power_law import PowerLawEntropyModel
+    from tf_entropy.compat._priors import (
+        NoisyDeepFactorized,
+        NoisyLaplace,
+        NoisyLogistic,
+        NoisyNormal,
+    )
+    from tf_entropy.layers._signal_conv import SignalConv1D, SignalConv2D, SignalConv3D
 
 __all__ = [
     "GDN",

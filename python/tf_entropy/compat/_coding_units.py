@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_int
 from tf_entropy._loader import ops
-from tf_entropy._private import TrackedModule, default_compute_dtype
+from tf_entropy.layers._keras import TrackedModule
+from tf_entropy.layers._keras_state import default_compute_dtype
 
 
 def same_shape(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

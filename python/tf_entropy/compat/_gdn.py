@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import one_of
-from tf_entropy._layer import BaseLayer
-from tf_entropy._parameters import Parameter, as_parameter, parameter_config, value_of
 from tf_entropy.layers._gdn import _LEAST_BETA, _PEDESTAL, _from_root
+from tf_entropy.layers._layer import BaseLayer
+from tf_entropy.layers._parameters import Parameter, as_parameter, parameter_config, value_of
 from tf_entropy.layers._signal_conv import Shape
 
 _LEAST = {"alpha": 1.0, "beta": _LEAST_BETA, "gamma": 0.0, "epsilon": 1e-6}

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_int, cast_to, checked
-from tf_entropy._private import TrackedModule, as_keras_reads
+from tf_entropy.layers._keras import TrackedModule, as_keras_reads, teach_keras_to_track_modules
 from tf_entropy.layers._likelihood import LOG_MASSES, sigmoid_log_mass, within_reach
 
 # A quantile is sought as sinh(t), which is as precise as the floats are, near zero and far from it.
@@ -66,6 +66,8 @@ class _LocationScale(Prior):
         )
         self.batch_shape = tf.broadcast_static_shape(self.loc.shape, self.scale.shape)
         self.validate_args = bool(validate_args)
+        if self._learned():
+            teach_keras_to_track_modules()
 
     def batch_shape_tensor(self) -> tf.Tensor:
         return tf.broadcast_dynamic_shape(tf.shape(self.loc), tf.shape(self.scale))
@@ -186,6 +188,7 @@ class NoisyDeepFactorized(Prior):
         dtype: Any = tf.float32,
     ) -> None:
         super().__init__(name=name)
+        teach_keras_to_track_modules()
         self.dtype = tf.as_dtype(dtype)
         self.batch_shape = tf.TensorShape([as_int(size, "batch_shape") for size in batch_shape])
         self.num_filters = tuple(as_int(width, "num_filters") for width in num_filters)

@@ -10,12 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_int, as_integers, checked
-from tf_entropy._private import SavedByKeras
 from tf_entropy.compat import _handle_ops as coders
 from tf_entropy.compat._coding_units import CodingUnits
 from tf_entropy.compat._math import zero_with_gradient
 from tf_entropy.compat._priors import NoisyLaplace, Prior
 from tf_entropy.compat._range_tables import RangeTables, build_tables
+from tf_entropy.layers._keras import SavedByKeras
 
 _LOG_LEAST_MIXED_MASS = math.log(1e-10)
 

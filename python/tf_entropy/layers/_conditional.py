@@ -11,10 +11,10 @@ import tensorflow as tf
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats
 from tf_entropy._loader import ops
-from tf_entropy._private import autocast_to
 from tf_entropy.layers import _likelihood
 from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents
+from tf_entropy.layers._keras_state import autocast_to
 from tf_entropy.layers._sampled_prior import SampledPrior
 
 __all__ = ["Conditional", "GaussianConditional", "LaplaceConditional", "LogisticConditional"]

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_int, as_integers, checked
-from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops
-from tf_entropy._private import ResizableVector
 from tf_entropy._stream import encode
+from tf_entropy.layers._keras import ResizableVector
+from tf_entropy.layers._layer import BaseLayer
 
 __all__ = ["CompressedEmbedding"]
 

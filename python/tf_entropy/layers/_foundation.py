@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from tf_entropy._cdf import pmf_to_quantized_cdf
 from tf_entropy._convert import TensorLike, as_int, is_plain_python
-from tf_entropy._layer import BaseLayer
-from tf_entropy._private import allow_plain_arguments
 from tf_entropy._ragged import ragged_range
+from tf_entropy.layers._keras import allow_plain_arguments
+from tf_entropy.layers._layer import BaseLayer
 
 __all__ = ["QuantizedCdf", "RaggedRange"]
 

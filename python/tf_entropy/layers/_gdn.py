@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras import ops
 
 from tf_entropy._bounds import lower_bound
-from tf_entropy._layer import BaseLayer
+from tf_entropy.layers._layer import BaseLayer
 
 __all__ = ["GDN"]
 

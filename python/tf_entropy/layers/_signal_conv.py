@@ -8,8 +8,8 @@ import keras
 import tensorflow as tf
 
 from tf_entropy._convert import as_int, one_of
-from tf_entropy._layer import BaseLayer
-from tf_entropy._parameters import (
+from tf_entropy.layers._layer import BaseLayer
+from tf_entropy.layers._parameters import (
     MOST_RDFT_TAPS,
     RdftKernel,
     as_parameter,

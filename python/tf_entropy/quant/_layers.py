@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from tf_entropy._bounds import clamp
 from tf_entropy._convert import TensorLike, as_floats, as_int
-from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops
-from tf_entropy._private import LayerWithSaveHook, allow_more_weights, kernel_without_lora
+from tf_entropy.layers._keras import LayerWithSaveHook, allow_more_weights, kernel_without_lora
+from tf_entropy.layers._layer import BaseLayer
 from tf_entropy.quant._conv import conv2d, conv2d_transpose
 from tf_entropy.quant._params import Affine, ConvParams, conv_params
 

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._convert import cast_to
-from tf_entropy._private import as_keras_variable
+from tf_entropy.layers._keras import as_keras_variable
 
 MOST_RDFT_TAPS = 4096
 """The transform is a dense matrix, whose size is the square of this."""

@@ -1,0 +1,162 @@
+"""What we need of Keras 3's layers and variables that it has no public means for.
+
+This module and `_keras_state` hold every private name of Keras that we use. A new release may
+change them, and tests/python/test_private.py then says which.
+"""
+
+import functools
+import threading
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_entropy._needs_keras import require_keras
+from tf_entropy.layers._keras_state import in_stateless_call, private_name
+
+require_keras("tf_entropy.layers")
+
+_BUILDING = threading.RLock()
+
+
+class ResizableVector(keras.Variable):
+    """A weight that takes the length of what is loaded into it, also in functions traced before."""
+
+    _value: tf.Variable | None
+
+    def _initialize(self, value: Any) -> None:
+        with tf.device("CPU"):
+            self._value = tf.Variable(
+                value, shape=[None], dtype=self.dtype, trainable=False, name=self.name
+            )
+
+    @property
+    def shape(self) -> tf.TensorShape:
+        # A checkpoint writes to the TensorFlow variable behind Keras's back.
+        if self._value is not None and tf.executing_eagerly():
+            self._shape = tuple(tf.convert_to_tensor(self._value).shape)
+        return tf.TensorShape(self._shape)
+
+
+class LayerBuiltOnce(keras.layers.Layer):
+    """Makes its weights once, even if several threads are the first to use it."""
+
+    def _maybe_build(self, call_spec: Any) -> None:
+        with _BUILDING:
+            super()._maybe_build(call_spec)
+
+    def _build_once(self, shape: tf.TensorShape) -> None:
+        """For methods other than `call`."""
+        with _BUILDING:
+            if not self.built:
+                self.build(None if shape.rank is None else tuple(shape))
+
+
+class LayerWithSaveHook(keras.layers.Layer):
+    """Calls `_before_saving` when TensorFlow is about to write a SavedModel or a checkpoint."""
+
+    def _before_saving(self) -> None:
+        raise NotImplementedError
+
+    def _trackable_children(self, *args: Any, **kwargs: Any) -> Any:
+        if self.built and tf.executing_eagerly():
+            self._before_saving()
+        return super()._trackable_children(*args, **kwargs)
+
+
+class _SharedVariable(keras.Variable):
+    """A Keras weight whose storage is an existing `tf.Variable`."""
+
+    def __init__(self, storage: tf.Variable) -> None:
+        self.storage = storage
+        name = storage.name.partition(":")[0].rpartition("/")[2]
+        super().__init__("zeros", storage.shape, storage.dtype.name, autocast=False, name=name)
+
+    def _initialize(self, value: Any) -> None:
+        self._value = self.storage
+
+
+def as_keras_variable(variable: tf.Variable) -> keras.Variable:
+    """The one Keras weight that stands for `variable`. Keras 3 trains and saves no other kind."""
+    if "_tf_entropy_weight" not in vars(variable):
+        variable._tf_entropy_weight = _SharedVariable(variable)
+        variable._tf_entropy_weight.trainable = variable.trainable
+    return variable._tf_entropy_weight
+
+
+def as_keras_reads(value: Any) -> Any:
+    """What a `stateless_call` gave for `value`, if that is a `tf.Variable` that Keras tracks."""
+    weight = getattr(value, "_tf_entropy_weight", value)
+    return weight if weight is not value and in_stateless_call() else value
+
+
+class TrackedModule(tf.Module):
+    """A module whose `_learned` variables become weights of any Keras 3 layer that holds it.
+
+    It cannot be a layer itself: Keras refuses a new layer in a built model, and that is where
+    tensorflow-compression's users put their entropy models after training. One that makes or
+    takes variables must call `teach_keras_to_track_modules`.
+    """
+
+    def _learned(self) -> list[tf.Variable | keras.Variable]:
+        return []
+
+
+@functools.cache
+def teach_keras_to_track_modules() -> None:
+    """Keras has no hook for this. Nothing changes for objects that are not `TrackedModule`s."""
+    kind = private_name("keras.src.utils.tracking", "Tracker", "to train the priors of te.compat")
+    track = kind.track
+
+    @functools.wraps(track)
+    def track_modules_too(tracker: Any, attribute: Any) -> Any:
+        for each in attribute._learned() if isinstance(attribute, TrackedModule) else ():
+            is_new = isinstance(each, tf.Variable) and "_tf_entropy_weight" not in vars(each)
+            # A built layer may point to weights that another one holds. New ones, Keras refuses.
+            if is_new or not tracker.locked:
+                track(tracker, as_keras_variable(each) if isinstance(each, tf.Variable) else each)
+        return track(tracker, attribute)
+
+    kind.track = track_modules_too
+
+
+# Keras's files hold only objects of one unexported class, which its losses and layers derive from.
+_Saveable: Any = next(base for base in keras.Loss.__mro__ if issubclass(keras.Layer, base))
+
+
+class SavedByKeras(_Saveable):
+    """No layer, but its state goes into the Keras files of a layer that holds it."""
+
+    __reduce__ = object.__reduce__  # Keras would pickle it as a model.
+
+    def _stored_arrays(self) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    def _restore_arrays(self, arrays: list[np.ndarray]) -> None:
+        raise NotImplementedError
+
+    def _obj_type(self) -> str:
+        return "Layer"
+
+    def save_own_variables(self, store: Any) -> None:
+        for i, array in enumerate(self._stored_arrays()):
+            store[str(i)] = array
+
+    def load_own_variables(self, store: Any) -> None:
+        self._restore_arrays([np.asarray(store[str(i)]) for i in range(len(store.keys()))])
+
+
+def allow_more_weights(layer: keras.Layer) -> None:
+    """Reopens a layer's list of weights, which Keras closes early when it has a `lora_rank`."""
+    layer._tracker.unlock()
+
+
+def allow_plain_arguments(layer: keras.Layer) -> None:
+    """Lets a layer take positional arguments that are not tensors."""
+    layer._allow_non_tensor_positional_args = True
+
+
+def kernel_without_lora(convolution: keras.Layer) -> keras.Variable:
+    """The stored kernel. The public `kernel` adds the low-rank adaptation to it."""
+    return convolution._kernel

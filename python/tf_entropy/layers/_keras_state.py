@@ -1,0 +1,100 @@
+"""The scopes that Keras keeps for the call that is running, under any of its back ends.
+
+This module and `_keras` hold every private name of Keras that we use. A private module is imported
+only by the feature that needs it, so that a Keras which has moved it breaks nothing else.
+"""
+
+import copy
+import functools
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_SCOPES = "keras.src.backend.common"
+
+
+@functools.cache
+def private_name(module: str, name: str, feature: str) -> Any:
+    """`name` from one of Keras's private modules, or an error that says what it was needed for."""
+    try:
+        return getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise ImportError(
+            f"tf-entropy needs {module}.{name} {feature}, but Keras {keras.__version__} does not "
+            "have it. Install a newer tf-entropy, or an older Keras."
+        ) from error
+
+
+def autocast_to(dtype: tf.DType) -> AbstractContextManager[None]:
+    """Keras variables are read as `dtype`, also in a layer of mixed precision."""
+    kind = private_name(_SCOPES, "AutocastScope", "for the precision of its entropy layers")
+    scope: AbstractContextManager[None] = kind(dtype.name)
+    return scope
+
+
+def autocast_dtype() -> str | None:
+    """The type that Keras variables are read as just now, or None for their own."""
+    feature = "for te.portable, and for entropy models under tf.distribute"
+    scope = private_name(_SCOPES, "get_autocast_scope", feature)()
+    return str(scope.dtype) if scope and scope.dtype else None
+
+
+def default_compute_dtype() -> str:
+    """That of Keras's policy. A replica's thread does not see it, and takes the running layer's."""
+    running = autocast_dtype() if tf.distribute.has_strategy() else None
+    return running or str(keras.config.dtype_policy().compute_dtype)
+
+
+def tracing_for_shapes() -> bool:
+    """Whether Keras only wants shapes. To rebuild a loaded model, it makes every input float32."""
+    with keras.SymbolicScope() as scope:
+        return scope.original_scope is not None
+
+
+def _stateless_scope() -> Any:
+    with keras.StatelessScope(initialize_variables=False) as scope:
+        return scope.original_scope
+
+
+def in_stateless_call() -> bool:
+    """Whether Keras reads other values in the place of its variables."""
+    return _stateless_scope() is not None and not tracing_for_shapes()
+
+
+@contextmanager
+def outside_keras_call() -> Iterator[None]:
+    """For a trace that outlives the call of the layer around it.
+
+    Layers do not inherit that call's `training`. Where Keras only wants shapes, it puts off making
+    variables and reads their initializers; here they are made.
+    """
+    state = private_name(_SCOPES, "global_state", "for te.portable")
+    call = state.get_global_attribute("current_call_ctx")
+    stateless, inner = _stateless_scope(), None
+    if in_stateless_call():  # A copy, since the trace's tensors cannot serve as updates outside it.
+        inner = copy.copy(stateless)
+        inner.state_mapping, inner.losses = dict(stateless.state_mapping), []
+    state.set_global_attribute("current_call_ctx", call and type(call)(call.entry_layer))
+    state.set_global_attribute("stateless_scope", inner)
+    try:
+        if stateless is not None and inner is None:
+            with tf.init_scope(), keras.StatelessScope():
+                pass  # Leaving the outermost scope makes the variables.
+        yield
+    finally:
+        state.set_global_attribute("current_call_ctx", call)
+        state.set_global_attribute("stateless_scope", stateless)
+
+
+def in_legacy_keras(inputs: Any) -> bool:
+    """Whether a Keras 2 layer is running, or any of the nested `inputs` comes from Keras 2."""
+    utilities = sys.modules.get("tf_keras.src.engine.base_layer_utils")
+    return utilities is not None and (
+        utilities.call_context().in_call
+        or any(type(each).__module__.startswith("tf_keras.") for each in tf.nest.flatten(inputs))
+    )
