@@ -11,13 +11,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_entropy._portable._rewrite import rewrite_call
-from tf_entropy._private import (
-    NEVER_INLINED,
-    ModuleThatExportsVariables,
-    autocast_dtype,
-    in_stateless_call,
-    outside_keras_call,
-)
+from tf_entropy._private import NEVER_INLINED, ModuleThatExportsVariables
+from tf_entropy.layers._keras_state import autocast_dtype, in_stateless_call, outside_keras_call
 
 __all__ = ["portable"]
 

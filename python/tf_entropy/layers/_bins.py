@@ -10,7 +10,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_entropy._convert import TensorLike, as_tensor
-from tf_entropy._private import tracing_for_shapes
+from tf_entropy._private import tracing_for_xla
+from tf_entropy.layers._keras_state import tracing_for_shapes
 
 
 class Bins(NamedTuple):
@@ -32,14 +33,29 @@ class Bins(NamedTuple):
         # than the coder's division does.
         return tf.math.divide_no_nan(self.kept(length), self.kept(self.step, 1.0))
 
-    def residual(self, y: tf.Tensor) -> tf.Tensor:
-        """`(y - loc) / step`."""
-        return self.in_steps(y if self.loc is None else y - self.loc)
+    def residual(self, y: tf.Tensor, exact: bool = False) -> tf.Tensor:
+        """`(y - loc) / step`. If `exact`, it has the coder's bits however it is compiled."""
+        if not exact or tf.executing_eagerly():
+            return self.in_steps(y if self.loc is None else y - self.loc)
+        length = self.kept(_settled(y) if self.loc is None else _settled(y) - _settled(self.loc))
+        if self.step is None:
+            return length
+        step = self.kept(self.step, 1.0)
+        if y.dtype == tf.float32 and tracing_for_xla():
+            # XLA's division is approximate on a GPU. This rounds to the true float32 quotient.
+            inverse = tf.math.reciprocal_no_nan(tf.cast(step, tf.float64))
+            return tf.cast(tf.cast(length, tf.float64) * inverse, tf.float32)
+        # XLA would multiply by the reciprocal of a divisor that is constant or broadcast.
+        return tf.math.divide_no_nan(length, tf.where(tf.math.is_nan(length), length, step))
 
-    def value(self, residual: tf.Tensor) -> tf.Tensor:
-        """`residual * step + loc`."""
+    def value(self, residual: tf.Tensor, exact: bool = False) -> tf.Tensor:
+        """`residual * step + loc`. `exact` is as in `residual`."""
         offset = residual if self.step is None else residual * self.kept(self.step, 1.0)
-        return self.kept(offset if self.loc is None else offset + self.loc)
+        if self.loc is None:
+            return self.kept(offset)
+        if not exact or tf.executing_eagerly():
+            return self.kept(offset + self.loc)
+        return self.kept(_settled(offset) + _settled(self.loc))
 
     def counted(self, log_mass: tf.Tensor) -> tf.Tensor:
         """`log_mass`, but 0 outside `where`, and NaN for a step that is not positive."""
@@ -50,6 +66,14 @@ class Bins(NamedTuple):
     def per_component(self) -> "Bins":
         """For the parameters of a mixture, which have one more axis."""
         return Bins(*(None if each is None else tf.expand_dims(each, -1) for each in self))
+
+
+def _settled(x: tf.Tensor) -> tf.Tensor:
+    """`x`, behind a select, so that a compiler cannot merge what made it with what uses it.
+
+    XLA would fuse a product with a sum, and regroup constants.
+    """
+    return tf.where(tf.math.is_nan(x), tf.round(x), x)
 
 
 def nan_where(wrong: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

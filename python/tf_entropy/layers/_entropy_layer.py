@@ -10,16 +10,18 @@ import tensorflow as tf
 
 from tf_entropy._convert import (
     TensorLike,
-    as_floats,
+    as_exact_floats,
+    as_exact_tensor,
     as_int,
     as_streams,
+    as_tensor,
     is_plain_python,
 )
-from tf_entropy._layer import BaseLayer
 from tf_entropy._loader import ops as custom_ops
-from tf_entropy._private import autocast_to
 from tf_entropy._stream import limit_input, shape_input
 from tf_entropy.layers._bins import Bins, as_mask, is_unit_step
+from tf_entropy.layers._keras_state import autocast_to
+from tf_entropy.layers._layer import BaseLayer
 
 _SCALE_LIMITS = (1e-3, 1e6)
 _ROUNDINGS = ("noise", "ste", "mixed")
@@ -66,7 +68,7 @@ class EntropyLayer(BaseLayer):
             return as_mask(value) if name == "where" else self._floats(value, name)
 
         kwargs = {name: convert(value, name) for name, value in kwargs.items()}
-        return super().__call__(*map(convert, args), **kwargs)
+        return super().__call__(*map(convert, args[:1], ["y"]), *map(convert, args[1:]), **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "rounding": self.rounding, "seed": self.seed}
@@ -80,11 +82,13 @@ class EntropyLayer(BaseLayer):
         dtype = self._working_dtype
         if isinstance(value, tf.Tensor) and value.dtype is dtype:
             return value
-        with autocast_to(dtype):
-            tensor = as_floats(value, name)
         if dtype == tf.float64 and is_plain_python(value):
-            tensor = as_floats(np.array(value, np.float64), name)
-        return tf.cast(tensor, dtype)
+            value = as_exact_tensor(value, name)
+        with autocast_to(dtype):
+            tensor = as_tensor(value, name)
+            if name == "y" and tensor.dtype.is_integer:  # It must come back from `y_hat` too.
+                tensor = as_exact_floats(tensor, name, tf.as_dtype(self.compute_dtype))
+            return as_exact_floats(tensor, name, dtype)
 
     def _step(self, step: TensorLike) -> tf.Tensor | None:
         return None if is_unit_step(step) else self._floats(step, "step")
@@ -98,8 +102,10 @@ class EntropyLayer(BaseLayer):
 
     def _quantize(self, latents: Latents, training: bool | None) -> tuple[tf.Tensor, tf.Tensor]:
         """`y_hat`, and the bits of each batch item."""
-        residual = latents.bins.residual(latents.y)
-        if not training or self.rounding == "ste":
+        only_rounds = not training or self.rounding == "ste"
+        exact = only_rounds or self.rounding == "mixed"
+        residual = latents.bins.residual(latents.y, exact)
+        if only_rounds:
             counted = returned = _round_straight_through(residual)
         else:
             counted = residual + keras.random.uniform(
@@ -109,7 +115,7 @@ class EntropyLayer(BaseLayer):
         log_mass = latents.bins.counted(latents.log_mass(counted))
         rank = log_mass.shape.rank
         item_axes = tf.range(1, tf.rank(log_mass)) if rank is None else list(range(1, rank))
-        y_hat = tf.cast(latents.bins.value(returned), self.compute_dtype)
+        y_hat = tf.cast(latents.bins.value(returned, exact), self.compute_dtype)
         return y_hat, _in_bits(tf.reduce_sum(log_mass, item_axes))
 
     def _bits_per_value(self, latents: Latents) -> tf.Tensor:
