@@ -14,11 +14,12 @@ namespace tf_entropy {
 namespace {
 
 // One parallel loop. Shared, because a pool thread may start after the caller has returned; it
-// then finds no index left and never touches `task_`.
+// then finds no index left and never touches `task_` or `interrupt_`.
 class Loop {
  public:
-  Loop(int64_t count, const std::function<Status(int64_t, int)>& task)
-      : count_(count), task_(&task), first_failure_(count) {}
+  Loop(int64_t count, const std::function<Status(int64_t, int)>& task,
+       const Executor::Interrupter& interrupt)
+      : count_(count), task_(&task), interrupt_(&interrupt), first_failure_(count) {}
 
   void Work(int worker) {
     // A thread's first exception allocates, and ends the process if it cannot. This does so early.
@@ -48,6 +49,7 @@ class Loop {
  private:
   void Run(int64_t index, int worker) {
     try {
+      if (*interrupt_) (*interrupt_)();
       Status status = (*task_)(index, worker);
       if (!status.ok()) Fail(index, std::move(status), nullptr);
     } catch (...) {
@@ -65,6 +67,7 @@ class Loop {
 
   const int64_t count_;
   const std::function<Status(int64_t, int)>* const task_;
+  const Executor::Interrupter* const interrupt_;
   std::atomic<int64_t> next_{0};
   std::atomic<int64_t> finished_{0};
   std::atomic<int64_t> first_failure_;
@@ -80,10 +83,13 @@ Status Executor::TryEach(int64_t count, const std::function<Status(int64_t, int)
   const int64_t workers = std::min<int64_t>(workers_, count);
   if (workers <= 1) {
     const ScopedIeeeArithmetic ieee;
-    for (int64_t index = 0; index < count; ++index) TE_RETURN_IF_ERROR(task(index, 0));
+    for (int64_t index = 0; index < count; ++index) {
+      if (interrupt_) interrupt_();
+      TE_RETURN_IF_ERROR(task(index, 0));
+    }
     return {};
   }
-  const auto loop = std::make_shared<Loop>(count, task);
+  const auto loop = std::make_shared<Loop>(count, task, interrupt_);
   try {
     for (int worker = 1; worker < workers; ++worker) {
       schedule_([loop, worker] { loop->Work(worker); });

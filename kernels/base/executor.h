@@ -15,10 +15,13 @@ namespace tf_entropy {
 class Executor {
  public:
   using Scheduler = std::function<void(std::function<void()>)>;
+  // Runs before each task, on its thread. By throwing, it ends the loop as a task would.
+  using Interrupter = std::function<void()>;
 
   // Runs everything on the calling thread.
   Executor() = default;
-  Executor(int workers, Scheduler schedule) : workers_(workers), schedule_(std::move(schedule)) {}
+  Executor(int workers, Scheduler schedule, Interrupter interrupt = nullptr)
+      : workers_(workers), schedule_(std::move(schedule)), interrupt_(std::move(interrupt)) {}
 
   // Size per-worker scratch with this. It must never decide an output.
   int workers() const { return workers_; }
@@ -37,6 +40,7 @@ class Executor {
  private:
   int workers_ = 1;
   Scheduler schedule_;
+  Interrupter interrupt_;
 };
 
 }  // namespace tf_entropy

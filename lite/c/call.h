@@ -24,6 +24,8 @@ struct te_context {
 
   tf_entropy::lite::ThreadPool pool;
   const tf_entropy::Executor executor;
+  bool (*should_stop)(void*) = nullptr;
+  void* user = nullptr;  // For `should_stop`.
   std::string error;
   const char* message = "";  // `error`, or a literal where there may be no memory for that.
 };
@@ -40,6 +42,9 @@ struct OutputTooSmall {
   size_t needed, capacity;
 };
 struct OutputMisaligned {};
+
+// Thrown between tasks, once `should_stop` says so.
+struct Interrupted {};
 
 te_status Report(te_context& context, const Status& status);
 te_status ReportException(te_context& context) noexcept;

@@ -4,7 +4,11 @@
 
 te_context::te_context(int threads)
     : pool(threads - 1),
-      executor(threads, [this](std::function<void()> work) { pool.Schedule(std::move(work)); }) {}
+      executor(
+          threads, [this](std::function<void()> work) { pool.Schedule(std::move(work)); },
+          [this] {
+            if (should_stop != nullptr && should_stop(user)) throw tf_entropy::lite::Interrupted();
+          }) {}
 
 namespace tf_entropy::lite {
 
@@ -33,6 +37,9 @@ te_status ReportException(te_context& context) noexcept {
       return TE_OUTPUT_TOO_SMALL;
     } catch (const OutputMisaligned&) {
       return Report(context, InvalidArgument("the output's data is not aligned to its elements"));
+    } catch (const Interrupted&) {
+      context.message = "interrupted";
+      return TE_INTERRUPTED;
     }
   } catch (...) {
     // kernels/ throws nothing itself, and the standard library only for want of resources.
@@ -53,6 +60,12 @@ te_context* te_context_new(int threads) {
 }
 
 void te_context_free(te_context* context) { delete context; }
+
+void te_context_set_interrupt(te_context* context, bool (*should_stop)(void*), void* user) {
+  if (context == nullptr) return;
+  context->should_stop = should_stop;
+  context->user = user;
+}
 
 const char* te_context_message(const te_context* context) {
   return context != nullptr ? context->message : "context is NULL";

@@ -50,6 +50,16 @@ Status WithOrigins(const Status& status) {
                                 "indexes from scale, step and where)"));
 }
 
+// The offset in `whole` and the size of each of `parts`.
+void WritePlaces(const std::vector<Bytes>& parts, Bytes whole, const Output& output) {
+  const Dims shape = {static_cast<int64_t>(parts.size()), 2};
+  auto* next = static_cast<int64_t*>(output.Allocate(DType::kInt64, shape));
+  for (Bytes part : parts) {
+    *next++ = part.empty() ? 0 : part.data() - whole.data();
+    *next++ = part.size();
+  }
+}
+
 }  // namespace
 
 te_status te_encode(te_context* context, const te_tensor* values, const te_encode_options* given,
@@ -100,6 +110,20 @@ te_status te_stream_info(te_context* context, te_bytes stream, te_info* info) {
   });
 }
 
+te_status te_stream_chunks(te_context* context, te_bytes stream, te_output* places) {
+  return Call(context, [&]() -> Status {
+    TE_ASSIGN_OR_RETURN(const Bytes bytes, BytesOf(stream, "stream"));
+    TE_ASSIGN_OR_RETURN(const Output output, Output::To(places, "places"));
+    TE_ASSIGN_OR_RETURN(const StreamReader reader, StreamReader::Open(bytes));
+    std::vector<Bytes> chunks(reader.grid().size());
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      TE_ASSIGN_OR_RETURN(chunks[i], reader.Chunk(i));
+    }
+    WritePlaces(chunks, bytes, output);
+    return {};
+  });
+}
+
 te_status te_pack(te_context* context, const te_bytes* strings, size_t count, te_bytes tag,
                   te_output* packed) {
   return Call(context, [&]() -> Status {
@@ -121,12 +145,7 @@ te_status te_unpack(te_context* context, te_bytes packed, te_bytes tag, te_outpu
     TE_ASSIGN_OR_RETURN(const Bytes tag_bytes, BytesOf(tag, "tag"));
     TE_ASSIGN_OR_RETURN(const Output output, Output::To(places, "places"));
     TE_ASSIGN_OR_RETURN(const std::vector<Bytes> strings, Unpack(bytes, tag_bytes));
-    const Dims shape = {static_cast<int64_t>(strings.size()), 2};
-    auto* next = static_cast<int64_t*>(output.Allocate(DType::kInt64, shape));
-    for (Bytes string : strings) {
-      *next++ = string.empty() ? 0 : string.data() - bytes.data();
-      *next++ = string.size();
-    }
+    WritePlaces(strings, bytes, output);
     return {};
   });
 }

@@ -43,7 +43,8 @@ typedef enum te_status {
   TE_INVALID_ARGUMENT = 1,
   TE_DATA_LOSS = 2, /* The bytes are damaged, or were written with other tables or indexes. */
   TE_OUT_OF_MEMORY = 3,
-  TE_OUTPUT_TOO_SMALL = 4 /* The output's `size` says how much room the result needs. */
+  TE_OUTPUT_TOO_SMALL = 4, /* The output's `size` says how much room the result needs. */
+  TE_INTERRUPTED = 5       /* See te_context_set_interrupt. */
 } te_status;
 
 /* Holds the threads that calls work on, and the last error. */
@@ -56,6 +57,12 @@ typedef struct te_context te_context;
  * memory runs out, or unless `threads` is from 1 to TE_MAX_THREADS. */
 TE_API te_context* te_context_new(int threads);
 TE_API void te_context_free(te_context* context);
+
+/* Calls on the context will ask `should_stop(user)` between chunks, from any of its threads and
+ * maybe from several at once. If it says true, the call fails with TE_INTERRUPTED. NULL ends the
+ * asking. */
+TE_API void te_context_set_interrupt(te_context* context, bool (*should_stop)(void* user),
+                                     void* user);
 
 /* Why the last call failed, or "" if it did not. Valid until the next call on the context. */
 TE_API const char* te_context_message(const te_context* context);
@@ -196,6 +203,11 @@ typedef struct te_info {
 
 /* Reads and verifies the header of a stream. Decodes nothing. */
 TE_API te_status te_stream_info(te_context* context, te_bytes stream, te_info* info);
+
+/* Says where the chunks lie in a stream, in row-major order: `places` is TE_INT64 of shape
+ * [chunks, 2], with the offset and the size of each. Of several chunks, this and te_stream_info
+ * read none, and a slice only those that it touches, so the others need not be loaded. */
+TE_API te_status te_stream_chunks(te_context* context, te_bytes stream, te_output* places);
 
 /* Joins `count` strings into one, under a checksum that also covers `tag`: a model's name or hash,
  * which is not stored and may be empty. */

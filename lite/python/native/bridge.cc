@@ -236,6 +236,23 @@ void Context::FreeIdle() {
   idle_contexts.clear();
 }
 
+// Python runs a handler only when asked to. Asking takes the GIL, for which a busy thread makes it
+// wait 5 ms, so it is done seldom.
+bool Context::HandleSignals(void* context) {
+  constexpr std::chrono::milliseconds kInterval{100};
+  Context& self = *static_cast<Context*>(context);
+  if (self.interrupted_ || std::this_thread::get_id() != self.caller_) return self.interrupted_;
+  const auto now = std::chrono::steady_clock::now();
+  if (self.signals_due_ && now < *self.signals_due_) return false;
+  if (self.signals_due_) {
+    const PyGILState_STATE gil = TakeGil(PyGILState_Ensure);
+    self.interrupted_ = PyErr_CheckSignals() < 0;
+    PyGILState_Release(gil);
+  }
+  self.signals_due_ = now + kInterval;
+  return self.interrupted_;
+}
+
 void Context::Resume(PyThreadState* thread) {
   TakeGil([thread] { PyEval_RestoreThread(thread); });
 }

@@ -9,9 +9,12 @@
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "lite/include/tf_entropy.h"
 
@@ -109,7 +112,7 @@ class Output {
 
 // ---- Calls ----
 
-// A context for one call, which runs without the GIL.
+// A context for one call, which runs without the GIL, and ends early if a signal's handler raises.
 class Context {
  public:
   // `threads` is None for one on each core.
@@ -143,19 +146,25 @@ class Context {
  private:
   template <typename Function, typename... Arguments>
   te_status WithoutGil(Function function, Arguments... arguments) {
+    te_context_set_interrupt(context_, keeps_gil_ ? nullptr : HandleSignals, this);
     if (keeps_gil_) return function(context_, arguments...);
     PyThreadState* const thread = PyEval_SaveThread();
     const te_status status = function(context_, arguments...);
     Resume(thread);
+    if (interrupted_) throw Raised();
     return status;
   }
 
+  static bool HandleSignals(void* context);
   static void Resume(PyThreadState* thread);
   void Check(te_status status) const;
 
   int threads_;
   bool keeps_gil_ = false;
   te_context* context_;
+  const std::thread::id caller_ = std::this_thread::get_id();
+  std::optional<std::chrono::steady_clock::time_point> signals_due_;
+  std::atomic<bool> interrupted_{false};
 };
 
 }  // namespace tf_entropy::python

@@ -117,6 +117,10 @@ Object StreamInfo(PyObject* data) {
                            TupleOf(info.chunk_shape, info.rank).get(), info.digest));
 }
 
+Object StreamChunks(PyObject* data) {
+  return Context(1).Return(Output::kArray, te_stream_chunks, BytesOf(data));
+}
+
 Object Pack(PyObject* strings, PyObject* tag) {
   if (!PyTuple_Check(strings)) Raise(PyExc_TypeError, "expected a tuple");
   std::vector<te_bytes> each(PyTuple_Size(strings));
@@ -306,6 +310,7 @@ PyMethodDef methods[] = {
     Method<EncodeRaw>("encode_raw"),
     Method<DecodeRaw>("decode_raw"),
     Method<StreamInfo>("stream_info"),
+    Method<StreamChunks>("stream_chunks"),
     Method<Pack>("pack"),
     Method<Unpack>("unpack"),
     Method<CompressedOpen>("compressed_open"),

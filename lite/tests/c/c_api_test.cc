@@ -196,6 +196,47 @@ TEST(ContextsShareTablesAndTheirThreadsChangeNothing) {
     EXPECT(stream.size > 0 && stream.text() == streams[0].text());
 }
 
+TEST(ACallStopsBetweenChunksWhenAsked) {
+  const int64_t count = 4'000'000, chunk = 100'000, stride = 0;
+  const int8_t one = 1;
+  const te_tensor values{&one, TE_INT8, 1, &count, &stride};
+  const te_encode_options options{nullptr, nullptr, {1, &chunk}, nullptr, false};
+  for (int threads : {1, 3}) {
+    const Context context(threads);
+    Output stream, stopped, whole;
+    EXPECT_DONE(te_encode(context, &values, &options, &stream));
+    std::atomic<int> asked{0};
+    const auto from_the_third = [](void* user) {
+      return ++*static_cast<std::atomic<int>*>(user) >= 3;
+    };
+    te_context_set_interrupt(context, from_the_third, &asked);
+    EXPECT(te_decode(context, stream.bytes(), nullptr, &stopped) == TE_INTERRUPTED);
+    EXPECT(asked <= 2 + threads);
+    te_context_set_interrupt(context, nullptr, nullptr);
+    EXPECT_DONE(te_decode(context, stream.bytes(), nullptr, &whole));
+    EXPECT(whole.text() == std::string(count, 1));
+  }
+}
+
+TEST(ASliceNeedsOnlyItsOwnChunks) {
+  const Context context;
+  const int64_t count = 300, chunk = 100;
+  const std::vector<uint8_t> numbers = Noise<uint8_t>(count, 50);
+  const te_tensor values{numbers.data(), TE_UINT8, 1, &count, nullptr};
+  const te_encode_options options{nullptr, nullptr, {1, &chunk}, nullptr, false};
+  Output stream, places, slice;
+  EXPECT_DONE(te_encode(context, &values, &options, &stream));
+  EXPECT_DONE(te_stream_chunks(context, stream.bytes(), &places));
+  EXPECT(places.shape[0] == 3 && places.shape[1] == 2);
+  const int64_t* const place = static_cast<const int64_t*>(places.data);
+  for (int i : {0, 4}) std::memset(static_cast<char*>(stream.data) + place[i], 0, place[i + 1]);
+  Owned compressed(te_compressed_free);
+  EXPECT_DONE(te_compressed_open(context, stream.bytes(), nullptr, &compressed.object));
+  const te_range middle{100, 200, 1};
+  EXPECT_DONE(te_compressed_slice(context, compressed, &middle, 1, &slice));
+  EXPECT(slice.text() == TextOf(numbers).substr(100, 100));
+}
+
 // Makes each kind of call, and returns the first status that is not TE_OK. Allocates nothing
 // itself.
 te_status CallEverything(te_context* context, const te_tensor& floats, const te_tensor& integers) {
@@ -217,10 +258,11 @@ te_status CallEverything(te_context* context, const te_tensor& floats, const te_
   Owned model(te_conditional_free);
   Owned encoder(te_step_encoder_free);
   Owned decoder(te_step_decoder_free);
-  Output stream, latents, packed, steps, results[9];
+  Output stream, latents, packed, steps, results[10];
   static_cast<void>(
       done(te_encode(context, &floats, &tiled, &stream)) &&
       done(te_decode(context, stream.bytes(), nullptr, &results[0])) &&
+      done(te_stream_chunks(context, stream.bytes(), &results[9])) &&
       done(te_compressed_open(context, stream.bytes(), nullptr, &compressed.object)) &&
       done(te_compressed_slice(context, compressed, &range, 1, &results[1])) &&
       done(te_compressed_gather(context, compressed, &symbol, &results[2])) &&
