@@ -14,8 +14,12 @@ def reading(data):
     return lambda size, offset: data[offset : offset + size]
 
 
+def reader_of(archive):
+    return ArchiveReader(reading(archive), len(archive))
+
+
 def restore(archive):
-    reader = ArchiveReader(reading(archive), len(archive))
+    reader = reader_of(archive)
     file = b"".join(reader.restore(1))
     assert len(file) == reader.file_size()
     return file
@@ -24,7 +28,7 @@ def restore(archive):
 def read_everything(data):
     """Whether the archive is accepted. It may raise nothing but DataLossError."""
     try:
-        for tensor in Archive(data, max_elements=2**16, threads=1).values():
+        for tensor in Archive(reader_of(data), max_elements=2**16, threads=1).values():
             key = tuple(slice(None, None, -(size // 3 + 1)) for size in tensor.shape[:8])
             tensor[key + tuple(slice(1) for _ in tensor.shape[8:])]
             if tensor.shape and 0 < tensor.size < 2**12:

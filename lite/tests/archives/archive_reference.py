@@ -10,7 +10,7 @@ import tf_entropy_lite as tel
 
 def split(archive):
     """The bytes before the index, and the index."""
-    assert archive[:8] == b"\x89TEA\r\n\x1a\x01" and archive[-4:] == b"TEA."
+    assert archive[:7] == b"\x89TEA\r\n\x1a" and archive[7] in (1, 2) and archive[-4:] == b"TEA."
     start = int.from_bytes(archive[-12:-4], "little")
     return archive[:start], tel.decode(archive[start:-12]).tobytes()
 
@@ -26,6 +26,7 @@ def read(archive):
     names, *entries = map(json.loads, index.split(b"\n"))
     parts, arrays = {}, {}
     for name, entry in zip([None, *names], entries, strict=True):
+        entry = entries[1 + entry] if isinstance(entry, int) else entry
         _, shape, fortran_order, big_endian, fill, kept, pieces = entry
         array = np.full(shape, fill, np.uint64)
         for start, size, _, corner, box in pieces:

@@ -16,6 +16,7 @@ with atheris.instrument_imports(include=["tf_entropy_lite"]):
 
 GOLDEN = (Path(__file__).parents[3] / "tests/data/archive-v1/sample.zip.te").read_bytes()
 FRONT, INDEX = archive_reference.split(GOLDEN)
+LINKED_INDEX = INDEX.replace(b"]", b',"link"]', 1) + b"\n1"
 VALUES = np.random.default_rng(0).bytes(256)
 JSON_VALUE = re.compile(rb'"[^"]*"(?!:)|\[[\d, ]*\]|\d+|true|false')
 EDGES = [0, 1, 2, 7, -1, 2**22, 2**31, 2**62, 2**63 - 1, 2**63, 2**64, 1.5, True, False, None, ""]
@@ -52,7 +53,7 @@ def safetensors_seeds():
 if __name__ == "__main__":
     name, corpus = sys.argv.pop(1), Path(sys.argv[1])
     target, seeds = {
-        "archive": (archive, [GOLDEN, INDEX]),
+        "archive": (archive, [GOLDEN, INDEX, LINKED_INDEX]),
         "safetensors": (safetensors, safetensors_seeds()),
     }[name]
     corpus.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import pickle
 import zipfile
 from pathlib import Path
@@ -11,12 +12,12 @@ import h5py
 import ml_dtypes
 import numpy as np
 import pytest
-from archive_checks import read_everything, restore
+from archive_checks import read_everything, reader_of, restore
 from file_samples import assert_same, round_trip, run, safetensors_bytes, weights
 
 import tf_entropy_lite as tel
 from tf_entropy_lite._archives import writer
-from tf_entropy_lite._archives.archive import HEADER
+from tf_entropy_lite._archives.archive import HEADER, ArchiveReader
 
 GOLDEN = Path(__file__).parents[3] / "tests/data/archive-v1"
 
@@ -46,6 +47,18 @@ def test_the_golden_archive_is_read():
             assert_same(np.asarray(archive[name]), values)
 
 
+def test_the_golden_archive_with_links_is_read():
+    source = GOLDEN.with_name("archive-v2") / "links.h5"
+    data = source.with_suffix(".h5.te").read_bytes()
+    file, by_specification = archive_reference.read(data)
+    assert file == restore(data) == source.read_bytes()
+    with tel.open(source.with_suffix(".h5.te")) as archive, h5py.File(source) as expected:
+        assert list(archive) == list(by_specification) == ["embedding", "head/kernel", "latest"]
+        for name, tensor in archive.items():
+            assert_same(np.asarray(tensor), expected[name])
+            assert_same(by_specification[name].astype("u2").view("f2"), expected[name])
+
+
 def test_archives_follow_the_specification(small_pieces):
     assert run("compress", GOLDEN / "sample.zip", "-o", "new") == 0
     for path in (GOLDEN / "sample.zip.te", Path("new")):
@@ -68,8 +81,8 @@ def test_every_cut_and_changed_byte_is_an_error():
 
 def test_a_newer_version_says_so():
     data = archive_of({}).read_bytes()
-    with pytest.raises(tel.DataLossError, match=r"version 2.*newer"):
-        restore(data[:7] + b"\2" + data[8:])
+    with pytest.raises(tel.DataLossError, match=r"version 3.*newer"):
+        restore(data[:7] + b"\3" + data[8:])
 
 
 @pytest.mark.parametrize("constant", [False, True])
@@ -92,7 +105,7 @@ def test_two_versions_of_a_file_cannot_be_mixed(constant, monkeypatch):
         with pytest.raises(tel.DataLossError):
             restore(mix)
         with pytest.raises(tel.DataLossError):
-            np.asarray(tel.Archive(mix, 2**20, 1)["w"])
+            np.asarray(tel.Archive(reader_of(mix), 2**20, 1)["w"])
 
 
 PIECE = [8, 40, 0, [0], [4]]
@@ -117,8 +130,11 @@ PIECE = [8, 40, 0, [0], [4]]
         (["a"], ["uint8", [4], False, False, 0, "", [PIECE, PIECE[:4]]]),
         (["a"], ["uint8", [4], False, False, 0, "", [PIECE, 7]]),
         (["a"], ["uint8", [], False, False, 0, "", [[*PIECE[:3], "", {}]]]),
+        (["a"], 0),
+        (["a"], -1),
+        (["a"], 1),
     ],
-    ids=range(16),
+    ids=range(19),
 )
 def test_an_absurd_index_is_refused(names, entry):
     def archive(names, entry):
@@ -192,6 +208,42 @@ def test_a_read_touches_only_its_own_chunks():
         assert_same(tensor[rows], values[rows])
     with pytest.raises(tel.DataLossError, match=r"damaged: from byte .*, in 'w'"):
         np.asarray(tensor)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_few_rows_take_few_bytes_of_the_archive(order):
+    values = np.asarray(weights((2000, 1000), "i2"), order=order)
+    np.save("m.npy", values)
+    data, sizes = round_trip("m.npy").read_bytes(), []
+    read = lambda size, offset: sizes.append(size) or data[offset : offset + size]  # noqa: E731
+    tensor = tel.Archive(ArchiveReader(read, len(data)), 2**30, 1)["arr_0"]
+    assert_same(tensor[1000:1010], values[1000:1010])
+    assert_same(tensor.gather([1999, 1990]), values[[1999, 1990]])
+    assert sum(sizes) < len(data) / 3
+    for key in [0, np.s_[150:900:7], np.s_[1999:0:-400], np.s_[:, 5], np.s_[700:, 1::9]]:
+        assert_same(tensor[key], values[key])
+
+
+@pytest.mark.parametrize("size", [0, 100_000])
+def test_an_archive_that_is_cut_while_it_is_open(size):
+    values = weights((2000, 1000), "i2")
+    path = archive_of({"w": values})
+    tensor = tel.open(path)["w"]
+    assert_same(tensor[-1], values[-1])
+    os.truncate(path, size)
+    for read in (lambda: tensor[-1], lambda: tensor.gather([1500]), lambda: np.asarray(tensor)):
+        with pytest.raises(tel.DataLossError, match="cut while it was open"):
+            read()
+
+
+def test_the_file_is_closed_with_its_last_tensor():
+    path = archive_of({"w": weights(5)})
+    before = len(os.listdir("/dev/fd"))
+    with tel.open(path) as archive:
+        tensor = archive["w"]
+    assert len(os.listdir("/dev/fd")) == before + 1
+    del tensor
+    assert len(os.listdir("/dev/fd")) == before
 
 
 def test_the_mapping():

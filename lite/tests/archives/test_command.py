@@ -1,17 +1,20 @@
 """The command's habits: what it prints, and what it leaves on the disk when things go wrong."""
 
 import contextlib
+import errno
 import os
 import pty
 import re
+import select
 import signal
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from file_samples import launch, run, safetensors_bytes, weights
+from file_samples import ENVIRONMENT, launch, run, safetensors_bytes, weights
 
 import tf_entropy_lite as tel
 
@@ -113,6 +116,7 @@ def test_info_lists_and_escapes(capfd):
         ("compress m -fo sub", 1, "sub: Is a directory"),
         ("compress m -o nowhere/x", 1, "nowhere/x: No such file"),
         ("compress m", 1, "m.te: already exists; -f"),
+        ("compress m -fo /dev/fd/999", 1, "/dev/fd/999: Bad file descriptor"),
         ("compress m -o dangling", 1, "dangling: already exists"),
         ("decompress m.te", 1, "m: already exists"),
         ("compress -f m -o m", 1, "is an input"),
@@ -162,11 +166,19 @@ def test_force_replaces_a_link_and_not_its_target():
     assert Path("old").read_text() == "old"
 
 
+def rewrite_and_keep_the_time(path):
+    before = os.stat(path)
+    with open(path, "r+b") as file:
+        file.write(b"?")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 @pytest.mark.parametrize(
     ("meanwhile", "cause"),
     [
         (lambda: os.truncate("m", 500), "changed while it was read"),
         (lambda: os.utime("m", (1, 1)), "changed while it was read"),
+        (lambda: rewrite_and_keep_the_time("m"), "changed while it was read"),
         (lambda: Path("m.te").touch(), "already exists"),
     ],
 )
@@ -176,6 +188,47 @@ def test_files_that_change_meanwhile(meanwhile, cause, monkeypatch, capfd):
     assert run("compress", "m") == 1
     assert cause in capfd.readouterr().err
     assert [name for name, data in contents().items() if data] == ["m"]
+
+
+def test_a_file_that_changes_through_a_mapping(monkeypatch, capfd):
+    if subprocess.check_output(["stat", "-fc%T", "."]).strip() == b"tmpfs":
+        pytest.skip("tmpfs keeps no record of such writes")
+    mapped = np.memmap("m", mode="r+")
+    mapped[-1] = 1  # Further writes to this page set no time until it is saved.
+    assert run("compress", "m", "-o", "at rest") == 0
+    mapped[-1] = 2
+    pread = os.pread
+    monkeypatch.setattr(os, "pread", lambda *args: (mapped[-1:].fill(3), pread(*args))[1])
+    assert run("compress", "m") == 1
+    assert "changed while it was read" in capfd.readouterr().err and not Path("m.te").exists()
+
+
+def test_a_file_that_changes_while_its_rest_is_copied():
+    hook = "import os; read = os.read\n"
+    hook += "os.read = lambda *arguments: (os.truncate('m', 500), read(*arguments))[1]"
+    with open("m", "rb") as file:
+        file.seek(8)
+        result = launch("compress", before=hook, stdin=file)
+    assert (result.returncode, result.stdout) == (1, b"")
+    assert b"changed while it was read" in result.stderr
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_file_system_without_unnamed_files(force, monkeypatch):
+    def refusing(path, flags, *rest, open_file=os.open):
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            raise OSError(errno.EOPNOTSUPP, "not supported")
+        return open_file(path, flags, *rest)
+
+    monkeypatch.setattr(os, "open", refusing)
+    Path("m.te").write_text("old")
+    assert run("compress", "m", "-o", "new") == run("test", "new") == 0
+    assert run("compress", "m", "-f" if force else "-k") == (0 if force else 1)
+    archive = Path("new").read_bytes()
+    Path("cut").write_bytes(archive[:5000] + bytes(10) + archive[5010:])
+    assert run("decompress", "cut", "-o", "none") == 1
+    assert sorted(contents()) == ["cut", "m", "m.te", "new"]
+    assert Path("m.te").read_bytes() == (archive if force else b"old")
 
 
 def test_a_full_disk():
@@ -189,13 +242,14 @@ def test_a_full_disk():
     assert contents() == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_while_writing(number):
     Path("m.te").write_text("old")
     before = contents()
     hook = f"""
 import os, signal
-signal.signal({int(number)}, signal.SIG_DFL)
+if {int(number)} != signal.SIGKILL:
+    signal.signal({int(number)}, signal.SIG_DFL)
 write = os.write
 def interrupted(descriptor, data):
     if len(data) > 1000:
@@ -203,7 +257,8 @@ def interrupted(descriptor, data):
     return write(descriptor, data)
 os.write = interrupted"""
     result = launch("compress", "-f", "m", before=hook)
-    assert (result.returncode, result.stderr) == (-number, b"tf-entropy: interrupted\n")
+    said = b"" if number == signal.SIGKILL else b"tf-entropy: interrupted\n"
+    assert (result.returncode, result.stderr) == (-number, said)
     assert contents() == before
 
 
@@ -223,6 +278,56 @@ def test_pipes():
     result = launch("info", "m.te", stdout=write_end)
     os.close(write_end)
     assert (result.returncode, result.stderr) == (-signal.SIGPIPE, b"")
+
+
+def test_pipes_that_do_not_block(monkeypatch):
+    """Whenever the command waits, and only then, the other end takes or gives a little."""
+    assert run("compress", "m") == 0
+    (source, feed), (drain, sink) = os.pipe(), os.pipe()
+    parts, received = [DATA[20_000:], DATA[:20_000]], []
+    os.set_blocking(source, False)
+    os.set_blocking(sink, False)
+    os.set_inheritable(sink, True)
+    filled = os.write(sink, bytes(2**20))
+
+    def other_end(readers, writers, others):
+        if writers:
+            received.append(os.read(drain, 4096))
+        elif parts:
+            os.write(feed, parts.pop())
+        else:
+            os.close(feed)
+
+    monkeypatch.setattr(select, "select", other_end)
+    dup = os.dup
+    monkeypatch.setattr(os, "dup", lambda number: dup(source if number == 0 else number))
+    monkeypatch.setattr("tf_entropy_lite._archives.report.STANDARD_ERROR", sink)
+    assert run("compress", "-", "-o", f"/dev/fd/{sink}") == 0
+    os.close(sink)
+    os.close(source)
+    with open(drain, "rb") as rest:
+        output = (b"".join(received) + rest.read())[filled:]
+    assert output.startswith(Path("m.te").read_bytes() + b"standard input: 40.2 kB -> ")
+
+
+@pytest.mark.parametrize("name", ["/dev/fd/3", "/proc/self/fd/3", "link"])
+@pytest.mark.parametrize("flag", ["-q", "-qf"])
+def test_an_output_that_the_shell_opened(name, flag):
+    assert run("compress", "m") == 0
+    Path("out").write_bytes(b"old")
+    Path("link").symlink_to("/dev/fd/3")
+    line = f"'{sys.executable}' -m tf_entropy_lite decompress {flag} m.te -o {name} 3>>out"
+    subprocess.run(line, shell=True, env=ENVIRONMENT, check=True)
+    assert Path("out").read_bytes() == b"old" + DATA and Path("link").is_symlink()
+
+
+def test_an_output_is_never_one_of_the_commands_own_descriptors():
+    assert run("compress", "m") == 0
+    result = launch("decompress", "-fo", "/dev/fd/4", input=Path("m.te").read_bytes())
+    assert (result.returncode, result.stderr) == (
+        1,
+        b"tf-entropy: /dev/fd/4: Bad file descriptor\n",
+    )
 
 
 def test_a_terminal_gets_progress_but_no_archive():

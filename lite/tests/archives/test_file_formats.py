@@ -70,6 +70,12 @@ def test_bools_of_any_byte_come_back():
     check("m", {"m": np.array([False, True, True, True])})
 
 
+def test_safetensors_that_share_their_bytes():
+    entry = {"dtype": "U8", "shape": [8], "data_offsets": [0, 8]}
+    Path("m").write_bytes(with_header({"a": entry, "b": entry}, bytes(range(8))))
+    check("m", dict.fromkeys("ab", np.arange(8, dtype="u1")))
+
+
 def test_a_faulty_entry_spares_the_others(capfd):
     def entry(dtype, shape, *offsets):
         return {"dtype": dtype, "shape": shape, "data_offsets": offsets}
@@ -184,7 +190,47 @@ def test_hdf5_layouts(libver, user_block, small_pieces):
     with h5py.File("a.mat") as file:
         names = ["chunks", "summed", "roomy", "grown", "holes", "unwritten", "enum"]
         tensors = {name: file[name][()] for name in names + [f"group/{name}" for name in ARRAYS]}
-    check("a.mat", tensors | {"latin\udce9": np.array([1.5])})
+    tensors |= {"latin\udce9": np.array([1.5]), "soft": tensors["chunks"]}
+    check("a.mat", tensors, {"outside": "stored elsewhere"})
+
+
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+def test_hdf5_links_give_every_name_and_no_more_bytes(libver, capfd):
+    with h5py.File("a.h5", "w", libver=libver, track_order=True) as file:
+        file["g/w"], file["g/sub/none"] = weights((100, 100)), np.zeros(0)
+    alone = round_trip("a.h5").stat().st_size
+    with h5py.File("a.h5", "a") as file:
+        file["hard"], file["twin"], file["g/sub/up"] = file["g/w"], file["g"], file["/"]
+        file["far"] = h5py.ExternalLink("a.h5", "/g")
+        paths = {
+            **{"absolute": "/g/w", "g/relative": "./w", "chain": "twin//relative"},
+            **{"folder": "g/sub", "round": "/g/sub/up/hard", "beyond": "far/w"},
+            **{"dangling": "nowhere", "self": "self", "within": "hard/x"},
+        }
+        for name, path in paths.items():
+            file[name] = h5py.SoftLink(path)
+        names = ["hard", "absolute", "chain", "round", "folder/none"]
+        names += [
+            f"{group}/{name}" for group in ("g", "twin") for name in ("w", "relative", "sub/none")
+        ]
+        tensors = {name: file[name][()] for name in names}
+    archive = check("a.h5", tensors, dict.fromkeys(["far", "beyond"], "stored elsewhere"))
+    assert archive.stat().st_size < 1.1 * alone
+    assert run("info", archive) == 0
+    assert "hard float32 (100, 100) same as absolute" in " ".join(capfd.readouterr().out.split())
+
+
+def test_hdf5_links_that_make_billions_of_names(monkeypatch):
+    monkeypatch.setattr(readers.hdf5_links, "MAX_REPEATS", 100)
+    with h5py.File("a.h5", "w") as file:
+        group = file
+        for _ in range(40):
+            group["b"] = inner = group.create_group("a")
+            group = inner
+        group["w"] = ARRAYS["matrix"]
+    with tel.open(round_trip("a.h5")) as archive:
+        assert_same(np.asarray(archive["a/" * 40 + "w"]), ARRAYS["matrix"])
+        assert archive.kept["b"] == "too many links"
 
 
 @pytest.mark.parametrize("libver", ["earliest", "latest"])

@@ -6,14 +6,15 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import BinaryIO
 
+from tf_entropy_lite._archives import system
 from tf_entropy_lite._archives.archive import ArchiveReader, Read
+from tf_entropy_lite._archives.input import open_input, unchanged
 from tf_entropy_lite._archives.layout import Tensor
 from tf_entropy_lite._archives.options import Options
-from tf_entropy_lite._archives.output import STANDARD, Write, open_output
+from tf_entropy_lite._archives.output import STANDARD, Write, descriptor_of, open_output
 from tf_entropy_lite._archives.report import (
     Progress,
     amount,
@@ -24,7 +25,7 @@ from tf_entropy_lite._archives.report import (
     show,
     table,
 )
-from tf_entropy_lite._archives.writer import CHANGED, compress
+from tf_entropy_lite._archives.writer import compress
 
 
 def display_name(path: str) -> str:
@@ -34,7 +35,7 @@ def display_name(path: str) -> str:
 def run(path: str, options: Options) -> None:
     action = {"compress": _compress, "decompress": _decompress, "info": _info, "test": _test}
     start = time.perf_counter()
-    with _open_input(path) as file:
+    with open_input(path) as file:
         result = action[options.action](file, path, options)
     if result and not options.quiet:
         summary, file_size = result
@@ -47,19 +48,17 @@ def _compress(file: BinaryIO, path: str, options: Options) -> tuple[str, int]:
         find_tensors,  # The other actions start without it.
     )
 
-    if options.output_for(path) == STANDARD and os.isatty(1) and not options.force:
+    descriptor = descriptor_of(options.output_for(path))
+    if descriptor is not None and os.isatty(descriptor) and not options.force:
         raise ValueError("an archive is not for a terminal; -f writes it there all the same")
-    before = os.fstat(file.fileno())
-    size, written = before.st_size, 0
-    with _open_output(path, options) as write, Progress(path, size, options.quiet) as progress:
+    with _open_output(path, options) as write, unchanged(file):
+        size, written = os.fstat(file.fileno()).st_size, 0
         tensors, reason = find_tensors(file, size)
-        for part, covered in compress(_reading(file), size, tensors, options.threads):
-            write(part)
-            written += len(part)
-            progress.advance(covered)
-        after = os.fstat(file.fileno())
-        if (after.st_size, after.st_mtime_ns) != (size, before.st_mtime_ns):
-            raise ValueError(CHANGED)
+        with Progress(path, size, options.quiet) as progress:
+            for part, covered in compress(_reading(file), size, tensors, options.threads):
+                write(part)
+                written += len(part)
+                progress.advance(covered)
     kept = f"kept as bytes ({reason}), " if reason else _kept_note(tensors)
     return f"{kept}{amount(size)} -> {amount(written)} ({share(written, size)})", size
 
@@ -97,7 +96,9 @@ def _info(file: BinaryIO, path: str, options: Options) -> None:
     entries, size = archive.entries, archive.file_size()
     rows = [("name", "type", "shape", "bits a value")]
     for tensor, pieces in entries:
-        if tensor.kept:
+        if tensor.same_as is not None:
+            cost = f"same as {entries[tensor.same_as].tensor.name}"
+        elif tensor.kept:
             cost = f"kept as bytes ({tensor.kept})"
         elif values := math.prod(tensor.shape):
             cost = f"{8 * sum(piece.size for piece in pieces) / values:.2f}"
@@ -112,32 +113,11 @@ def _info(file: BinaryIO, path: str, options: Options) -> None:
 
 
 def _reading(file: BinaryIO) -> Read:
-    """Not mapped: a file that is cut meanwhile would end the process with SIGBUS."""
-    return functools.partial(os.pread, file.fileno())
+    return functools.partial(system.read_at, file.fileno())
 
 
 def _archive(file: BinaryIO) -> ArchiveReader:
     return ArchiveReader(_reading(file), os.fstat(file.fileno()).st_size)
-
-
-@contextmanager
-def _open_input(path: str) -> Iterator[BinaryIO]:
-    """A file that allows random access: a pipe is first copied to one that has no name."""
-    with open(os.dup(0) if path == STANDARD else path, "rb") as file:
-        status = os.fstat(file.fileno())
-        # The files of /proc and their like have content, but a size of 0.
-        if stat.S_ISREG(status.st_mode) and status.st_size and file.tell() == 0:
-            yield file
-            return
-        if path != STANDARD and (stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)):
-            raise ValueError("is a device, not a file")
-        import shutil
-        import tempfile
-
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            copy.flush()
-            yield copy
 
 
 def _open_output(path: str, options: Options) -> AbstractContextManager[Write]:

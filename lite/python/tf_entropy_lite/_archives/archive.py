@@ -1,8 +1,8 @@
 """Reads an archive: a signature, a stream for each piece, the index as a stream, and a trailer."""
 
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -20,14 +20,18 @@ from tf_entropy_lite._archives.parallel import in_order
 
 SIGNATURE = b"\x89TEA\r\n\x1a"
 """Like PNG's, it shows a transfer that took the file for text."""
-VERSION = 1
+VERSION = 2
+"""Each extends the one before, so one reader serves all."""
 HEADER = SIGNATURE + bytes([VERSION])
 TRAILER = struct.Struct("<Q4s")
 """Where the index's stream starts, and `END`."""
 END = b"TEA."
 
-Read = Callable[[int, int], Any]
-"""Like `os.pread`, from a size and an offset to bytes, or an array of them. On any thread."""
+HEAD_SIZE = 2**14
+"""Of a stream: it holds the header and the chunk index of all that the writer makes."""
+
+Read = Callable[[int, int], bytes]
+"""Like `os.pread`, from a size and an offset to bytes. On any thread."""
 
 
 class ArchiveReader:
@@ -36,15 +40,15 @@ class ArchiveReader:
     def __init__(self, read: Read, size: int) -> None:
         self._read = read
         self.size = size
-        header = bytes(read(len(HEADER), 0))
+        header = read(len(HEADER), 0)
         if not header or not SIGNATURE.startswith(header[: len(SIGNATURE)]):
             raise DataLossError("not a tf-entropy archive")
-        if not HEADER.startswith(header):
+        if len(header) == len(HEADER) and not 1 <= header[-1] <= VERSION:
             raise DataLossError(
                 f"the archive has version {header[-1]}: it is damaged, or needs a newer tf-entropy"
             )
         index_end = size - TRAILER.size
-        trailer = bytes(read(TRAILER.size, index_end)) if index_end >= len(HEADER) else b""
+        trailer = read(TRAILER.size, index_end) if index_end >= len(HEADER) else b""
         if len(trailer) != TRAILER.size or not trailer.endswith(END):
             raise DataLossError("the archive is cut short, or its end is damaged")
         self._index_start: int = TRAILER.unpack(trailer)[0]
@@ -64,7 +68,7 @@ class ArchiveReader:
     @cached_property
     def _pieces(self) -> list[tuple[Piece, Tensor]]:
         """In the order of the archive, which is the file's."""
-        entries = [self.index.between(), *self.entries]
+        entries = [self.index.between(), *(e for e in self.entries if e.tensor.same_as is None)]
         pairs = [(piece, tensor) for tensor, pieces in entries for piece in pieces]
         pairs.sort(key=lambda pair: pair[0].start)
         starts = [piece.start for piece, _ in pairs]
@@ -87,10 +91,13 @@ class ArchiveReader:
         return in_order(decode, self._pieces, lambda pair: pair[1].bytes_in(pair[0].shape), threads)
 
     @contextmanager
-    def stream(self, piece: Piece, tensor: Tensor) -> Iterator[Any]:
-        """A piece's stream, checked against the index. Errors in decoding it name the tensor."""
+    def stream(self, piece: Piece, tensor: Tensor, ranges: Sequence[range] = ()) -> Iterator[Any]:
+        """A piece's stream, checked against the index. Errors in decoding it name the tensor.
+
+        Given a rising range for each of the stream's axes, it may lack the chunks outside them.
+        """
         try:
-            stream = self._stream(piece.start, piece.size, MAX_PIECE_SIZE)
+            stream = self._stream(piece.start, piece.size, MAX_PIECE_SIZE, ranges)
             shape, type_name, *_, digest = _native.stream_info(stream)
             listed = piece.shape[tensor.file_axes], tensor.stream_type, piece.digest
             if (shape, type_name, digest) != listed:
@@ -100,8 +107,41 @@ class ArchiveReader:
             name = f", in {tensor.name[:100]!r}" if tensor.name else ""
             raise damaged(f"from byte {piece.start:,}{name}: {error}") from error
 
-    def _stream(self, start: int, size: int, most_content: int) -> Any:
+    def _stream(
+        self, start: int, size: int, most_content: int, ranges: Sequence[range] = ()
+    ) -> Any:
         # A stream is never much larger than its content, so this bounds what a read allocates.
         if not 0 < size <= min(self.size - start, 2 * most_content):
             raise DataLossError("the stream has an impossible place or size")
-        return self._read(size, start)
+        if ranges and size > 4 * HEAD_SIZE:
+            with suppress(ValueError):  # The head is longer, or else the whole shows the damage.
+                return self._chunks_within(start, size, ranges)
+        return self._exactly(size, start)
+
+    def _chunks_within(self, start: int, size: int, ranges: Sequence[range]) -> Any:
+        """Reading all of a stream takes as long as decoding a chunk, and from a disk far longer."""
+        import numpy as np
+
+        stream = np.empty(size, np.uint8)
+
+        def load(begin: int, end: int) -> None:
+            stream.data[begin:end] = self._exactly(end - begin, start + begin)
+
+        load(0, HEAD_SIZE)
+        load(size - 1, size)
+        shape, *_, chunk_shape, _ = _native.stream_info(stream)
+        places = _native.stream_chunks(stream)
+        first = last = 0
+        for wanted, length, step in zip(ranges, shape, chunk_shape, strict=True):
+            count = -(-length // step)
+            first, last = first * count + wanted[0] // step, last * count + wanted[-1] // step
+        if last >= len(places) or places[0, 0] > HEAD_SIZE:
+            raise ValueError("the stream is not as the writer makes them")
+        load(places[first, 0], places[last].sum())
+        return stream
+
+    def _exactly(self, size: int, offset: int) -> bytes:
+        data = self._read(size, offset)
+        if len(data) != size:
+            raise DataLossError("it was cut while it was open")
+        return data

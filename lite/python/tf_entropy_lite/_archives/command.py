@@ -1,7 +1,6 @@
 """The `tf-entropy` command: runs an action on each file, and turns each failure into one line."""
 
 import gc
-import io
 import os
 import signal
 import sys
@@ -18,7 +17,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Stopped(BaseException):
-    """Raised for a signal, so that the temporary file is removed on the way out."""
+    """Raised for a signal, so that any temporary file is removed on the way out."""
 
 
 def main() -> int:
@@ -35,8 +34,8 @@ def main() -> int:
     bytes(4 * MAX_PIECE_SIZE)
     if sys.stdout is None:  # It is closed: writes must fail, and no file may take its number.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 1)
-    # With standard error closed, `print` would turn to standard output, which may be the file.
-    sys.stderr = sys.stderr or io.StringIO()
+    if sys.stderr is None:  # Likewise, but what is said there is just lost.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     try:
         return run(sys.argv[1:])
     except Stopped as stopped:

@@ -1,7 +1,8 @@
 """An archive's index: which box of which tensor each stream holds.
 
 It is lines of JSON: the names, then an entry for the bytes between the tensors, then one for each
-tensor. So opening an archive parses only the names, and reading a tensor one more line.
+tensor. So opening an archive parses only the names, and reading a tensor one more line. A
+further name of a tensor has that tensor's number for its line.
 """
 
 import json
@@ -41,6 +42,8 @@ def write_index(between: Entry, entries: Sequence[Entry]) -> bytes:
     names = [tensor.name for tensor, _ in entries]
     rows = [
         [t.type_name, t.shape, t.fortran_order, t.big_endian, t.fill, t.kept, pieces]
+        if t.same_as is None
+        else t.same_as
         for t, pieces in [between, *entries]
     ]
     return "\n".join(map(json.JSONEncoder(separators=(",", ":")).encode, [names, *rows])).encode()
@@ -54,16 +57,24 @@ class Index:
         names = _parse(first)
         if not isinstance(names, list) or set(map(type, names)) - {str}:
             raise damaged("its index does not start with names")
-        self.names = dict(zip(names, self._lines[1:], strict=False))
+        self.names = dict(zip(names, range(len(names)), strict=True))
+        self._linked: dict[int, Entry] = {}  # A long entry may have very many names.
         if not len(self.names) == len(names) == len(self._lines) - 1:
             raise damaged("its index does not name each tensor once")
 
     def between(self) -> Entry:
         """The file's bytes that belong to no coded tensor."""
-        return _entry("", self._lines[0])
+        return _entry("", _parse(self._lines[0]))
 
     def entry(self, name: str) -> Entry:
-        return _entry(name, self.names[name])
+        number = self.names[name]
+        row = _parse(self._lines[1 + number])
+        if type(row) is int and 0 <= row < number:
+            if row not in self._linked:
+                self._linked[row] = _entry(name, _parse(self._lines[1 + row]))
+            tensor, pieces = self._linked[row]
+            return Entry(tensor._replace(name=name, same_as=row), pieces)
+        return _entry(name, row)
 
 
 def _parse(line: bytes) -> object:
@@ -73,8 +84,8 @@ def _parse(line: bytes) -> object:
         raise damaged("its index is not JSON") from None
 
 
-def _entry(name: str, line: bytes) -> Entry:
-    match _parse(line):
+def _entry(name: str, row: object) -> Entry:
+    match row:
         case [str(kind), list(shape), bool(fortran), bool(big), int(fill), str(kept), list(rows)]:
             tensor = Tensor(name, kind, tuple(shape), (), fortran, big, fill, kept)
             if are_sizes(shape) and (not rows if kept else _is_codable(tensor)):

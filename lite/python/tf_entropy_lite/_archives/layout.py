@@ -40,6 +40,8 @@ class Tensor(NamedTuple):
     """The bits of the values that no block holds."""
     kept: str = ""
     """Why it is kept as bytes, if it is. It then has no blocks."""
+    same_as: int | None = None
+    """If this is only another name, the number of the tensor that has the blocks."""
 
     @property
     def item_size(self) -> int:

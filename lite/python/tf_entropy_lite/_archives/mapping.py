@@ -1,14 +1,15 @@
 """`tel.open`: an archive as a mapping from names to tensors that decode only what is read."""
 
 import builtins
-import mmap
+import functools
 import os
+import weakref
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
 import numpy as np
 
 from tf_entropy_lite import CompressedTensor
+from tf_entropy_lite._archives import system
 from tf_entropy_lite._archives.archive import ArchiveReader
 from tf_entropy_lite._archives.parallel import MAX_THREADS
 from tf_entropy_lite._archives.tensor import ArchivedTensor
@@ -17,9 +18,7 @@ from tf_entropy_lite._archives.tensor import ArchivedTensor
 class Archive(Mapping[str, CompressedTensor]):
     """The tensors of an archive, by name. `tel.open` makes one."""
 
-    def __init__(self, data: bytes | mmap.mmap, max_elements: int, threads: int | None) -> None:
-        view = np.frombuffer(data, np.uint8)
-        reader = ArchiveReader(lambda size, offset: view[offset : offset + size], len(view))
+    def __init__(self, reader: ArchiveReader, max_elements: int, threads: int | None) -> None:
         self._open_reader: ArchiveReader | None = reader
         self._tensors: dict[str, ArchivedTensor] = {}
         self._max_elements = max_elements
@@ -31,7 +30,7 @@ class Archive(Mapping[str, CompressedTensor]):
             raise ValueError("the archive is closed")
         return self._open_reader
 
-    @cached_property
+    @functools.cached_property
     def kept(self) -> dict[str, str]:
         """The tensors that are kept as bytes, each with the reason. They are not among the keys."""
         return {tensor.name: tensor.kept for tensor, _ in self._reader.entries if tensor.kept}
@@ -52,7 +51,7 @@ class Archive(Mapping[str, CompressedTensor]):
         return len(self._reader.entries) - len(self.kept)
 
     def close(self) -> None:
-        """Lets go of the file. It stays mapped for as long as a tensor taken from it lives."""
+        """Lets go of the file. It stays open for as long as a tensor taken from it lives."""
         self._open_reader = None
         self._tensors = {}
 
@@ -66,23 +65,24 @@ class Archive(Mapping[str, CompressedTensor]):
 def open(
     path: str | os.PathLike[str], *, max_elements: int = 2**30, threads: int | None = None
 ) -> Archive:
-    """Maps an archive that `tf-entropy compress` wrote, and reads only its index.
+    """Opens an archive that `tf-entropy compress` wrote, and reads only its index.
 
     Args:
-        path: Of the archive, which must not be cut or changed in place while it is mapped.
+        path: Of the archive.
         max_elements: Refuses an access that would return more values than this.
         threads: The most that an access uses, by default one for each core.
 
     Raises:
-        DataLossError: The file is no archive, or is cut or damaged. Damage to a tensor's values
-            shows when they are read.
+        DataLossError: The file is no archive, or is cut or damaged. Damage to a tensor's values,
+            or a later cut, shows when they are read.
     """
     max_elements = _count(max_elements, "max_elements", 0)
     threads = None if threads is None else _count(threads, "threads", 1, MAX_THREADS)
     with builtins.open(os.fspath(path), "rb", buffering=0) as file:
-        empty = os.fstat(file.fileno()).st_size == 0  # mmap refuses those.
-        data = b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return Archive(data, max_elements, threads)
+        descriptor = os.dup(file.fileno())
+    read = functools.partial(system.read_at, descriptor)
+    weakref.finalize(read, os.close, descriptor).atexit = False  # A later handler may still read.
+    return Archive(ArchiveReader(read, os.fstat(descriptor).st_size), max_elements, threads)
 
 
 def _count(value: int, name: str, least: int, most: int = 2**63 - 1) -> int:

@@ -12,8 +12,8 @@ from tf_entropy_lite._calls import usable_cores
 
 SUFFIX = ".te"
 ACTIONS = ("compress", "decompress", "info", "test")
-STANDARD_OUTPUT_LINKS = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
-"""Unlike other links, these must not be replaced by a file."""
+STANDARD_OUTPUT_NAMES = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+"""Like -c, these take the files of several archives."""
 
 HELP = """\
 usage: tf-entropy ACTION [OPTION]... FILE...
@@ -114,7 +114,7 @@ def _output(flags: dict[str, str], action: str, files: int) -> str | None:
     output = STANDARD if "stdout" in flags else flags.get("output")
     if output is None:
         return None
-    if output in STANDARD_OUTPUT_LINKS:
+    if output in STANDARD_OUTPUT_NAMES:
         output = STANDARD
     if not output:
         raise UsageError("-o needs a path")

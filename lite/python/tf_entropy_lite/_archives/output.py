@@ -6,6 +6,8 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from tf_entropy_lite._archives import system
+
 Write = Callable[[bytes], None]
 
 STANDARD = "-"
@@ -17,13 +19,19 @@ WRITE_SIZE = 2**18
 """Linux clears as much memory as one call brings and then fills it, so it should fit the cache."""
 
 
+def descriptor_of(path: str) -> int | None:
+    """If an output is one that the command was started with, its number."""
+    return 1 if path == STANDARD else system.descriptor_named(path)
+
+
 def open_output(
     path: str, source: os.stat_result | None, force: bool
 ) -> AbstractContextManager[Write]:
     """A new file takes its owner, group, permissions and time from `source`."""
-    if path == STANDARD:
-        with _naming("standard output"):
-            return _writing(os.dup(1), "standard output")
+    if (descriptor := descriptor_of(path)) is not None:
+        name = "standard output" if path == STANDARD else path
+        with _naming(name):
+            return _writing(os.dup(descriptor), name)
     if os.path.isdir(path):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     if os.path.exists(path) and not os.path.isfile(path):
@@ -34,18 +42,34 @@ def open_output(
     return _replacing(path, source, force)
 
 
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[system.write_some(descriptor, rest[:WRITE_SIZE]) :]
+
+
 @contextmanager
 def _replacing(path: str, source: os.stat_result | None, force: bool) -> Iterator[Write]:
     _refuse_existing(path, force)
-    temporary = os.path.join(os.path.dirname(path), f".tf-entropy-{os.urandom(8).hex()}")
+    folder = os.path.dirname(path)
+    temporary = os.path.join(folder, f".tf-entropy-{os.urandom(8).hex()}")
     mode = source.st_mode & PERMISSIONS if source else 0o666
     try:
-        with _naming(path):
-            descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        descriptor = system.open_unnamed(folder, mode)
+        unnamed = descriptor is not None
+        if descriptor is None:
+            with _naming(path):
+                descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         with _writing(descriptor, path) as write:
             yield write
             if source:
                 _copy_status(source, descriptor)
+            if unnamed:
+                with _naming(path):
+                    with suppress(FileExistsError):  # Only a rename replaces a file.
+                        system.give_name(descriptor, path)
+                        return
+                    system.give_name(descriptor, temporary)
         _refuse_existing(path, force)
         with _naming(path):
             os.replace(temporary, path)
@@ -66,10 +90,8 @@ def _copy_status(source: os.stat_result, descriptor: int) -> None:
 @contextmanager
 def _writing(descriptor: int, name: str) -> Iterator[Write]:
     def write(data: bytes) -> None:
-        rest = memoryview(data)
         with _naming(name):
-            while rest:
-                rest = rest[os.write(descriptor, rest[:WRITE_SIZE]) :]
+            write_all(descriptor, data)
 
     try:
         yield write

@@ -5,8 +5,9 @@ import sys
 import time
 from collections.abc import Sequence
 
-from tf_entropy_lite._archives.output import STANDARD, open_output
+from tf_entropy_lite._archives.output import STANDARD, open_output, write_all
 
+STANDARD_ERROR = 2
 PROGRESS_INTERVAL = 0.1
 ERASE_LINE = "\r\x1b[K"
 MAX_PADDING = 80
@@ -21,13 +22,21 @@ def printable(text: str) -> str:
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr)
+    _to_standard_error(f"{printable(line)}\n")
 
 
 def show(text: str) -> None:
     """To standard output, whose errors then read like those of any other output."""
     with open_output(STANDARD, None, force=False) as write:
-        write(f"{text}\n".encode(sys.getfilesystemencoding(), "backslashreplace"))
+        write(_encoded(f"{text}\n"))
+
+
+def _to_standard_error(text: str) -> None:
+    write_all(STANDARD_ERROR, _encoded(text))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(sys.getfilesystemencoding(), "backslashreplace")
 
 
 def amount(size: float) -> str:
@@ -61,7 +70,7 @@ class Progress:
         self._name = printable(name)
         self._total = max(total, 1)
         self._done = 0
-        self._visible = not quiet and sys.stderr.isatty()
+        self._visible = not quiet and os.isatty(STANDARD_ERROR)
         self._due = 0.0
 
     def advance(self, size: int) -> None:
@@ -70,12 +79,12 @@ class Progress:
             self._due = time.monotonic() + PROGRESS_INTERVAL
             line = f"{self._done / self._total:4.0%} of {amount(self._total)}: {self._name}"
             # A line that wraps could not be erased.
-            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            print(ERASE_LINE + line[: width - 1], end="", file=sys.stderr, flush=True)
+            width = os.get_terminal_size(STANDARD_ERROR).columns or 80
+            _to_standard_error(ERASE_LINE + line[: width - 1])
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *error: object) -> None:
         if self._visible:
-            print(ERASE_LINE, end="", file=sys.stderr, flush=True)
+            _to_standard_error(ERASE_LINE)

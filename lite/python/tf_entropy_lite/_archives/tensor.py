@@ -1,7 +1,8 @@
 """A tensor of an archive. Its pieces are boxes, and a read decodes from those that it meets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
 import numpy as np
@@ -13,6 +14,12 @@ from tf_entropy_lite._archives.layout import Shape
 from tf_entropy_lite._calls import dtype_named
 from tf_entropy_lite._compressed import Key
 from tf_entropy_lite._convert import Array
+
+
+class _Piece(CompressedTensor):
+    """Nobody else holds its stream, which therefore needs no copy."""
+
+    _lasting = staticmethod(lambda array: array)
 
 
 class ArchivedTensor(CompressedTensor):
@@ -84,18 +91,25 @@ class ArchivedTensor(CompressedTensor):
         return [self._pieces[at] for at in np.flatnonzero(meets)]
 
     def _slice_of(self, piece: Piece, ranges: Sequence[range]) -> Array:
-        with self._reader.stream(piece, self._tensor) as stream:
-            coded = CompressedTensor(stream, threads=self._threads)
+        with self._coded(piece, ranges) as coded:
             values = coded._read(ranges[self._tensor.file_axes]).view(self._bits)
         return values.T if self._tensor.fortran_order else values
 
     def _rows_of(self, piece: Piece, rising: Array) -> Array:
+        ranges = [range(rising[0], rising[-1] + 1), *map(range, piece.shape[1:])]
         if self._tensor.fortran_order:  # The rows lie along the stream's last axis.
-            ranges = [range(rising[0], rising[-1] + 1), *map(range, piece.shape[1:])]
             rows: Array = self._slice_of(piece, ranges)[rising - rising[0]]
             return rows
-        with self._reader.stream(piece, self._tensor) as stream:
-            return CompressedTensor(stream, threads=self._threads).gather(rising).view(self._bits)
+        with self._coded(piece, ranges) as coded:
+            return coded.gather(rising).view(self._bits)
+
+    @contextmanager
+    def _coded(self, piece: Piece, ranges: Sequence[range]) -> Iterator[CompressedTensor]:
+        """A piece, of which only `ranges` may be read."""
+        whole = tuple(map(len, ranges)) == piece.shape
+        wanted = () if whole else ranges[self._tensor.file_axes]
+        with self._reader.stream(piece, self._tensor, wanted) as stream:
+            yield _Piece(stream, threads=self._threads)
 
     def _filled(self, shape: Shape) -> Array:
         """A result, before any piece is read."""

@@ -13,14 +13,13 @@ from tf_entropy_lite._archives.index import (
     Piece,
     write_index,
 )
+from tf_entropy_lite._archives.input import CHANGED
 from tf_entropy_lite._archives.layout import Block, Shape, Tensor
 from tf_entropy_lite._archives.parallel import in_order
 
 CHUNK_VALUES = 3 * 2**16
 """The unit of random access. With fewer, a row is read sooner, but the coder's state in each chunk
 comes to a thousandth of the archive."""
-
-CHANGED = "it changed while it was read"
 
 
 def compress(

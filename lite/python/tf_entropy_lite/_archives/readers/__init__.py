@@ -17,7 +17,7 @@ READER_SECONDS = range(5, 121)
 
 
 def find_tensors(file: BinaryIO, size: int) -> tuple[list[Tensor], str]:
-    """A file's tensors, with distinct names and bytes; or none, and the reason."""
+    """A file's tensors, with distinct names and blocks; or none, and the reason."""
     seconds = min(READER_SECONDS[0] + size // 2**20, READER_SECONDS[-1])
     try:
         rows = confined(lambda: read_tensors(file, size), memory=READER_MEMORY, seconds=seconds)
@@ -37,7 +37,18 @@ def read_tensors(file: BinaryIO, size: int) -> list[Tensor]:
         raise ValueError(f"it holds over {MAX_TENSORS:,} tensors")
     if len(json.dumps([(t.name, t.type_name, t.shape) for t in tensors])) > MAX_TEXT:
         raise ValueError(f"its names and shapes take over {MAX_TEXT:,} bytes")
-    return _without_overlaps(_within_block_limit(tensors))
+    return _without_overlaps(_within_block_limit(_with_links(tensors)))
+
+
+def _with_links(tensors: list[Tensor]) -> list[Tensor]:
+    """Of tensors that differ only in name, the first keeps the blocks."""
+    result = list(tensors)
+    owners: dict[Tensor, int] = {}
+    for number, tensor in enumerate(tensors):
+        owner = owners.setdefault(tensor._replace(name="", blocks=tuple(tensor.blocks)), number)
+        if tensor.blocks and owner != number:
+            result[number] = tensor._replace(blocks=(), same_as=owner)
+    return result
 
 
 def _within_block_limit(tensors: list[Tensor]) -> list[Tensor]:

@@ -23,6 +23,7 @@ def confined(function: Callable[[], object], *, memory: int, seconds: float) -> 
     read_end, write_end = os.pipe()
     child = os.fork()
     if child == 0:
+        os.close(read_end)  # Or it would wait forever to reply to a parent that was killed.
         _serve(function, write_end, memory, seconds)
     os.close(write_end)
     try:

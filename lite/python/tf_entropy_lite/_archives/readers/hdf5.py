@@ -3,6 +3,7 @@
 from typing import Any
 
 from tf_entropy_lite._archives.layout import MAX_BLOCKS, Block, Tensor, are_sizes, obstacle, whole
+from tf_entropy_lite._archives.readers.hdf5_links import Links
 from tf_entropy_lite._archives.readers.window import Window
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -18,16 +19,9 @@ def read(file: Window) -> list[Tensor]:
     # HDF5's releases disagree on whether a chunk's offset counts the user block, so hide it.
     skipped = _user_block_size(file) or 0
     content = file.part(skipped, file.size - skipped)
-    tensors = []
-
-    def visit(name: str | bytes, item: object) -> None:
-        if isinstance(item, h5py.Dataset):
-            text = name if isinstance(name, str) else name.decode(errors="surrogateescape")
-            tensors.append(_tensor(text, item, content))
-
     with h5py.File(content, "r") as root:
-        root.visititems(visit)
-    return tensors
+        links = Links(root, lambda dataset: _tensor(dataset, content))
+    return links.tensors()
 
 
 def _user_block_size(file: Window) -> int | None:
@@ -35,13 +29,14 @@ def _user_block_size(file: Window) -> int | None:
     return next((size for size in sizes if file.read_at(size, len(SIGNATURE)) == SIGNATURE), None)
 
 
-def _tensor(name: str, dataset: Any, file: Window) -> Tensor:
+def _tensor(dataset: Any, file: Window) -> Tensor:
+    """Its links will name it."""
     from h5py import h5d, h5z
 
     type_name = _type_name(dataset)
     if not are_sizes(dataset.shape):
-        return Tensor(name, type_name, (), kept="no shape")
-    tensor = Tensor(name, type_name, dataset.shape)
+        return Tensor("", type_name, (), kept="no shape")
+    tensor = Tensor("", type_name, dataset.shape)
     if reason := obstacle(tensor):
         return tensor.as_bytes(reason)
     if not all(tensor.shape):
