@@ -3,7 +3,7 @@ import { asOptions, maxElementsField } from "./streams.js";
 import type { Limits } from "./streams.js";
 import { DISTRIBUTIONS } from "./tables.js";
 import type { Distribution } from "./tables.js";
-import { asFloats, asList, asReal, asTensor, placeIn, refuseOthers } from "./tensors.js";
+import { asExactFloats, asList, asReal, asTensor, placeIn, refuseOthers } from "./tensors.js";
 import type { Bytes, Numbers, Tensor, TensorLike } from "./tensors.js";
 
 export type Real = "float32" | "float64";
@@ -48,7 +48,7 @@ export class Conditional<T extends Real = "float32"> extends Handle {
   /** Codes `round((y - loc) / step)`, ties to even. */
   compress(y: Numbers, conditions: Conditions): Uint8Array {
     return Arena.during((arena) => {
-      const values = arena.tensor(asFloats(y, "y", this.dtype));
+      const values = arena.tensor(asExactFloats(y, "y", this.dtype));
       const fields = this.#conditions(arena, conditions);
       return arena.result<"uint8">("te_conditional_compress", this.address, values, fields).data;
     });
@@ -74,10 +74,10 @@ export class Conditional<T extends Real = "float32"> extends Handle {
     const { scale, loc, step, where, bare, ...others } = asOptions(conditions);
     refuseOthers(others);
     const reals = (value: Numbers | undefined, name: string): number =>
-      value === undefined ? 0 : arena.tensor(asFloats(value, name, this.dtype));
+      value === undefined ? 0 : arena.tensor(asExactFloats(value, name, this.dtype));
     const mask = where === undefined ? undefined : asTensor(where, "where");
     return arena.struct(
-      arena.tensor(asFloats(scale, "scale", this.dtype)),
+      arena.tensor(asExactFloats(scale, "scale", this.dtype)),
       reals(loc, "loc"),
       reals(step, "step"),
       arena.tensor(mask?.dtype === "uint8" ? { ...mask, dtype: "bool" } : mask),

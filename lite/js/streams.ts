@@ -85,7 +85,7 @@ export function pack(strings: readonly Bytes[], options: PackOptions = {}): Uint
 }
 
 /**
- * Returns the strings that `pack` was given, as views of `data`.
+ * Returns the strings that `pack` was given.
  * @throws DataLossError if it is damaged, or was packed with another tag.
  */
 export function unpack(data: Bytes, options: PackOptions = {}): Uint8Array[] {
@@ -95,7 +95,7 @@ export function unpack(data: Bytes, options: PackOptions = {}): Uint8Array[] {
     return arena.result<"int64">("te_unpack", packed, tagField(arena, options));
   });
   return Array.from({ length: shape[0] }, (_, i) =>
-    bytes.subarray(Number(places[2 * i]), Number(places[2 * i] + places[2 * i + 1])),
+    bytes.slice(Number(places[2 * i]), Number(places[2 * i] + places[2 * i + 1])),
   );
 }
 

@@ -117,6 +117,25 @@ export function asFloats<T extends "float32" | "float64">(
   return { data, shape: tensor.shape, dtype } as Tensor<T>;
 }
 
+/** As `asFloats`, but an array of integers must not be rounded. */
+export function asExactFloats<T extends "float32" | "float64">(
+  value: Numbers,
+  name: string,
+  dtype: T,
+): Tensor<T> {
+  const given = asNumbers(value, name);
+  const floats = asFloats(given, name, dtype);
+  if (!given.dtype.includes("int")) return floats;
+  for (let i = 0; i < given.data.length; ++i) {
+    // Unlike `!==`, this compares a bigint with a number by value.
+    if (given.data[i] != floats.data[i]) {
+      const integer = given.data[i];
+      throw new RangeError(`${name} holds the integer ${integer}, which ${dtype} would round`);
+    }
+  }
+  return floats;
+}
+
 export function asBytes(value: Bytes, name: string): Uint8Array {
   if (ArrayBuffer.isView(value)) {
     return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);

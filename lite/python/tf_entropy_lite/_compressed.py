@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from tf_entropy_lite._convert import (
     as_dtype,
     as_integers,
     as_shape,
+    lasting,
 )
 from tf_entropy_lite._stream import stream_info
 from tf_entropy_lite._tables import Tables, handle_of
@@ -29,7 +31,8 @@ Key: TypeAlias = Any
 class CompressedTensor:
     """A stream that is indexed like an array, decoding and verifying only the chunks it touches.
 
-    `np.asarray` decodes it whole. It reads `data` and `indexes` in place, so they must not change.
+    `np.asarray` decodes it whole. It reads bytes and a read-only mmap in place, and copies any
+    other `data` or `indexes`.
 
     Args:
         data: A stream from `encode`, whose `chunk_shape` decides how much an access decodes.
@@ -43,6 +46,8 @@ class CompressedTensor:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+
+    _lasting = staticmethod(lasting)
 
     def __init__(
         self,
@@ -59,9 +64,9 @@ class CompressedTensor:
         self.shape = info.shape
         self.dtype = info.dtype if dtype is None else as_dtype(dtype)
         self._tables, self._max_elements, self._threads = tables, max_elements, threads
-        self._indexes = None if indexes is None else as_integers(indexes, "indexes")
+        self._indexes = None if indexes is None else lasting(as_integers(indexes, "indexes"))
         sizes = None if shape is None else as_shape(shape, "shape")
-        self._data = as_bytes(data, "data")
+        self._data = self._lasting(np.frombuffer(as_bytes(data, "data"), np.uint8))
         try:
             self._handle = _native.compressed_open(
                 self._data,
@@ -110,6 +115,19 @@ class CompressedTensor:
         if copy is False:
             raise ValueError("a CompressedTensor cannot be an array without being decoded")
         return np.asarray(self._read([range(size) for size in self.shape]), dtype)
+
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"a CompressedTensor of {self.size} values is neither true nor false")
+        return bool(np.asarray(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         options: dict[str, Any] = {
@@ -180,10 +198,14 @@ def _places(entry: Any, name: str, axis: int, size: int) -> range:
 
 
 def _integer(entry: Any, name: str) -> int:
-    if isinstance(entry, bool | np.bool_):
+    if type(entry) is int or isinstance(entry, np.integer):
+        return int(entry)
+    # PyTorch would make an index of a mask, or of any tensor with one element.
+    if isinstance(entry, bool) or "bool" in str(getattr(entry, "dtype", "")):
         raise TypeError(f"{name} must be an integer, not a bool")
-    try:
-        return operator.index(entry)
-    except TypeError:
-        advice = "; `gather` picks rows" if isinstance(entry, list | np.ndarray) else ""
-        raise TypeError(f"{name} must be an integer, not {type(entry).__name__}{advice}") from None
+    many = isinstance(entry, list) or len(getattr(entry, "shape", ())) > 0
+    if not many:
+        with suppress(TypeError):
+            return operator.index(entry)
+    advice = "; `gather` picks rows" if many else ""
+    raise TypeError(f"{name} must be an integer, not {type(entry).__name__}{advice}")

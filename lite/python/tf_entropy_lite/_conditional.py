@@ -18,6 +18,7 @@ from tf_entropy_lite._convert import (
     as_floats,
     as_shape,
     is_plain_python,
+    refuse_rounding,
 )
 from tf_entropy_lite._tables import DISTRIBUTIONS
 
@@ -67,7 +68,7 @@ class Conditional:
         """Codes `round((y - loc) / step)`, ties to even. The arrays broadcast together.
 
         Args:
-            y: Finite values.
+            y: Finite values. An integer that `dtype` would round is an error.
             scale: In units of `y`.
             loc: 0 by default.
             step: The width of a bin, 1 by default.
@@ -117,6 +118,9 @@ class Conditional:
         return "<tf_entropy_lite.Conditional {} scale_range={}>".format(*self._arguments)
 
     def _floats(self, value: ArrayLike, name: str) -> Array:
+        if type(value) is np.ndarray and value.dtype == self._dtype:
+            return value
+        refuse_rounding(value, name, self._dtype)
         if self._dtype == np.float64 and is_plain_python(value):
             return np.array(value, np.float64)
         return as_floats(value, name, self._dtype)

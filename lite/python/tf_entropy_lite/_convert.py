@@ -1,5 +1,6 @@
 """Turns arguments into arrays, by the rules of tf_entropy, so that both write the same bytes."""
 
+import mmap
 import numbers
 import sys
 from collections.abc import Iterator
@@ -30,14 +31,34 @@ def as_array(value: ArrayLike, name: str) -> Array:
 
 def with_exact_floats(value: ArrayLike, name: str) -> ArrayLike:
     """Makes Python floats float64, unless float32 holds them all. Leaves anything else as it is."""
-    if _leaf_types(value) not in ({float}, {int, float}):
+    kinds = _leaf_types(value)
+    if kinds not in ({float}, {int, float}):
         return value
     try:
         wide = np.array(value, np.float64)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{name} cannot be made an array: {error}") from error
+    if int in kinds:
+        refuse_rounding(value, name, np.float64)
     narrow = _rounded(wide, np.float32)
     return narrow if np.array_equal(narrow, wide, equal_nan=True) else wide
+
+
+def refuse_rounding(value: ArrayLike, name: str, dtype: Any) -> None:
+    """Raises if `value` holds an integer that the float type `dtype` does not."""
+    limit = 2 ** (np.finfo(dtype).nmant + 1)
+    for leaf in _leaves(value):
+        if isinstance(leaf, int):
+            large = [leaf] if abs(leaf) > limit else []
+        elif isinstance(leaf, float) or (array := as_array(leaf, name)).dtype.kind not in "iu":
+            continue
+        else:
+            large = array[(array > limit) | (array < -limit)].tolist()
+        for integer in large:
+            if abs(integer) // (integer & -integer) > limit:  # Without its factors of two.
+                raise ValueError(
+                    f"{name} holds the integer {integer}, which {np.dtype(dtype).name} would round"
+                )
 
 
 def _new_array(value: ArrayLike, name: str) -> Array:
@@ -68,6 +89,8 @@ def _without_loss(value: ArrayLike) -> Array:
     made_floats = isinstance(value, list | tuple) and array.dtype.kind == "f"
     if made_floats and all(np.asarray(leaf).dtype.kind in "biu" for leaf in _leaves(value)):
         raise ValueError("it mixes uint64 with signed integers; give them all one type")
+    if made_floats and array.dtype == np.float64:
+        refuse_rounding(value, "it", np.float64)
     return array
 
 
@@ -152,6 +175,17 @@ def as_bytes(value: Buffer, name: str) -> bytes | NDArray[np.uint8]:
     if view.format == "O":
         raise TypeError(f"{name} must be one string of bytes, not an array of objects")
     return np.frombuffer(view, np.uint8) if view.c_contiguous else view.tobytes()
+
+
+def lasting(array: Array) -> Array:
+    """`array` if it lies in bytes or a read-only mmap, or else a copy that nobody can change."""
+    owner: object = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, bytes | mmap.mmap) and memoryview(owner).readonly:
+        return array
+    distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    return np.broadcast_to(distinct.copy(), array.shape)
 
 
 def as_shape(value: ArrayLike, name: str) -> NDArray[np.int64]:

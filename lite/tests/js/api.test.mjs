@@ -38,6 +38,20 @@ test("a stream is any buffer", () => {
   assert.deepEqual(te.streamInfo(DATA), info);
 });
 
+test("results outlive the reuse of the buffer that they came from", () => {
+  const [data, joined] = [DATA.slice(), te.pack([DATA])];
+  const [packed, strings] = [new te.CompressedTensor(data), te.unpack(joined)];
+  data.fill(0);
+  joined.fill(0);
+  assert.deepEqual([packed.slice().data, strings], [MATRIX.data, [DATA]]);
+});
+
+test("large integers that a float holds are taken", () => {
+  const model = new te.Conditional("gaussian");
+  const data = model.compress(BigInt64Array.of(2n ** 24n + 2n), { scale: 1 });
+  assert.deepEqual(model.decompress(data, { scale: 1 }).data, Float32Array.of(2 ** 24 + 2));
+});
+
 test("slices are those of Python", () => {
   const packed = new te.CompressedTensor(DATA, { dtype: "uint8" });
   const check = ({ data, shape }, values, expectedShape) =>
@@ -56,6 +70,9 @@ test("slices are those of Python", () => {
 
 test("errors name the cause", () => {
   const one = Int32Array.of(1);
+  const model = new te.Conditional("gaussian");
+  const wide = new te.Conditional("gaussian", { dtype: "float64" });
+  const loc = BigInt64Array.of(2n ** 53n + 1n);
   for (const [call, type, message] of [
     [() => te.encode([1, 2]), TypeError, /values must be a typed array/],
     [() => te.encode({ data: one, shape: [2] }), RangeError, /shape \[2\], but 1 values/],
@@ -74,7 +91,9 @@ test("errors name the cause", () => {
     [() => te.Tables.gaussian([1, -0.1]), RangeError, /-0\.1\b/],
     [() => te.Tables.fromPmf([1, 1], 2 ** 31), RangeError, /does not fit int32/],
     [() => new te.CompressedTensor(DATA).slice(6), RangeError, /index 6 is out of range/],
-    [() => new te.Conditional("gaussian").compress([1], {}), TypeError, /scale/],
+    [() => model.compress([1], {}), TypeError, /scale/],
+    [() => model.compress(Int32Array.of(2 ** 24 + 1), { scale: 1 }), RangeError, /would round/],
+    [() => wide.compress([0], { scale: 1, loc }), RangeError, /loc holds the integer/],
   ]) {
     assert.throws(call, (error) => error instanceof type && message.test(error.message), `${call}`);
   }

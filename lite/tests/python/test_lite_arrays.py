@@ -5,6 +5,7 @@ import copy
 import mmap
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -148,6 +149,74 @@ def test_slices_equal_those_of_numpy():
     assert np.asarray(packed).tobytes() == values.tobytes()
 
 
+def test_a_compressed_tensor_compares_as_its_values():
+    packed = tel.CompressedTensor(tel.encode(MATRIX))
+    for other in (1, MATRIX[0], packed):
+        np.testing.assert_array_equal(packed == other, np.equal(MATRIX, other))
+        np.testing.assert_array_equal(packed != other, np.not_equal(MATRIX, other))
+    assert [bool(tel.CompressedTensor(tel.encode(x))) for x in ([0], [3], 0)] == [0, 1, 0]
+    assert {packed: "found"}[packed] == "found"
+    with pytest.raises(ValueError, match="neither true nor false"):
+        bool(packed)
+
+
+class LikeTorch:
+    """Its tensors of one element are indexes to Python, whatever their type and rank."""
+
+    def __init__(self, value):
+        self.value = np.array(value)
+        self.shape, self.dtype = self.value.shape, f"torch.{self.value.dtype}"
+
+    def __index__(self):
+        return int(self.value.item())
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_tensor_is_a_key_only_if_it_is_an_integer(real):
+    tensor = pytest.importorskip("torch").tensor if real else LikeTorch
+    packed = tel.CompressedTensor(tel.encode(MATRIX))
+    np.testing.assert_array_equal(packed[tensor(2), : tensor(5)], MATRIX[2, :5])
+    for key in (tensor([False]), tensor(True), tensor([2]), slice(tensor(True))):
+        with pytest.raises(TypeError, match="must be an integer"):
+            packed[key]
+
+
+@pytest.mark.parametrize(
+    "view", [lambda b: b, lambda b: memoryview(b).toreadonly(), lambda b: np.frombuffer(b, "u1")]
+)
+@pytest.mark.parametrize("kind", ["bytearray", "mmap"])
+def test_a_compressed_tensor_outlives_the_reuse_of_its_arguments(view, kind):
+    tables, indexes = tel.Tables.gaussian([1, 30]), np.arange(18) % 2
+    data = tel.encode(MATRIX, tables, indexes=indexes)
+    buffer = bytearray(len(data)) if kind == "bytearray" else mmap.mmap(-1, len(data))
+    buffer[:] = data
+    packed = tel.CompressedTensor(view(buffer), tables, indexes=indexes)
+    buffer[:], indexes[:] = bytes(len(data)), 0
+    np.testing.assert_array_equal(packed, MATRIX)
+
+
+def test_a_compressed_tensor_copies_nothing_that_cannot_change(tmp_path):
+    values = any_bits("uint8", (2000, 1000))
+    indexes = np.broadcast_to(np.zeros(1000, np.int32), values.shape)
+    data = tel.encode(values, indexes=indexes, chunk_shape=(10, None))
+    (tmp_path / "stream").write_bytes(data)
+    for buffer in (data, memoryview(b"??" + data)[2:], np.memmap(tmp_path / "stream", mode="r")):
+        tracemalloc.start()
+        packed = tel.CompressedTensor(buffer, indexes=indexes)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < len(data) / 10
+        np.testing.assert_array_equal(packed[7], values[7])
+
+
+def test_large_integers_that_a_float_holds_are_taken():
+    wide = tel.Conditional("gaussian", dtype="float64")
+    for model, y in [(MODEL, np.int32([2**24, -(2**24) - 2, 3 << 28])), (wide, [2**24 + 1])]:
+        assert model.decompress(model.compress(y, 1), 1).tolist() == list(y)
+    for values in ([2**53, -(2**70), 0.1], [np.int64(-(2**63)), 0.5]):
+        assert tel.decode(tel.encode(values)).tolist() == values
+
+
 def test_a_whole_read_notices_two_versions_of_a_tensor():
     tables, zeros = tel.Tables.from_pmf([1, 1]), np.zeros((8, 64), np.int8)
     old, new = (tel.encode(each, tables, chunk_shape=(1, 64)) for each in (zeros, zeros + 1))
@@ -204,6 +273,12 @@ DATA, TABLES, MODEL = tel.encode(MATRIX), tel.Tables.gaussian([1, 2]), tel.Condi
         (lambda: tel.encode(np.ma.masked_equal([1, 2], 2)), ValueError, "mask would be lost"),
         (lambda: tel.encode([np.ma.masked_equal([1, 2], 2)]), ValueError, "mask would be lost"),
         (lambda: tel.encode([[np.uint64(2**63 + 1)], [1]]), ValueError, "mixes uint64"),
+        (lambda: tel.encode([2**53 + 1, 0.5]), ValueError, "9007199254740993, which float64"),
+        (lambda: tel.encode([[np.int64(-(2**53) - 1)], [0.5]]), ValueError, "would round"),
+        (lambda: tel.encode([np.array([2**63 - 1]), np.ones(1)]), ValueError, "would round"),
+        (lambda: MODEL.compress(np.int32([2**24 + 1]), 1), ValueError, "y holds the integer"),
+        (lambda: MODEL.compress([2**24 + 1, 0.5], 1), ValueError, "float32 would round"),
+        (lambda: MODEL.compress(0, 1, np.uint32(2**24 + 1)), ValueError, "loc holds the integer"),
         (lambda: tel.encode([0.5], TABLES, indexes=0), ValueError, "integers"),
         (lambda: tel.encode([2**40], TABLES, indexes=0), ValueError, "int32"),
         (lambda: tel.encode([1], TABLES), ValueError, "indexes"),
@@ -289,6 +364,28 @@ def test_calls_release_the_gil():
         while len(ticks) == before and time.monotonic() < deadline:
             tel.encode(values, threads=1)
         assert len(ticks) > before
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_signal_stops_a_long_call(threads):
+    """Signals that wait for the end of a call count as one, so the third comes only within it."""
+    ticks = []
+
+    def tick(number, frame):
+        ticks.append(tel.decode(DATA).shape)
+        if len(ticks) == 3:
+            raise KeyboardInterrupt
+
+    values, tables = np.broadcast_to(np.int8(0), (2**17, 2**17)), tel.Tables.gaussian(0.11)
+    handler = signal.signal(signal.SIGVTALRM, tick)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.02, 0.02)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tel.encode(values, tables, threads=threads)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    assert tel.encode(MATRIX, threads=threads) == DATA
 
 
 FRESH_PROCESS = """
