@@ -5,15 +5,15 @@ name is used in any other module. Keras's stand in `layers/_keras.py` and `layer
 """
 
 import functools
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
 import tensorflow as tf
 from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
-from tensorflow.python.eager.context import eager_mode
+from tensorflow.python.eager.context import FunctionCallOptions, context, eager_mode
 from tensorflow.python.framework import type_spec_registry
 from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
@@ -24,6 +24,9 @@ _FieldsClass = TypeVar("_FieldsClass", bound="type[RestorableFields]")
 
 NEVER_INLINED = {"_noinline": True}
 """For the `experimental_attributes` of a `tf.function`."""
+
+SKIPPED_BY_GRAPPLER = {"_tf_data_function": True}
+"""Likewise. Grappler then leaves the function alone when it optimizes a caller."""
 
 CONTROL_FLOW_HINTS = {"_lower_using_switch_merge", "_read_only_resource_inputs"}
 """The attrs that say how to run a call, a conditional or a loop, whatever its functions compute."""
@@ -231,6 +234,17 @@ def checkpoint_objects(reader: Any) -> Any:
     if not reader.has_tensor(key):
         return None
     return TrackableObjectGraph.FromString(reader.get_tensor(key)).nodes
+
+
+@contextmanager
+def calls_configured(config: tf.compat.v1.ConfigProto) -> Iterator[None]:
+    """The calls that are traced here store `config`, by which their functions are optimized."""
+    usual = context().function_call_options
+    context().function_call_options = FunctionCallOptions(usual.executor_type, config)
+    try:
+        yield
+    finally:
+        context().function_call_options = usual
 
 
 def tracing_for_xla() -> bool:

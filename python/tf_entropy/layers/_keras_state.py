@@ -91,6 +91,20 @@ def outside_keras_call() -> Iterator[None]:
         state.set_global_attribute("stateless_scope", stateless)
 
 
+def keras_masks(values: Any) -> list[Any]:
+    """The mask of each of the nested `values`, or None."""
+    mask_of = private_name(f"{_SCOPES}.masking", "get_keras_mask", "for te.portable")
+    return list(map(mask_of, tf.nest.flatten(values)))
+
+
+def set_keras_masks(values: Any, masks: list[Any]) -> None:
+    """Takes what `keras_masks` gives."""
+    set_mask = private_name(f"{_SCOPES}.masking", "set_keras_mask", "for te.portable")
+    for value, mask in zip(tf.nest.flatten(values), masks, strict=True):
+        if mask is not None:
+            set_mask(value, mask)
+
+
 def in_legacy_keras(inputs: Any) -> bool:
     """Whether a Keras 2 layer is running, or any of the nested `inputs` comes from Keras 2."""
     utilities = sys.modules.get("tf_keras.src.engine.base_layer_utils")
