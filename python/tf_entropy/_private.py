@@ -5,6 +5,8 @@ name is used in any other module. Keras's stand in `layers/_keras.py` and `layer
 """
 
 import functools
+import gc
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import SimpleNamespace
@@ -17,7 +19,7 @@ from tensorflow.python.eager.context import FunctionCallOptions, context, eager_
 from tensorflow.python.framework import type_spec_registry
 from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
-from tensorflow.python.saved_model import nested_structure_coder, registration
+from tensorflow.python.saved_model import nested_structure_coder, registration, save_context
 
 _HolderClass = TypeVar("_HolderClass", bound="type[StringHolder]")
 _FieldsClass = TypeVar("_FieldsClass", bound="type[RestorableFields]")
@@ -35,7 +37,16 @@ CONTROL_FLOW_HINTS = {"_lower_using_switch_merge", "_read_only_resource_inputs"}
 def _variable(value: tf.Tensor, name: str) -> tf.Variable:
     # The class is used directly so that no distribution strategy mirrors it.
     with tf.init_scope(), tf.device("CPU:0"):
-        return ResourceVariable(value, trainable=False, name=name)
+        variable = ResourceVariable(value, trainable=False, name=name)
+    variable._tf_entropy_graphs = getattr(value, "_tf_entropy_graphs", ())
+    return variable
+
+
+def was_traced_as_constant(variable: tf.Variable) -> bool:
+    """Whether a function that still exists captured its string before that became a variable."""
+    if graphs := getattr(variable, "_tf_entropy_graphs", ()):
+        gc.collect()  # Graphs are full of cycles.
+    return bool(graphs)
 
 
 class StringHolder(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable):
@@ -192,6 +203,7 @@ def captured_by_reference(tensor: tf.Tensor) -> tf.Tensor:
     """
     if isinstance(tensor, tf.__internal__.EagerTensor) and not tf.executing_eagerly():
         graph = tf.compat.v1.get_default_graph()
+        vars(tensor).setdefault("_tf_entropy_graphs", weakref.WeakSet()).add(graph)
         while isinstance(graph, tf.__internal__.FuncGraph):
             with graph.as_default():
                 graph.function_captures._create_placeholder_helper(graph, tensor, "string")
@@ -245,6 +257,11 @@ def calls_configured(config: tf.compat.v1.ConfigProto) -> Iterator[None]:
         yield
     finally:
         context().function_call_options = usual
+
+
+def tracing_to_save() -> bool:
+    """Whether `tf.saved_model.save` is running."""
+    return bool(save_context.in_save_context())
 
 
 def tracing_for_xla() -> bool:
