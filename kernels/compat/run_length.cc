@@ -76,6 +76,12 @@ class RunEnds {
   uint64_t ends_ = 0;
 };
 
+TE_COLD Status NoRoomForLeast(int64_t at) {
+  return InvalidArgument("data holds -2^31 at value ", at,
+                         ", for which the gamma code has no room; a magnitude_code of 0 or more "
+                         "has");
+}
+
 TE_COLD Status Unreadable(bool ran_out, int64_t at, int64_t size) {
   return DataLoss("code ", ran_out ? "ends" : "holds too long a run or too large a value",
                   " at value ", at, " of ", size,
@@ -122,7 +128,9 @@ TE_FLATTEN Status RunLengthCode::Encode(Span<const int32_t> data, const ByteSink
       writer.PutCoded(end - at - 1, runs);
     }
     do {
-      writer.PutCoded(std::min(Magnitude(data[at]) - 1, largest), magnitudes, data[at] > 0, 1);
+      const int64_t less_one = Magnitude(data[at]) - 1;
+      if (less_one > largest) return NoRoomForLeast(at);
+      writer.PutCoded(less_one, magnitudes, data[at] > 0, 1);
     } while (++at < end);
   }
   writer.Finish();

@@ -21,7 +21,7 @@ struct RunLengthCode {
   static Result<RunLengthCode> Create(int64_t run_length_code, int64_t magnitude_code,
                                       bool use_run_length_for_non_zeros);
 
-  // The gamma code of magnitudes has no room for -2^31, and the format writes it as -2^31 + 1.
+  // The gamma code of magnitudes has no room for -2^31, which is an error.
   Status Encode(Span<const int32_t> data, const ByteSink& sink) const;
 
   // Ignores whatever follows the last value.

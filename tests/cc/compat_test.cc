@@ -176,6 +176,15 @@ TEST(CompatRunLengthWritesTheSpecifiedBits) {
   }
 }
 
+TEST(CompatRunLengthRefusesTheValueThatGammaCannotHold) {
+  const Values data = {0, INT32_MIN + 1, INT32_MIN};
+  for (const bool in_runs : {false, true}) {
+    std::string encoded;
+    const RunLengthCode gamma = {-1, -1, in_runs};
+    EXPECT_ERROR(gamma.Encode(data, Appending(encoded)), "-2^31 at value 2");
+  }
+}
+
 TEST(CompatFilledCdfTakesTheSpecifiedStepsTiesIncluded) {
   Random random(4);
   for (int trial = 0; trial < 600; ++trial) {

@@ -27,6 +27,11 @@ def replay(case, wrappers):
         function = getattr(wrappers, call["op"])
         inputs = [tensors[name] for name in call["inputs"]]
         attrs = {key: tf.int32 if item == "int32" else item for key, item in call["attrs"].items()}
+        is_gamma = call["op"] == "run_length_gamma_encode"
+        if is_gamma and np.any(inputs[0] == -(2**31)):  # That library stores another value.
+            with pytest.raises(tf.errors.InvalidArgumentError, match=r"-2\^31"):
+                function(*inputs)
+            continue
         if "error" in call:
             with pytest.raises(getattr(tf.errors, call["error"])):
                 function(*inputs, **attrs)

@@ -113,8 +113,7 @@ def run_length_encode(
         data: int32 values of any shape.
         run_length_code: The Rice parameter of run lengths, up to 31, or negative for the gamma
             code.
-        magnitude_code: The same for magnitudes. The format's gamma code stores `-2**31` as
-            `-2**31 + 1`; every other value, and every value in a Rice code, is exact.
+        magnitude_code: The same for magnitudes. The gamma code refuses `-2**31`.
         use_run_length_for_non_zeros: Also code the lengths of the runs of other values.
         name: A name for the op.
     """
