@@ -267,12 +267,3 @@ def tracing_to_save() -> bool:
 def tracing_for_xla() -> bool:
     """Whether ops made now will be compiled, as those in `tf.function(jit_compile=True)` are."""
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    import importlib
-
-    for module in ("_keras_state", "_keras") if name[0] != "_" else ():
-        if hasattr(found := importlib.import_module(f"tf_entropy.layers.{module}"), name):
-            return getattr(found, name)
-    raise AttributeError(name)

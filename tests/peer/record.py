@@ -1,7 +1,7 @@
 """Records what tensorflow-compression 2.14.1 computes and saves, in tests/data/tfc/classes.
 
 make .venv-peer/.has-peer
-.venv-peer/bin/python tests/peer/record.py [values] [medley] [hyperprior]
+.venv-peer/bin/python tests/peer/record.py [values] [medley] [hyperprior] [functional]
 """
 
 import json
@@ -22,7 +22,7 @@ sys.path += [str(ROOT / "tests/python"), str(ROOT / "examples")]
 # The example's one import of ours gets the peer instead.
 sys.modules.update({"tf_entropy": types.SimpleNamespace(compat=tfc), "tf_entropy.compat": tfc})
 
-from tfc_cases import CASES, Medley, as_json, numbers, photos  # noqa: E402
+from tfc_cases import CASES, Medley, as_json, functional_models, numbers, photos  # noqa: E402
 from tfc_hyperprior import Hyperprior  # noqa: E402
 
 
@@ -83,9 +83,20 @@ def hyperprior():
     np.savez("hyperprior/results.npz", **results)
 
 
+def functional():
+    models = functional_models(lambda function: function)
+    for model in models.values():
+        for i, weight in enumerate(model.trainable_weights):
+            weight.assign(numbers(weight.shape, i))
+    models["normalized"].layers[1].adapt([[8.0], [12.0]])
+    tf.train.Checkpoint(**models).write("functional/models")
+    x = tf.constant([[12.0], [-0.5]])
+    np.savez("functional/results.npz", **{name: model(x) for name, model in models.items()})
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     os.chdir(FOLDER)
-    parts = {part.__name__: part for part in (values, medley, hyperprior)}
+    parts = {part.__name__: part for part in (values, medley, hyperprior, functional)}
     for name in sys.argv[1:] or parts:
         parts[name]()

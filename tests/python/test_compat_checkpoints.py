@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import DATA
-from tfc_cases import Medley, numbers, photos
+from tfc_cases import Medley, functional_models, numbers, photos
 from tfc_hyperprior import Hyperprior
 
 import tf_entropy.compat as tfc
@@ -66,15 +66,64 @@ def test_weights_are_found_however_a_model_holds_them(path, tmp_path):
     np.testing.assert_allclose(bits, peer["bits"], rtol=1e-5)
 
 
-def test_tables_that_were_not_saved_follow_the_loaded_prior():
+def test_saved_tables_are_not_made_again_until_the_prior_changes():
+    model = Hyperprior(filters=4)
+    with pytest.warns(UserWarning, match="holds tables"):
+        tfc.load_checkpoint(model, FOLDER / "hyperprior")
+    with pytest.raises(ValueError, match="before load_checkpoint"):
+        model.make_tables()
+    model.prior.variables[0].assign(model.prior.variables[0] + 1e-3)
+    model.make_tables()
+    tfc.load_checkpoint(model, FOLDER / "hyperprior")
+    decoded = model.decompress(*OLD_STRINGS, PEER["y_size"])
+    np.testing.assert_allclose(decoded[:, ::5, ::5], PEER["decoded"], atol=1e-5)
+
+
+def test_a_learned_prior_without_saved_tables_is_refused():
     model = Medley(tfc)
-    prior = model.entropy_model.prior
-    model.coder = tfc.ContinuousBatchedEntropyModel(prior, 3, True)
-    assert not np.any(model.coder.quantization_offset)
+    model.coder = tfc.ContinuousBatchedEntropyModel(model.entropy_model.prior, 3, True)
+    before = model.get_weights()
+    with pytest.raises(ValueError, match=r"no tables for the model's coder.*after loading"):
+        tfc.load_checkpoint(model, FOLDER / "medley")
+    np.testing.assert_equal(model.get_weights(), before)
+    model.coder = tfc.ContinuousBatchedEntropyModel(tfc.NoisyNormal(loc=0, scale=1), 3, True)
     tfc.load_checkpoint(model, FOLDER / "medley")
-    fresh = tfc.ContinuousBatchedEntropyModel(prior, 3, True)
-    assert np.all(fresh.quantization_offset)
-    np.testing.assert_equal(model.coder.get_weights(), fresh.get_weights())
+
+
+def load_functional(name, model):
+    tfc.load_checkpoint(tf.train.Checkpoint(**{name: model}), FOLDER / "functional/models")
+
+
+@pytest.mark.parametrize("name", ["counted", "named", "nested", "chained", "normalized"])
+def test_functional_models_compute_what_they_did(name):
+    model, x = functional_models(keras.layers.Lambda)[name], np.float32([[12], [-0.5]])
+    model.predict_on_batch(x)
+    load_functional(name, model)
+    expected = np.load(FOLDER / "functional/results.npz")[name]
+    for result in (model(x), model.predict_on_batch(x)):
+        np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_layers_that_nothing_tells_apart_are_refused():
+    models = functional_models(keras.layers.Lambda)
+    for saved, ours, names in [("nameless",) * 2 + ("shift",), ("named", "counted", "dense")]:
+        before = models[ours].get_weights()
+        with pytest.raises(ValueError, match=f"which of its layers are '{names}"):
+            load_functional(saved, models[ours])
+        np.testing.assert_equal(models[ours].get_weights(), before)
+
+
+def test_state_that_would_be_lost_is_refused(tmp_path):
+    first, second, one = (tf.Variable(each) for each in (1.0, 2.0, 0.0))
+    path = tf.train.Checkpoint(a=first, b=second).write(str(tmp_path / "two"))
+    with pytest.raises(ValueError, match="a and b are one weight"):
+        tfc.load_checkpoint(tf.train.Checkpoint(a=one, b=one), path)
+    model = tf.train.Checkpoint(
+        a=one, b=tf.lookup.experimental.MutableHashTable("int64", "int64", 0)
+    )
+    model.b.insert(np.int64([1]), np.int64([2]))
+    with pytest.raises(ValueError, match="b is a hash table"):
+        tfc.load_checkpoint(model, model.write(str(tmp_path / "hashed")))
 
 
 def test_every_weight_without_a_match_is_named_and_nothing_changes():

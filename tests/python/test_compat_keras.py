@@ -1,5 +1,7 @@
 """tensorflow-compression's classes inside Keras 3 and graphs, and what they refuse."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -252,3 +254,65 @@ def test_a_stateless_call_reaches_the_prior(make):
     np.testing.assert_array_equal(layer(x), before)
     layer.set_weights(others)
     np.testing.assert_array_equal(result, layer(x))
+
+
+@pytest.mark.parametrize(
+    ("alpha", "expected"),  # As tensorflow-compression computes them.
+    [
+        (lambda: tf.constant(1.0), -10 / 3),
+        (lambda: np.array(1.0), -10 / 3),
+        (lambda: tf.Variable(1.0), -10 / 3),
+        (lambda: lambda: tf.constant(1.0), -10),
+        (lambda: tf.constant(3.0), 10 / 23),
+    ],
+)
+def test_gdn_takes_magnitudes_for_an_alpha_of_one(alpha, expected):
+    layer, x = tfc.GDN(alpha_parameter=alpha()), tf.constant([[-5.0]])
+    for result in (layer(x), tf.function(layer, autograph=False)(x)):
+        np.testing.assert_allclose(result, [[expected]], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (
+            functools.partial(tfc.SignalConv1D, 2, 3),
+            {"kernel_parameter": X[:3, :2].tolist(), "use_bias": 1, "bias_parameter": [1.0, 2.0]},
+        ),
+        (
+            functools.partial(tfc.SignalConv1D, 2, 3, kernel_parameter=tf.Variable(X[:3, :2])),
+            {"kernel_parameter": "variable", "kernel_initializer": "ones", "strides_down": 2},
+        ),
+        (
+            functools.partial(tfc.SignalConv1D, 2, 3, kernel_initializer="ones"),
+            {"activation": "elu"},
+        ),
+        (tfc.GDN, {"beta_parameter": [2.0, 3.0], "alpha_parameter": None, "inverse": True}),
+    ],
+)
+def test_options_can_be_assigned_until_the_layer_is_built(make, options):
+    given, assigned = make(name="layer", **options), make(name="layer")
+    for name, value in options.items():
+        setattr(assigned, name, value)
+    np.testing.assert_array_equal(assigned(X), given(X))
+    assert assigned.get_config() == given.get_config()
+    np.testing.assert_equal(assigned.get_weights(), given.get_weights())
+    for name, value in options.items():
+        with pytest.raises(RuntimeError, match=f"{name} cannot be changed"):
+            setattr(assigned, name, value)
+
+
+@pytest.mark.parametrize(
+    ("index", "prior_dtype"), [(np.float64(30 - 1e-9), "float32"), (np.float32(29.999), "float16")]
+)
+def test_an_index_is_rounded_down_in_its_own_precision(index, prior_dtype):
+    def scale_fn(indexes):
+        return tf.exp(tf.cast(indexes, tf.float32) / 16 - 1)
+
+    model = tfc.LocationScaleIndexedEntropyModel(
+        tfc.NoisyNormal, 32, scale_fn, 1, True, prior_dtype=prior_dtype
+    )
+    y, ones = X.ravel(), np.ones(X.size, index.dtype)
+    strings = model.compress(y, index * ones)
+    assert model.compress(y, 30 * ones) != strings == model.compress(y, 29 * ones)
+    np.testing.assert_array_equal(model.decompress(strings, index * ones), np.rint(y))

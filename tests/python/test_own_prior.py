@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from unittest import mock
 
 import keras
 import numpy as np
@@ -160,3 +161,55 @@ def test_a_wrong_log_cdf_is_named(log_cdf, cause):
 def test_log_cdf_is_needed():
     with pytest.raises(NotImplementedError, match="must define log_cdf"):
         te.layers.Conditional().compress([[0.0]], 1)
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class Plain(te.layers.Conditional):
+    """Holds plain variables: by itself, in a list that is filled later, and in a module."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.weight = self.add_weight(shape=(), initializer="zeros")
+        self.alone, self.listed, self.module = tf.Variable(0.0), [], tf.Module()
+        self.listed.append(tf.Variable(0.0))
+        self.module.inner = tf.Variable(0.0)
+
+    def values(self):
+        return [self.weight, self.alone, self.listed[0], self.module.inner]
+
+    def log_cdf(self, x):
+        return tf.math.log_sigmoid(x * tf.exp(tf.add_n(self.values())))
+
+
+def rate_model(layer):
+    y = keras.Input([4])
+    return keras.Model(y, layer(y, 1.0)[1])
+
+
+def test_plain_variables_are_trained_and_saved(tmp_path):
+    layer, y = Plain(name="prior"), np.float32([[0, 9, -7, 4]])
+    model = rate_model(layer)
+    model.compile(keras.optimizers.SGD(0.01), "mae")
+    model.fit(y, np.zeros(1), verbose=0)
+    trained = [float(each.numpy()) for each in layer.values()]
+    assert len(layer.weights) == 4 and trained == [trained[0]] * 4 and trained[0] < 0
+
+    model.save(tmp_path / "model.keras")
+    loaded, restored = keras.saving.load_model(tmp_path / "model.keras"), Plain()
+    path = tf.train.Checkpoint(layer=layer).write(str(tmp_path / "checkpoint"))
+    restored.build(None)
+    tf.train.Checkpoint(layer=restored).read(path).expect_partial()
+    for each in (loaded.get_layer("prior"), restored):
+        assert [float(value.numpy()) for value in each.values()] == trained
+        assert each.compress(y, 1.0) == layer.compress(y, 1.0)
+
+
+def test_a_file_without_the_plain_variables_still_opens(tmp_path):
+    layer = Plain()
+    with mock.patch.object(
+        Plain, "save_own_variables", lambda _, store: store.__setitem__("0", 0.5)
+    ):
+        rate_model(layer).save(tmp_path / "model.keras")
+    with pytest.warns(UserWarning, match="lacks the tf.Variables"):
+        loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert [float(each.numpy()) for each in loaded.layers[1].values()] == [0.5, 0, 0, 0]

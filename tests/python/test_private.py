@@ -1,4 +1,4 @@
-"""Private TensorFlow and Keras names stand in _private.py alone, and still exist."""
+"""Private TensorFlow and Keras names stand in a few modules alone, and still exist."""
 
 import ast
 import functools
@@ -18,6 +18,7 @@ TREES = {
     for path in PACKAGE.rglob("*.py")
 }
 PRIVATE_MODULES = ("tensorflow.python", "keras.src")
+HOMES = {"_private.py", "layers/_keras.py", "layers/_keras_state.py"}
 NAMED_TUPLE_API = {"_asdict", "_fields", "_make", "_replace"}
 
 
@@ -31,6 +32,7 @@ def owners():
         "CompositeTensor": tf.__internal__.CompositeTensor,
         "ExtensionType": tf.experimental.ExtensionType,
         "FuncGraph": tf.__internal__.FuncGraph("graph"),
+        "Functional": keras.Model(inputs := keras.Input([1]), keras.layers.ReLU()(inputs)),
         "Layer": keras.layers.Layer(),
         "Trackable": tf.__internal__.tracking.Trackable,
         "TypeSpec": tf.TypeSpec,
@@ -39,18 +41,25 @@ def owners():
     }
 
 
-# Each private attribute that _private.py uses or overrides, and the parameters that it relies on.
+# Each private attribute that those modules use or override, and the parameters relied on.
 RELIED_ON = {
     "CompositeTensor._type_spec": None,
     "Conv2D._kernel": None,
     "FuncGraph.function_captures._create_placeholder_helper": ["graph", "tensor", "name"],
+    "Functional._nodes_by_depth": None,
     "Layer._allow_non_tensor_positional_args": None,
     "Layer._maybe_build": ["call_spec"],
+    "Layer._non_trainable_variables": None,
     "Layer._obj_type": [],
+    "Layer._post_build": [],
     "Layer._trackable_children": [],
     "Layer._tracker.locked": None,
     "Layer._tracker.track": ["attr"],
     "Layer._tracker.unlock": [],
+    "Layer._trainable_variables": None,
+    "Trackable._add_trackable_child": ["name", "value"],
+    "Trackable._deserialize_from_proto": ["proto"],
+    "Trackable._serialize_to_proto": [],
     "Trackable._trackable_children": ["save_type"],
     "Trackable._maybe_initialize_trackable": [],
     "Trackable._track_trackable": ["trackable", "name", "overwrite"],
@@ -111,7 +120,7 @@ def private_uses(tree):
 
 @pytest.mark.parametrize("path", RELIED_ON)
 def test_each_private_name_still_exists(path):
-    advice = f"in TensorFlow {tf.__version__} and Keras {keras.__version__}; update _private.py"
+    advice = f"in TensorFlow {tf.__version__} and Keras {keras.__version__}; update {sorted(HOMES)}"
     first, *rest = path.split(".")
     found = owners()[first]
     for name in rest:
@@ -124,12 +133,12 @@ def test_each_private_name_still_exists(path):
 
 def test_every_private_name_in_use_is_checked_above():
     checked = {name for path in RELIED_ON for name in path.split(".") if is_private(name)}
-    assert foreign_attributes(TREES["_private.py"]) == checked
+    assert set().union(*(foreign_attributes(TREES[name]) for name in HOMES)) == checked
 
 
 def test_no_other_module_uses_one():
-    found = {name: private_uses(tree) for name, tree in TREES.items() if name != "_private.py"}
-    assert not {name: uses for name, uses in found.items() if uses}, "move these to _private.py"
+    found = {name: private_uses(tree) for name, tree in TREES.items() if name not in HOMES}
+    assert not {name: uses for name, uses in found.items() if uses}, f"move these to {HOMES}"
 
 
 @pytest.mark.parametrize(
@@ -148,10 +157,21 @@ def test_the_search_finds_each_kind_of_use(source):
     assert private_uses(ast.parse(source))
 
 
-def test_quant_does_not_import_layers():
+def test_quant_imports_only_the_bases_of_layers():
+    bases = ("tf_entropy.layers._keras", "tf_entropy.layers._layer.")
     for name, tree in TREES.items():
         if name.startswith("quant"):
-            assert not [x for x in imports(tree) if x.startswith("tf_entropy.layers")], name
+            used = [x for x in imports(tree) if x.startswith("tf_entropy.layers")]
+            assert all(x.startswith(bases) for x in used), name
+
+
+def test_keras_shows_only_in_the_features_made_for_it():
+    allowed = ("layers/", "quant/", "compat/", "_needs_keras.py", "_bounds.py", "_portable/")
+    found = [
+        name for name, tree in TREES.items() if any("keras" in x.split(".") for x in imports(tree))
+    ]
+    assert "layers/_gdn.py" in found
+    assert not [name for name in found if not name.startswith(allowed)]
 
 
 def test_the_spec_of_tables_pickles():

@@ -335,3 +335,38 @@ class Medley(tf.keras.Model):
 def photos(count, size, seed=0):
     """Smooth random images."""
     return tf.sigmoid(tf.image.resize(numbers((count, size // 8, size // 8, 3), seed), [size] * 2))
+
+
+class Shift(layers.Layer):
+    """Under Keras 2, the name of a weight that is made this early does not tell its layer."""
+
+    def __init__(self):
+        super().__init__()
+        self.shift = self.add_weight(name="shift", shape=[1])
+
+    def call(self, x):
+        return tf.tanh(x + self.shift)
+
+
+def functional_models(as_layer):
+    """`as_layer` wraps each function of tensors. Keras 2 makes a layer of each op in it."""
+
+    def heads(first, second):
+        x = tf.keras.Input([1])
+        shared = layers.Dense(1)(x)
+        mean = as_layer(tf.tanh)(first(shared))
+        scale = as_layer(lambda v: tf.nn.softplus(v) + 0.11)(second(shared))
+        return tf.keras.Model(x, [mean, scale])
+
+    def block():
+        return tf.keras.Sequential([layers.Dense(1, "tanh"), layers.Dense(1)])
+
+    x, late, early = tf.keras.Input([1]), Shift(), Shift()
+    return {
+        "counted": heads(layers.Dense(1), layers.Dense(1)),
+        "named": heads(layers.Dense(1, name="mean"), layers.Dense(1, name="deviation")),
+        "nested": heads(block(), block()),
+        "chained": tf.keras.Model(x, late(early(x))),
+        "normalized": tf.keras.Model(x, layers.Normalization()(x)),
+        "nameless": heads(Shift(), Shift()),
+    }

@@ -15,9 +15,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._private import checkpoint_objects
+from tf_entropy.compat._layer_order import Ambiguous, Candidate, paired
 from tf_entropy.compat._priors import Prior
 from tf_entropy.compat._range_coded_model import RangeCodedModel
 from tf_entropy.compat._range_tables import RangeTables
+from tf_entropy.layers._keras import upstream_layers
 
 _VARIABLES = (keras.Variable, tf.Variable)
 _RENAMED = {"depthwise_kernel": "kernel"}
@@ -30,15 +32,16 @@ _BOOKKEEPING |= {"trainable_variables", "non_trainable_variables"}
 def load_checkpoint(model: Any, path: str | os.PathLike[str]) -> None:
     """Fills `model` with the weights that the same class saved under tensorflow-compression.
 
-    Entropy models with `compression=True` get the saved tables, so that old strings decode. If none
-    were saved, they are made from the loaded prior. Optimizers and metrics are left alone.
+    Entropy models with `compression=True` get the saved tables, so that old strings decode. Make
+    them before loading. Optimizers and metrics are left alone.
 
     Args:
         model: A built Keras 3 model or layer, or a `tf.Module`.
         path: A SavedModel folder, a checkpoint's prefix, or a folder of them, for its latest.
 
     Raises:
-        ValueError: Names every weight, of either side, that has no match. Nothing is changed then.
+        ValueError: Names every weight, of either side, that has no match, layers that cannot be
+            told apart, and learned priors whose tables were not saved. Nothing is changed then.
     """
     prefix = _prefix(os.fspath(path))
     try:
@@ -60,7 +63,7 @@ def load_checkpoint(model: Any, path: str | os.PathLike[str]) -> None:
     if problems := match.problems():
         raise ValueError("\n  ".join([f"{path} does not fit the model:", *problems]))
     match.assign()
-    if unused := match.unused_tables():
+    if unused := [match.paths[node] for node in match.unused_tables()]:
         warnings.warn(
             f"{path} holds tables for {unused}, where the model has no entropy model with "
             "compression=True. To decode old strings, make those before loading: tables that are "
@@ -105,6 +108,13 @@ class _Checkpoint:
             for attribute in self.nodes[node].attributes
             if attribute.name == "VARIABLE_VALUE"
         }
+        self.hash_tables = {
+            node
+            for node in self.below(0)
+            for attribute in self.nodes[node].attributes
+            if reader.has_tensor(keys := f"{attribute.checkpoint_key}-keys")
+            and reader.get_tensor(keys).size
+        }
 
     def children(self, node: int) -> dict[str, int]:
         edges = {edge.local_name: edge.node_id for edge in self.nodes[node].children}
@@ -126,6 +136,17 @@ class _Checkpoint:
                     paths[child] = f"{paths[node]}/{name}".lstrip("/")
                     queue.append(child)
         return paths
+
+    def layers(self, node: int) -> list[Candidate]:
+        """Those of a sequential or functional model that have weights."""
+        edges, found = self.children(node), list[Candidate]()
+        while (layer := edges.get(f"layer_with_weights-{len(found)}")) is not None:
+            weights = self.below(layer).keys() & self.values.keys()
+            names = [self.nodes[each].attributes[0].full_name for each in weights]
+            scopes = {scope for name in names for scope in name.split("/")[:-1]}
+            shapes = sorted(self.values[each].shape for each in weights)
+            found.append(Candidate(layer, tuple(shapes), scopes))
+        return found
 
     def metric_states(self) -> set[int]:
         """The variables of the metrics: those that Keras lists as such, and running means."""
@@ -151,7 +172,9 @@ class _Match:
         self.held = dict(_walk(model, "", set()))
         self.weights: dict[int, tuple[Any, int]] = {}
         self.tables: dict[int, tuple[RangeCodedModel, int]] = {}
+        self.priors: dict[int, Prior] = {}
         self.used: set[int] = set()
+        self.conflicts: list[str] = []
         self._pair(model, root, set())
 
     def _pair(self, ours: Any, node: int, seen: set[tuple[int, int]]) -> None:
@@ -162,16 +185,41 @@ class _Match:
             self.used |= self.saved.below(node).keys()
         elif isinstance(ours, _VARIABLES):
             if node in self.saved.values:
-                self.weights[_identity(ours)] = ours, node
+                _, first = self.weights.setdefault(_identity(ours), (ours, node))
+                if first != node:
+                    both = " and ".join(self.paths.get(each, "") for each in (first, node))
+                    self.conflicts.append(f"the checkpoint's {both} are one weight in the model")
                 self.used.add(node)
         else:
             if isinstance(ours, RangeCodedModel) and ours.compression and self.saved.tables(node):
                 self.tables[id(ours)] = ours, node
+            elif isinstance(ours, Prior) and ours._learned():
+                self.priors[node] = ours
+            elif isinstance(ours, keras.Model):
+                for layer, child in self._paired_layers(ours, node):
+                    self._pair(layer, child, seen)
             for name, child in self.saved.children(node).items():
                 if name not in _BOOKKEEPING and (member := _member(ours, name)) is not None:
                     self._pair(member, child, seen)
 
+    def _paired_layers(self, model: keras.Model, node: int) -> list[tuple[keras.Layer, int]]:
+        if not (saved := self.saved.layers(node)):
+            return []
+        ours = [each for each in map(_candidate, model.layers) if each.shapes]
+        is_chain, before = isinstance(model, keras.Sequential), upstream_layers(model)
+        try:
+            return list(paired(ours, saved, lambda a, b: is_chain or a in before.get(b, ())))
+        except Ambiguous as layers:
+            self.conflicts.append(
+                f"nothing in the checkpoint tells which of its layers are {layers}. Give them the "
+                "names that they had when it was saved. If that does not help, make them "
+                "attributes of a subclassed model, and save that under tensorflow-compression"
+            )
+            return []
+
     def problems(self) -> list[str]:
+        if self.conflicts:
+            return self.conflicts
         found: list[str] = []
         for path, each in self.held.items():
             if isinstance(each, _VARIABLES):
@@ -186,6 +234,10 @@ class _Match:
             if node in self.saved.values and node not in accounted
         ]
         found += [f"the checkpoint's {path} has no place in the model" for path in extra]
+        found += [
+            f"the checkpoint's {self.paths[node]} is a hash table, which is not read"
+            for node in self.saved.hash_tables & self.paths.keys()
+        ]
         if extra and any(isinstance(x, keras.Layer) and not x.weights for x in self.held.values()):
             found.append("a layer has no weights until it is called: call the model once first")
         return found
@@ -205,22 +257,44 @@ class _Match:
                 yield f"the model's {path} has {ours} tables, the checkpoint's {count}"
         elif not model._tables_follow_prior and not np.any(model.cdf):
             yield f"the model's {path} has empty tables, and the checkpoint has none for it"
+        elif model._tables_follow_prior and model._learned():
+            yield (
+                f"the checkpoint has no tables for the model's {path}, and ones made here of its "
+                "learned prior would decode old strings wrongly. Save it again under "
+                "tensorflow-compression, with compression=True and stateless=False. If there are "
+                "no old strings, make that entropy model after loading"
+            )
 
     def assign(self) -> None:
         for weight, node in self.weights.values():
             weight.assign(tf.cast(self.saved.values[node], weight.dtype))
         for model, node in self.tables.values():
             model._set_tables(*(self.saved.values[each] for each in self.saved.tables(node)))
+        for each in self.priors.values():
+            each._weights_of_lost_tables = None
+        for node in self.unused_tables():
+            if (prior := self.priors.get(self.saved.children(node).get("_prior", -1))) is not None:
+                prior._weights_of_lost_tables = prior._weight_bytes()
         for each in self.held.values():
             stale = isinstance(each, RangeCodedModel) and each._tables_follow_prior
             if stale and id(each) not in self.tables:
-                each._build_tables()
+                each._build_tables()  # Its `scale_fn` may read weights.
+            # As in Keras's own loaders: `Normalization` computes with copies of its weights.
+            if hasattr(each, "finalize_state") and _weights(each):
+                each.finalize_state()
+            if isinstance(each, keras.Model):  # Their traces would hold the old copies.
+                each.train_function = each.test_function = each.predict_function = None
 
-    def unused_tables(self) -> list[str]:
+    def unused_tables(self) -> list[int]:
         taken = {node for _, node in self.tables.values()}
-        return [
-            p for node, p in self.paths.items() if self.saved.tables(node) and node not in taken
-        ]
+        return [node for node in self.paths if self.saved.tables(node) and node not in taken]
+
+
+def _candidate(layer: keras.Layer) -> Candidate:
+    held = [each for _, each in _walk(layer, "", set())]
+    shapes = sorted(tuple(each.shape) for each in held if isinstance(each, _VARIABLES))
+    names = {each.name for each in held if _weights(each)}
+    return Candidate(layer, tuple(shapes), names | {layer.name})
 
 
 def _identity(variable: Any) -> int:
@@ -234,9 +308,6 @@ def _member(owner: Any, name: str) -> Any:
         return owner.get(name)
     if isinstance(owner, list | tuple) and name.isdigit():
         return owner[int(name)] if int(name) < len(owner) else None
-    if isinstance(owner, keras.Model) and name.startswith("layer_with_weights-"):
-        layers = [layer for layer in owner.layers if layer.weights]
-        return _member(layers, name.removeprefix("layer_with_weights-"))
     if isinstance(owner, Prior) and name == "_base":  # The distribution without the noise.
         return owner
     for attribute in (name, name.removeprefix("_"), _RENAMED.get(name, name)):

@@ -295,8 +295,11 @@ class LocationScaleIndexedEntropyModel(RangeCodedModel):
         return clamp(indexes, 0, self._num_scales - 1)
 
     def _table_indexes(self, scale_indexes: TensorLike) -> tf.Tensor:
-        indexes = tf.debugging.check_numerics(self._indexes(scale_indexes), "scale_indexes")
-        return tf.cast(indexes, tf.int32)
+        indexes = as_floats(scale_indexes, "scale_indexes")
+        if indexes.dtype != tf.float64:  # Narrowing could round an index up to the next table.
+            indexes = tf.cast(indexes, tf.float32)
+        indexes = clamp(indexes, 0, self._num_scales - 1)
+        return tf.cast(tf.debugging.check_numerics(indexes, "scale_indexes"), tf.int32)
 
     def _residual(self, bottleneck: TensorLike, loc: TensorLike | None) -> tf.Tensor:
         values = self._values(bottleneck)

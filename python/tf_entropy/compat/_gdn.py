@@ -1,18 +1,31 @@
 """tensorflow-compression's GDN, which has more options than `te.layers.GDN`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import one_of
 from tf_entropy.layers._gdn import _LEAST_BETA, _PEDESTAL, _from_root
-from tf_entropy.layers._layer import BaseLayer
-from tf_entropy.layers._parameters import Parameter, as_parameter, parameter_config, value_of
+from tf_entropy.layers._parameters import (
+    LayerWithOptions,
+    Parameter,
+    as_data_format,
+    as_parameter,
+    parameter_config,
+    value_of,
+)
 from tf_entropy.layers._signal_conv import Shape
 
 _LEAST = {"alpha": 1.0, "beta": _LEAST_BETA, "gamma": 0.0, "epsilon": 1e-6}
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "inverse": bool,
+    "rectify": bool,
+    "data_format": as_data_format,
+    **{f"{name}_parameter": as_parameter for name in _LEAST},
+    **{f"{name}_initializer": keras.initializers.get for name in _LEAST},
+}
 
 
 class _Root(Parameter):
@@ -30,10 +43,11 @@ class _Root(Parameter):
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy.compat")
-class GDN(BaseLayer):
+class GDN(LayerWithOptions):
     """`y[i] = x[i] / (beta[i] + sum(gamma[j, i] * abs(x[j])**alpha for j))**epsilon`.
 
-    As in tensorflow-compression, a whole `alpha` other than a constant 1 takes no `abs`.
+    As in tensorflow-compression, a whole `alpha` takes no `abs`, unless it is given as a constant
+    or a variable that is 1.
 
     Each `*_parameter` is a constant, a variable, a callable that returns the value, or None for a
     weight that starts from its `*_initializer`. By default `gamma` starts at 0.1 times `eye`.
@@ -60,16 +74,15 @@ class GDN(BaseLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.inverse, self.rectify = bool(inverse), bool(rectify)
-        self.data_format = one_of(data_format, "data_format", "channels_last", "channels_first")
+        self.inverse, self.rectify, self.data_format = inverse, rectify, data_format
         if gamma_initializer is None:
             gamma_initializer = keras.initializers.Identity(0.1)
         parameters = alpha_parameter, beta_parameter, gamma_parameter, epsilon_parameter
         initializers = alpha_initializer, beta_initializer, gamma_initializer, epsilon_initializer
         for name, parameter, initializer in zip(_LEAST, parameters, initializers, strict=True):
-            setattr(self, f"{name}_parameter", as_parameter(parameter))
-            setattr(self, f"{name}_initializer", keras.initializers.get(initializer))
-        self._trained = tuple(name for name in _LEAST if self._parameter(name) is None)
+            setattr(self, f"{name}_parameter", parameter)
+            setattr(self, f"{name}_initializer", initializer)
+        self._trained: tuple[str, ...] = ()
 
     @property
     def alpha(self) -> tf.Tensor:
@@ -100,6 +113,7 @@ class GDN(BaseLayer):
             )
         self.input_spec = keras.InputSpec(min_ndim=2, axes={axis: channels})
         shapes = {"beta": (channels,), "gamma": (channels, channels)}
+        self._trained = tuple(name for name in _LEAST if self._parameter(name) is None)
         for name in self._trained:
             initializer = getattr(self, f"{name}_initializer")
             root = _Root(name, initializer, shapes.get(name, ()), self.variable_dtype)
@@ -135,6 +149,9 @@ class GDN(BaseLayer):
             config[f"{name}_initializer"] = keras.initializers.serialize(initializer)
         return {**super().get_config(), **config}
 
+    def _reader(self, name: str) -> Callable[[Any], Any] | None:
+        return _READERS.get(name)
+
     def _parameter(self, name: str) -> Any:
         return getattr(self, f"{name}_parameter")
 
@@ -153,7 +170,10 @@ class GDN(BaseLayer):
             return tf.abs(x) if self._fixed("alpha") == 1 else tf.square(x)
         # tensorflow-compression keeps the sign here, which gives NaN unless the power is whole.
         alpha = self.alpha
-        return tf.pow(tf.where(tf.equal(alpha, tf.round(alpha)), x, tf.abs(x)), alpha)
+        signed = tf.equal(alpha, tf.round(alpha))
+        if not callable(self._parameter("alpha")):
+            signed &= tf.not_equal(alpha, 1)
+        return tf.pow(tf.where(signed, x, tf.abs(x)), alpha)
 
     def _to_epsilon(self, norm: tf.Tensor) -> tf.Tensor:
         if self._fixed("epsilon") == 1:

@@ -22,6 +22,8 @@ class Prior(TrackedModule):
 
     dtype: tf.DType
     batch_shape: tf.TensorShape
+    _weights_of_lost_tables: bytes | None = None
+    """As `load_checkpoint` left them, if it had no entropy model for this prior's saved tables."""
 
     def batch_shape_tensor(self) -> tf.Tensor:
         """`batch_shape` as a vector."""
@@ -38,6 +40,10 @@ class Prior(TrackedModule):
     def _tails(self, mass: float) -> tuple[tf.Tensor, tf.Tensor]:
         """The points below and above which `mass` lies before the noise. Medians, for 1/2."""
         raise NotImplementedError
+
+    def _weight_bytes(self) -> bytes:
+        with tf.init_scope():
+            return b"".join(each.numpy().tobytes() for each in self._learned())
 
     def _floats(self, value: TensorLike) -> tf.Tensor:
         return cast_to(as_keras_reads(value), self.dtype)

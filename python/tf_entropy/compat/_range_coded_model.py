@@ -125,6 +125,13 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
         return tf.zeros([], self.bottleneck_dtype)
 
     def _build_tables(self) -> None:
+        lost = self.prior._weights_of_lost_tables
+        if lost is not None and lost == self.prior._weight_bytes():
+            raise ValueError(
+                "the checkpoint that prior came from holds its tables, and ones made here would "
+                "decode old strings wrongly. Make this entropy model before load_checkpoint. For "
+                "new tables, train on, or copy the weights into a new model."
+            )
         self._tables_follow_prior = True
         with self._table_scope():
             offset = self._offset_for_tables()

@@ -14,18 +14,20 @@ from tf_entropy._loader import ops
 from tf_entropy.layers import _likelihood
 from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents
+from tf_entropy.layers._keras import LayerOfAnyVariables
 from tf_entropy.layers._keras_state import autocast_to
 from tf_entropy.layers._sampled_prior import SampledPrior
 
 __all__ = ["Conditional", "GaussianConditional", "LaplaceConditional", "LogisticConditional"]
 
 
-class Conditional(ScaledEntropyLayer):
+class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
     """Codes each value with a distribution of your own, at the scale and location of that value.
 
     A subclass defines `log_cdf`, and then works as `GaussianConditional` does, with the same
-    arguments. It may have weights. The coding tables follow from `log_cdf` as it is at each call,
-    evaluated by `te.portable`, so they are the same on every machine.
+    arguments. It may hold weights or `tf.Variable`s, which train. The coding tables follow from
+    `log_cdf` as it is at each call, evaluated by `te.portable`, so they are the same on every
+    machine.
     """
 
     _distribution: ClassVar[str | None] = None

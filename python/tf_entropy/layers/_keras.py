@@ -6,6 +6,7 @@ change them, and tests/python/test_private.py then says which.
 
 import functools
 import threading
+import warnings
 from typing import Any
 
 import keras
@@ -145,6 +146,52 @@ class SavedByKeras(_Saveable):
 
     def load_own_variables(self, store: Any) -> None:
         self._restore_arrays([np.asarray(store[str(i)]) for i in range(len(store.keys()))])
+
+
+class LayerOfAnyVariables(keras.layers.Layer):
+    """Also trains and saves the `tf.Variable`s that it holds, which Keras passes over."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_plain = isinstance(value, tf.Variable)
+        super().__setattr__(name, as_keras_variable(value) if is_plain else value)
+
+    def _post_build(self) -> None:
+        # Those in containers and modules, which may have been filled since their assignment.
+        known = {id(weight.value) for weight in self.variables}
+        attributes = [value for name, value in vars(self).items() if not name.startswith("_self_")]
+        held = tf.nest.flatten(attributes)
+        held += [x for each in held if isinstance(each, tf.Module) for x in each.variables]
+        plain = [each for each in held if isinstance(each, tf.Variable) and id(each) not in known]
+        for i, variable in enumerate(plain):
+            self._tracker.track(as_keras_variable(variable))
+            self._track_trackable(variable, f"held_{i}", overwrite=True)  # For checkpoints.
+        super()._post_build()
+
+    def load_own_variables(self, store: Any) -> None:
+        own = self._trainable_variables + self._non_trainable_variables
+        native = [each for each in own if not isinstance(each, _SharedVariable)]
+        if len(store.keys()) != len(native) or len(native) == len(own):
+            super().load_own_variables(store)
+            return
+        warnings.warn(
+            f"the file lacks the tf.Variables of layer '{self.name}', as those of tf-entropy 0.2 "
+            "do, so they keep their values",
+            stacklevel=2,
+        )
+        for i, weight in enumerate(native):
+            weight.assign(store[str(i)])
+
+
+def upstream_layers(model: keras.Model) -> dict[keras.Layer, set[keras.Layer]]:
+    """For each layer of a functional model, those that every call of it depends on."""
+    of_calls: dict[Any, set[keras.Layer]] = {}
+    of_layers: dict[keras.Layer, set[keras.Layer]] = {}
+    for _, calls in sorted(getattr(model, "_nodes_by_depth", {}).items(), reverse=True):
+        for call in calls:
+            parents = [{each.operation, *of_calls.get(each, ())} for each in call.parent_nodes]
+            found = of_calls[call] = set().union(*parents)
+            of_layers[call.operation] = found & of_layers.get(call.operation, found)
+    return of_layers
 
 
 def allow_more_weights(layer: keras.Layer) -> None:

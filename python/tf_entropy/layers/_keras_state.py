@@ -15,6 +15,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_entropy._needs_keras import require_keras
+
 _SCOPES = "keras.src.backend.common"
 
 
@@ -24,6 +26,7 @@ def private_name(module: str, name: str, feature: str) -> Any:
     try:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
+        require_keras(f"tf-entropy, {feature},")  # An old one may not have had it yet.
         raise ImportError(
             f"tf-entropy needs {module}.{name} {feature}, but Keras {keras.__version__} does not "
             "have it. Install a newer tf-entropy, or an older Keras."

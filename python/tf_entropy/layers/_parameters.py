@@ -1,21 +1,45 @@
-"""The `*_parameter` arguments of `SignalConv` and of `compat.GDN`.
+"""The options of `SignalConv` and of `compat.GDN`, above all their `*_parameter`s.
 
 A parameter is a constant, a variable, or a callable that computes the value from other variables.
 """
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import cast_to
+from tf_entropy._convert import cast_to, one_of
 from tf_entropy.layers._keras import as_keras_variable
+from tf_entropy.layers._layer import BaseLayer
 
 MOST_RDFT_TAPS = 4096
 """The transform is a dense matrix, whose size is the square of this."""
+
+
+class LayerWithOptions(BaseLayer):
+    """Its options can be assigned until it is built, and are then read as the constructor's are."""
+
+    def _reader(self, name: str) -> Callable[[Any], Any] | None:
+        """What checks and converts the option `name`, or None for any other attribute."""
+        raise NotImplementedError
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (read := self._reader(name)) is not None:
+            if self.built:
+                raise RuntimeError(f"{name} cannot be changed, since {self.name} is built")
+            value = read(value)
+            if isinstance(getattr(self, name, None), keras.Variable):
+                delattr(self, name)  # It would stay among the weights.
+        super().__setattr__(name, value)
+
+
+def as_data_format(given: str) -> str:
+    """`given`, if it is one of Keras's two."""
+    return one_of(given, "data_format", "channels_last", "channels_first")
 
 
 def as_parameter(given: Any) -> Any:

@@ -8,10 +8,11 @@ import keras
 import tensorflow as tf
 
 from tf_entropy._convert import as_int, one_of
-from tf_entropy.layers._layer import BaseLayer
 from tf_entropy.layers._parameters import (
     MOST_RDFT_TAPS,
+    LayerWithOptions,
     RdftKernel,
+    as_data_format,
     as_parameter,
     parameter_config,
     value_of,
@@ -23,9 +24,23 @@ Shape = tuple[int | None, ...]
 Margins = list[tuple[int, int]]
 """For each spatial axis, a number of samples at its start and at its end."""
 
+_PADDINGS = ("valid", "same_zeros", "same_reflect")
+_FORMS = {"kernel_parameter": ("rdft", "variable"), "bias_parameter": ("variable",)}
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "data_format": as_data_format,
+    "activation": keras.activations.get,
+    "kernel_initializer": keras.initializers.get,
+    "bias_initializer": keras.initializers.get,
+    "kernel_regularizer": keras.regularizers.get,
+    "bias_regularizer": keras.regularizers.get,
+}
 
-class _SignalConv(BaseLayer):
+
+class _SignalConv(LayerWithOptions):
     _spatial_rank: ClassVar[int]
+    kernel_support: Any
+    strides_down: Any
+    strides_up: Any
 
     def __init__(
         self,
@@ -50,44 +65,50 @@ class _SignalConv(BaseLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        rank = self._spatial_rank
-        (self.filters,) = _sizes(filters, 1, "filters")
-        self.kernel_support = _sizes(kernel_support, rank, "kernel_support")
-        self.corr = bool(corr)
-        self.strides_down = _sizes(strides_down, rank, "strides_down")
-        self.strides_up = _sizes(strides_up, rank, "strides_up")
-        self.padding = one_of(
-            str(padding).lower(), "padding", "valid", "same_zeros", "same_reflect"
-        )
-        self.extra_pad_end = (
-            self.padding != "valid" if extra_pad_end is None else bool(extra_pad_end)
-        )
-        self.channel_separable = bool(channel_separable)
-        self.data_format = one_of(data_format, "data_format", "channels_last", "channels_first")
-        self.activation = keras.activations.get(activation)
-        self.use_bias = bool(use_bias)
-        self.use_explicit = bool(use_explicit)
-        self.kernel_parameter = as_parameter(kernel_parameter)
-        self.bias_parameter = as_parameter(bias_parameter)
-        self.kernel_initializer = keras.initializers.get(kernel_initializer)
-        self.bias_initializer = keras.initializers.get(bias_initializer)
-        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
-        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
+        self._kernel_form: str | None = None
+        self._bias_form: str | None = None
+        self.filters, self.kernel_support, self.corr = filters, kernel_support, corr
+        self.strides_down, self.strides_up, self.padding = strides_down, strides_up, padding
+        self.extra_pad_end = self.padding != "valid" if extra_pad_end is None else extra_pad_end
+        self.channel_separable, self.data_format = channel_separable, data_format
+        self.activation, self.use_bias, self.use_explicit = activation, use_bias, use_explicit
+        self.kernel_parameter, self.bias_parameter = kernel_parameter, bias_parameter
+        self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
+        self.kernel_regularizer, self.bias_regularizer = kernel_regularizer, bias_regularizer
+        self._check_options()
+        self.input_spec = keras.InputSpec(ndim=self._spatial_rank + 2)
 
-        # `build` replaces these strings by the weights that it makes.
-        self._kernel_form = self._bias_form = None
-        if isinstance(kernel_parameter, str):
-            self._kernel_form = one_of(kernel_parameter, "kernel_parameter", "rdft", "variable")
-        if isinstance(bias_parameter, str):
-            self._bias_form = one_of(bias_parameter, "bias_parameter", "variable")
-        if self._kernel_form == "rdft" and math.prod(self.kernel_support) > MOST_RDFT_TAPS:
+    def _reader(self, name: str) -> Callable[[Any], Any] | None:
+        match name:
+            case "filters":
+                return lambda given: _sizes(given, 1, name)[0]
+            case "kernel_support" | "strides_down" | "strides_up":
+                return lambda given: _sizes(given, self._spatial_rank, name)
+            case "corr" | "extra_pad_end" | "channel_separable" | "use_bias" | "use_explicit":
+                return bool
+            case "padding":
+                return lambda given: one_of(str(given).lower(), name, *_PADDINGS)
+            case "kernel_parameter" | "bias_parameter":
+                return lambda given: _as_parameter_or_form(given, name)
+        return _READERS.get(name)
+
+    def _check_options(self) -> None:
+        """Those that limit one another."""
+        if self._forms()[0] == "rdft" and math.prod(self.kernel_support) > MOST_RDFT_TAPS:
             raise ValueError(
                 f"kernel_support {self.kernel_support} has more than {MOST_RDFT_TAPS} taps, the "
                 'limit of kernel_parameter="rdft"; use "variable"'
             )
-        if self.channel_separable and rank == 3:
+        if self.channel_separable and self._spatial_rank == 3:
             raise NotImplementedError("channel_separable is for one or two spatial axes, not three")
-        self.input_spec = keras.InputSpec(ndim=rank + 2)
+
+    def _forms(self) -> tuple[str | None, str | None]:
+        """How the layer makes its kernel and its bias, with None for one that was given."""
+        kernel, bias = self.kernel_parameter, self.bias_parameter
+        return (
+            kernel if isinstance(kernel, str) else self._kernel_form,
+            bias if isinstance(bias, str) else self._bias_form,
+        )
 
     @property
     def kernel(self) -> tf.Tensor:
@@ -107,8 +128,10 @@ class _SignalConv(BaseLayer):
                 f"{self.name} needs {rank + 2} axes and a known number of channels; "
                 f"got shape {input_shape}"
             )
+        self._check_options()
         self.input_spec = keras.InputSpec(ndim=rank + 2, axes={axis: channels})
         output_shape = self.compute_output_shape(input_shape)
+        self._kernel_form, self._bias_form = self._forms()  # Weights now replace these strings.
         shape = (*self.kernel_support, channels, self.filters)
         if self._kernel_form == "rdft":
             self.kernel_parameter = RdftKernel(self.kernel_initializer, shape, self.variable_dtype)
@@ -175,8 +198,9 @@ class _SignalConv(BaseLayer):
         )
         objects = "kernel_initializer bias_initializer kernel_regularizer bias_regularizer"
         serialize = keras.saving.serialize_keras_object
-        kernel = self._kernel_form or parameter_config(self.kernel_parameter, "kernel_parameter")
-        bias = self._bias_form or parameter_config(self.bias_parameter, "bias_parameter")
+        kernel_form, bias_form = self._forms()
+        kernel = kernel_form or parameter_config(self.kernel_parameter, "kernel_parameter")
+        bias = bias_form or parameter_config(self.bias_parameter, "bias_parameter")
         return {
             **super().get_config(),
             **{name: getattr(self, name) for name in plain.split()},
@@ -282,6 +306,10 @@ class _Penalty(keras.regularizers.Regularizer):
         return self.regularizer(self.parameter())
 
 
+def _as_parameter_or_form(given: Any, name: str) -> Any:
+    return one_of(given, name, *_FORMS[name]) if isinstance(given, str) else as_parameter(given)
+
+
 def _sizes(value: int | Iterable[int], rank: int, name: str) -> tuple[int, ...]:
     given = value if isinstance(value, Iterable) else [value] * rank
     sizes = tuple(as_int(size, name) for size in given)
@@ -331,7 +359,8 @@ class SignalConv2D(_SignalConv):
 
     The kernel's centre is its tap `kernel_support // 2`. Under the two `same` paddings the first
     output lies on the first input, whatever the input's size, which Keras's `"same"` does not do.
-    The arguments, their defaults and the results are tensorflow-compression's.
+    The arguments, their defaults and the results are tensorflow-compression's. Each is also an
+    attribute, which can be assigned until the layer is built.
 
     Args:
         filters: The number of output channels; with `channel_separable`, for each input channel.

@@ -1,1 +1,0 @@
-from tf_entropy.layers._layer import BaseLayer  # noqa: F401
