@@ -17,14 +17,29 @@ import tf_entropy as te
 from .codec import TextCodec
 
 
+def write_new(target: Path, data: bytes) -> None:
+    """The file is whole or absent."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
+        (draft := Path(scratch, "draft")).write_bytes(data)
+        require_new(target)  # Minutes have passed since the first look.
+        draft.rename(target)
+
+
+def require_new(target: Path) -> None:
+    if os.path.lexists(target):
+        raise ValueError(f"{target} exists already")
+    if not os.access(target.parent, os.W_OK):
+        raise ValueError(f"{target.parent} is not a folder that can be written to")
+
+
 def compress(model: str, source: Path, target: Path) -> None:
     text, codec = source.read_bytes(), TextCodec(model)
     tokens, start = codec.tokenizer.encode(text), time.perf_counter()
-    size = target.write_bytes(codec.compress(tokens))
+    write_new(target, data := codec.compress(tokens))
     speed, xz = len(tokens) / (time.perf_counter() - start), len(lzma.compress(text, preset=9))
     print(f"original   {len(text):>11,} bytes, {len(tokens):,} tokens")
     print(f"xz -9      {xz:>11,} bytes")
-    print(f"tf-entropy {size:>11,} bytes, {size / xz:.1%} of xz's")
+    print(f"tf-entropy {len(data):>11,} bytes, {len(data) / xz:.1%} of xz's")
     print(f"Compressed {speed:,.0f} tokens a second, with {te.build_info()['isa']}.", flush=True)
 
 
@@ -33,7 +48,7 @@ def decompress(model: str, source: Path, target: Path) -> None:
     start = time.perf_counter()
     tokens = codec.decompress(data)
     speed = len(tokens) / (time.perf_counter() - start)
-    target.write_bytes(codec.tokenizer.decode(tokens))
+    write_new(target, codec.tokenizer.decode(tokens))
     print(f"Decompressed {speed:,.0f} tokens a second, with {te.build_info()['isa']}.")
 
 
@@ -72,10 +87,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
     options = vars(parser.parse_args(arguments))
     try:
-        if (target := options.get("target")) and target.exists():
-            raise ValueError(f"{target} exists already")
-        if target and not os.access(target.parent, os.W_OK):  # Before minutes of work.
-            raise ValueError(f"{target.parent} is not a folder that can be written to")
+        if target := options.get("target"):
+            require_new(target)
         options.pop("action")(**options)
     except (OSError, ValueError, SafetensorError) as error:
         parser.error(str(error))

@@ -2,6 +2,9 @@
 
 The encoder predicts hundreds of tokens in one masked pass, and the decoder one at a time from a
 cache. In TensorFlow's own arithmetic the two would round differently, even on one machine.
+
+A file is a `te.pack` of the stream and a digest of the model's settings and vocabulary, which the
+earliest files lack. Its tag is a digest of the weights.
 """
 
 import hashlib
@@ -17,7 +20,7 @@ from tqdm import tqdm
 
 import tf_entropy as te
 
-from .model import LanguageModel
+from .model import SETTINGS, LanguageModel
 from .tokenizer import Tokenizer
 
 FILES = "config.json", "vocab.json", "merges.txt", "model.safetensors"
@@ -33,16 +36,26 @@ class TextCodec:
     """`model` is a GPT-2: its name on Hugging Face, or a folder with its `FILES`."""
 
     def __init__(self, model: str) -> None:
-        config = json.loads(model_file(model, FILES[0]).read_text(encoding="utf-8"))
+        config = json.loads(model_file(model, FILES[0]).read_bytes())
         if config.get("model_type") != "gpt2":
             raise ValueError(f"{model} is a {config.get('model_type')} model, and not a GPT-2")
         vocabulary, merges, weights = (model_file(model, name) for name in FILES[1:])
         self.tokenizer = Tokenizer(vocabulary, merges)
-        stored = weights.read_bytes()
-        self.tag = hashlib.sha256(stored).digest()
-        self.model = LanguageModel(config, safetensors.numpy.load(stored))
-        self.predict = tf.function(te.portable(self.model), input_signature=self.model.signature)
-        self.predict.get_concrete_function()
+        self.tag = hashlib.sha256(weights.read_bytes()).digest()
+        try:
+            # Unlike `load`, this reads bfloat16, which TensorFlow has taught NumPy.
+            self.model = LanguageModel(config, safetensors.numpy.load_file(weights))
+            self.predict = tf.function(
+                te.portable(self.model), input_signature=self.model.signature, autograph=False
+            )
+            self.predict.get_concrete_function()
+        except KeyError as error:
+            raise ValueError(f"{model} lacks the setting or weight {error}") from error
+        if max(self.tokenizer.pieces) >= self.model.weights["wte.weight"].shape[0]:
+            raise ValueError(f"{vocabulary} has more tokens than the model")
+        # Of all that decoding depends on, and not of how the files happen to spell it.
+        meaning = [config[name] for name in SETTINGS], sorted(self.tokenizer.pieces.items())
+        self.digest = hashlib.sha256(repr(meaning).encode()).digest()[:8]
 
     def windows(self, count: int) -> Iterator[tuple[int, range]]:
         """Where a context starts, and the tokens it predicts. A full one keeps its last half."""
@@ -61,13 +74,18 @@ class TextCodec:
                 )
                 encoder = encoder.put(tokens[new.start : new.stop], pmfs)
                 progress.update(len(new))
-        return bytes(te.pack([encoder.finish()], tag=self.tag).numpy())
+        return bytes(te.pack([encoder.finish(), self.digest], tag=self.tag).numpy())
 
     def decompress(self, data: bytes) -> list[int]:
         try:
-            decoder = te.StepDecoder(te.unpack(data, tag=self.tag)[0])
+            stream, *digest = te.unpack(data, tag=self.tag).numpy()
+            if digest not in ([], [self.digest]):
+                raise ValueError("the file was written with another config.json or vocab.json")
+            return self.decode(te.StepDecoder(stream))
         except (tf.errors.DataLossError, tf.errors.InvalidArgumentError) as error:
             raise ValueError("the file is damaged, or this model did not write it") from error
+
+    def decode(self, decoder: te.StepDecoder) -> list[int]:
         history, count = [self.model.start_token], int(decoder.remaining())
         with tqdm(desc="decompressing", total=count, unit=" tokens") as progress:
             for start, new in self.windows(count):

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+SETTINGS = "n_layer", "n_head", "n_embd", "n_positions", "layer_norm_epsilon", "bos_token_id"
+
 
 class LanguageModel(tf.Module):
     """Takes the configuration and the names of the weights from Hugging Face's GPT-2."""
 
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
         super().__init__()
-        self.depth, self.heads = config["n_layer"], config["n_head"]
-        self.width, self.context = config["n_embd"], config["n_positions"]
-        self.epsilon, self.start_token = config["layer_norm_epsilon"], config["bos_token_id"]
+        self.depth, self.heads, self.width, self.context, self.epsilon, self.start_token = (
+            config[name] for name in SETTINGS
+        )
         self.weights = {
             name.removeprefix("transformer."): tf.Variable(np.asarray(values, np.float32))
             for name, values in weights.items()

@@ -21,17 +21,25 @@ BYTE_OF_LETTER = {chr(byte): byte for byte in _PRINTABLE} | {
 
 
 def _spelled(letters: str) -> bytes:
-    return bytes(BYTE_OF_LETTER[letter] for letter in letters)
+    try:
+        return bytes(BYTE_OF_LETTER[letter] for letter in letters)
+    except KeyError:
+        raise ValueError(f"the token {letters!r} is not spelled in GPT-2's letters") from None
 
 
 class Tokenizer:
     def __init__(self, vocabulary: Path, merges: Path) -> None:
-        numbers = json.loads(vocabulary.read_text(encoding="utf-8"))
+        numbers = json.loads(vocabulary.read_bytes())
         self.tokens = {_spelled(letters): token for letters, token in numbers.items()}
         self.pieces = {token: piece for piece, token in self.tokens.items()}
-        lines = merges.read_text(encoding="utf-8").splitlines()
+        lines = merges.read_text(encoding="utf-8-sig").splitlines()
         pairs = (line.split() for line in lines if not line.startswith("#version"))
         self.ranks = {tuple(map(_spelled, pair)): rank for rank, pair in enumerate(pairs)}
+        if len(self.pieces) < len(self.tokens):
+            raise ValueError(f"{vocabulary} gives two tokens one number")
+        needed = {*map(_spelled, BYTE_OF_LETTER), *map(b"".join, self.ranks)} - {b""}
+        if missing := needed - set(self.tokens):
+            raise ValueError(f"{vocabulary} lacks {min(missing)!r}, a byte or a result of {merges}")
 
     def encode(self, data: bytes) -> list[int]:
         tokens_of = functools.cache(self._tokens_of_word)

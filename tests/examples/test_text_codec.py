@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import scipy.special
-from harness import in_fresh_process
-from text_codec.__main__ import main
+import tensorflow as tf
+from harness import DATA, in_fresh_process
+from text_codec.__main__ import main, write_new
 from text_codec.codec import TextCodec
 from text_codec.tokenizer import BYTE_OF_LETTER
 
@@ -20,7 +22,7 @@ MERGES = ["h e", "Ġ t", "Ġt he", "a a"]
 TEXT = "\ufeffIt's the other café,\r\n\t  naïve_42 ² 日本 ".encode() + b"\0\xff\xc3"
 
 
-def write_model(folder, seed):
+def write_model(folder, seed, dtype=np.float32):
     pieces = [*BYTE_OF_LETTER, *(merge.replace(" ", "") for merge in MERGES), "<|endoftext|>"]
     config = {"model_type": "gpt2", "n_layer": 1, "n_head": HEADS, "n_embd": WIDTH}
     config |= {"n_positions": CONTEXT, "layer_norm_epsilon": 1e-5, "bos_token_id": len(pieces) - 1}
@@ -29,7 +31,7 @@ def write_model(folder, seed):
     shapes |= {f"h.0.{name}": [WIDTH, WIDTH] for name in ("attn.c_proj", "mlp.c_fc", "mlp.c_proj")}
     rng = np.random.default_rng(seed)
     weights = {
-        f"transformer.{name}.{kind}": np.float32(rng.normal(0, 0.5, size))
+        f"transformer.{name}.{kind}": rng.normal(0, 0.5, size).astype(dtype)
         for name, shape in shapes.items()
         for kind, size in [("weight", shape), ("bias", shape[-1])]
     }
@@ -101,6 +103,51 @@ def test_a_process_with_other_settings_decodes(model, tmp_path, monkeypatch, cap
     output = capfd.readouterr()
     assert re.search(r"xz -9.*tokens a second.*every byte matches", output.out, re.DOTALL)
     assert "100%" in output.err
+
+
+def test_a_file_without_the_digest_opens(tmp_path):
+    shutil.unpack_archive(DATA / "examples/text.tar.xz", tmp_path)
+    folder = tmp_path / "text"
+    main(["decompress", str(folder / "text.te"), str(tmp_path / "copy"), "--model", str(folder)])
+    assert (tmp_path / "copy").read_bytes() == TEXT
+
+
+def test_a_bfloat16_model_works(tmp_path):
+    codec = TextCodec(write_model(tmp_path, 0, tf.bfloat16.as_numpy_dtype))
+    assert codec.decompress(codec.compress([5, 6, 7])) == [5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "cause"),
+    [
+        ("vocab.json", {"!": 1, '"': 0}, "another config.json or vocab.json"),
+        ("config.json", {"n_head": 1}, "another config.json or vocab.json"),
+        ("vocab.json", {"!": 1}, "two tokens one number"),
+        ("vocab.json", {"new": 999}, "more tokens than the model"),
+        ("config.json", {"n_layer": 2}, "lacks the setting or weight"),
+        ("config.json", {"transformers_version": "9"}, None),
+    ],
+)
+def test_other_model_files_are_refused_if_they_matter(codec, tmp_path, name, changes, cause):
+    folder, data = write_model(tmp_path, 0), codec.compress([0, 1, 2])
+    changed = json.loads((tmp_path / name).read_text()) | changes
+    (tmp_path / name).write_text(json.dumps(changed, indent=2), encoding="utf-8-sig")
+    if cause:
+        with pytest.raises(ValueError, match=cause):
+            TextCodec(folder).decompress(data)
+    else:
+        assert TextCodec(folder).decompress(data) == [0, 1, 2]
+
+
+def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch):
+    def write_half(path, data):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    with pytest.raises(OSError, match="No space"):
+        write_new(tmp_path / "copy", TEXT)
+    assert not any(tmp_path.iterdir())
 
 
 def test_mistakes_get_a_message(model, codec, tmp_path, monkeypatch, capsys):
