@@ -1,7 +1,10 @@
-# The wheel, and the checks that span TensorFlow versions. pyproject.toml states the same range.
+# The wheel, and the checks that span TensorFlow versions. pyproject.toml states the same ranges.
 
 TF_MINORS ?= 2.19 2.20 2.21 2.22
 TF_VENVS := $(addprefix .venv-tf,$(TF_MINORS))
+
+# The oldest TensorFlow is tested with the oldest Keras.
+.venv-tf2.19/.ready: KERAS := keras==3.10.0
 
 .PHONY: libraries wheel test-install test-versions
 
@@ -9,7 +12,7 @@ TF_VENVS := $(addprefix .venv-tf,$(TF_MINORS))
 .venv-tf%/.ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
-	$(@D)/bin/python -m pip install --quiet --group test-tools 'tensorflow-cpu==$*.*'
+	$(@D)/bin/python -m pip install --quiet --group test-tools 'tensorflow-cpu==$*.*' $(KERAS)
 	touch $@
 
 # One library for each minor, all linked from the same objects of kernels/.
