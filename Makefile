@@ -32,15 +32,18 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
-# The examples do not use oneDNN, of which each process would print a notice.
+# TensorFlow would print notices of oneDNN, which the examples do not use, and of a missing GPU,
+# which it logs as an error. Real errors are raised, so they still show.
+run: export TF_ENABLE_ONEDNN_OPTS = 0
+run text: export TF_CPP_MIN_LOG_LEVEL = 3
 run: build
-	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python examples/lossless_photo.py -o build/photo.te $(if $(IMAGE),"$$IMAGE")
-	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python -m examples.image_codec.compare -o build/comparison.png $(if $(IMAGE),"$$IMAGE")
+	$(BIN)/python examples/lossless_photo.py --force -o build/photo.te $(if $(IMAGE),"$$IMAGE")
+	$(BIN)/python -m examples.image_codec.compare --force -o build/comparison.png $(if $(IMAGE),"$$IMAGE")
 
 # Trains and exports an image codec on the folder PHOTOS: about an hour, unless STEPS is given.
 # Its many small ops run faster side by side than each on several threads.
 codec: build
-	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m examples.image_codec "$${FOLDER:-build/codec}" \
+	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m examples.image_codec "$${FOLDER:-build/codec}" --force \
 	  $(if $(PHOTOS),--train-on "$$PHOTOS") $(if $(STEPS),--steps $(STEPS))
 
 # Compresses FILE with a pretrained language model, which it downloads, and decodes it again.

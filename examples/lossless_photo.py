@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import skimage.data
 import tensorflow as tf
-from image_codec.depth import has_deep_samples
+from image_codec import output, reader
 from PIL import Image
 
 import tf_entropy as te
@@ -26,8 +26,20 @@ ACTIVITY_STEPS = [1, 6, 12, 20, 30, 45, 68, 100, 150, 230, 350]
 class PhotoCodec(tf.Module):
     """Photos of shape [height, width, channels] to one string and back."""
 
-    @tf.function(input_signature=[tf.TensorSpec([None, None, None], tf.uint8)])
-    def compress(self, photo: tf.Tensor) -> tf.Tensor:
+    def __init__(self) -> None:
+        super().__init__()
+        # This trace is exported. An `input_signature` would cast any array to uint8 unseen.
+        photo, profile = tf.TensorSpec([None] * 3, tf.uint8), tf.TensorSpec([], tf.string)
+        self.compress.get_concrete_function(photo)
+        self.compress.get_concrete_function(photo, profile)
+
+    @tf.function
+    def compress(self, photo: tf.Tensor, profile: tf.Tensor | None = None) -> tf.Tensor:
+        """An ICC `profile` is stored as a fourth string of the pack, for viewers."""
+        photo = tf.convert_to_tensor(photo)
+        if photo.dtype != tf.uint8:
+            raise TypeError(f"photo must be uint8, not {photo.dtype.name}")
+
         # Predict each pixel as left + above - above left, and red and blue from green as well.
         # int8 arithmetic wraps around, so every step can be undone.
         residuals = add_green(tf.bitcast(photo, tf.int8), -1)
@@ -42,7 +54,8 @@ class PhotoCodec(tf.Module):
 
         # Given no tables, a stream fits and carries its own: here, one for each channel.
         side = te.encode(contexts, indexes=tf.range(tf.shape(photo)[2]))
-        return te.pack([tables.data, side, pixels], tag=TAG)
+        rest = [] if profile is None else [profile]
+        return te.pack([tables.data, side, pixels, *rest], tag=TAG)
 
     @tf.function(input_signature=[tf.TensorSpec([], tf.string)])
     def decompress(self, data: tf.Tensor) -> tf.Tensor:
@@ -76,63 +89,50 @@ def per_pixel(contexts: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
     return tf.gather(rows, tf.range(shape[1]) // BLOCK, axis=1)
 
 
-def read_photo(path: str) -> Image.Image:
-    """The photo as grey or RGB, with alpha if it has any."""
-    Image.MAX_IMAGE_PIXELS = None
-    try:
-        with Image.open(Path(path).expanduser()) as image:
-            if image.mode in ("CMYK", "LAB"):
-                sys.exit(f"{path} is {image.mode}, which RGB cannot hold exactly; convert it first")
-            if has_deep_samples(image):
-                sys.exit(f"{path} has more than 8 bits a sample, which this example does not code")
-            mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-            return image.convert(mode + "A" * image.has_transparency_data)
-    except (OSError, ValueError, SyntaxError, RuntimeError) as error:
-        sys.exit(f"cannot read {path} as an image: {error}")
-
-
-def timed_call(model: str, method: str, argument: Any) -> tuple[Any, float]:
+def timed_call(model: str, method: str, *arguments: Any) -> tuple[Any, float]:
     """The result of a SavedModel's method, and the milliseconds of a warm call."""
     codec = tf.saved_model.load(model)
-    getattr(codec, method)(argument)
+    getattr(codec, method)(*arguments)
     start = time.perf_counter()
-    return getattr(codec, method)(argument).numpy(), 1e3 * (time.perf_counter() - start)
+    return getattr(codec, method)(*arguments).numpy(), 1e3 * (time.perf_counter() - start)
 
 
-def save(data: bytes, target: Path, source: str | None) -> None:
-    try:
-        if source and target.exists() and target.samefile(Path(source).expanduser()):
-            sys.exit(f"{target} is the photo itself; choose another output")
-        target.write_bytes(data)
-    except OSError as error:
-        sys.exit(f"cannot write {target}: {error}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("image", nargs="?", help="default: scikit-image's astronaut")
-    parser.add_argument("-o", "--output", type=Path, help="a file to keep the coded photo in")
-    options = parser.parse_args()
-    path = options.image
-    image = read_photo(path) if path else Image.fromarray(skimage.data.astronaut())
-    photo = np.atleast_3d(np.asarray(image))
+def demonstrate(path: Path | None, target: Path | None, force: bool) -> None:
+    if target:
+        output.check(target, force, [path] if path else [])
+    photo, profile = reader.read_exact(path) if path else (skimage.data.astronaut(), b"")
+    arguments = (photo, tf.constant(profile)) if profile else (photo,)
     with tempfile.TemporaryDirectory() as model:
         tf.saved_model.save(PhotoCodec(), model)
-        data, encoding = timed_call(model, "compress", photo)
+        data, encoding = timed_call(model, "compress", *arguments)
         with multiprocessing.get_context("spawn").Pool(1) as fresh_process:
             decoded, decoding = fresh_process.apply(timed_call, (model, "decompress", data))
     if not np.array_equal(decoded, photo):
         sys.exit("the decoded photo differs")
-    if options.output:
-        save(data, options.output, path)
+    if target:
+        with output.writing(target, force) as draft:
+            draft.write_bytes(data)
 
+    image = Image.fromarray(photo[..., 0] if photo.shape[2] == 1 else photo)
     png, start = io.BytesIO(), time.perf_counter()
-    image.save(png, "PNG", optimize=True, icc_profile=None)
+    image.save(png, "PNG", optimize=True, icc_profile=profile)
     png_encoding = 1e3 * (time.perf_counter() - start)
     print(f"{path or 'astronaut'}: {image.width} x {image.height}, {image.mode}")
     print(f"optimised PNG {png.tell():>11,} bytes, encoded in {png_encoding:.0f} ms")
     print(f"tf-entropy    {len(data):>11,} bytes, encoded in {encoding:.0f} ms")
     print(f"A fresh process decoded it in {decoding:.0f} ms, and every pixel matches.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("image", nargs="?", type=Path, help="default: scikit-image's astronaut")
+    parser.add_argument("-o", "--output", type=Path, help="a file to keep the coded photo in")
+    output.add_force(parser)
+    options = parser.parse_args()
+    try:
+        demonstrate(options.image and options.image.expanduser(), options.output, options.force)
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -80,6 +80,9 @@ class Hyperprior(tf.keras.Model):
 
     @tf.function(input_signature=[tf.TensorSpec([None, None, None, 3])])
     def compress(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        tf.debugging.assert_equal(tf.shape(x)[1:3] % 16, 0, "x's sides must be multiples of 16")
+        # Resizing overshoots a little. Pixels from 0 to 255 overshoot a lot.
+        tf.debugging.assert_less(tf.reduce_max(x), 2.0, "x's values must be from 0 to 1")
         y = self.analysis(x)
         z, y_size = self.hyper_analysis(abs(y)), tf.shape(y)[1:3]
         strings = self.main.compress(y, self.indexes(self.side.quantize(z), y_size))

@@ -10,6 +10,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = plan.training_parser("examples.image_codec", __doc__)
     parser.add_argument("--trained", action="store_true", help="use the weights in the folder")
     parser.add_argument("--photos", nargs="+", type=Path, help="measure these, not those aside")
+    parser.add_argument("-f", "--force", action="store_true", help="overwrite the plot")
     options = parser.parse_args(arguments)
     folder = options.folder
     with command.reporting(parser):
@@ -24,7 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             codec.export(model or train.load(folder), folder)
             print(f"Wrote {folder / codec.SAVED_MODEL}")
         if tests:
-            evaluate.report(codec.load(folder), tests, folder / "rate-distortion.png")
+            evaluate.report(
+                codec.load(folder), tests, folder / "rate-distortion.png", options.force
+            )
         else:
             print("The photos are too few to keep any aside; name some to measure with --photos")
 

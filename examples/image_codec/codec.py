@@ -8,7 +8,6 @@ import functools
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +15,9 @@ import tensorflow as tf
 import tf_entropy as te
 
 from . import tiles
+from .channels import PhotoCodec
 from .model import Model
+from .reader import MOST_PIXELS
 
 PRETRAINED = Path(__file__).parent / "pretrained"
 SAVED_MODEL = "saved_model"
@@ -26,7 +27,6 @@ STEPS = np.array([112, 74, 49, 32, 21, 14], np.float32)
 
 REFINEMENTS = 2
 MOST_REFINEMENTS = 1000
-MOST_PIXELS = 2**29
 
 TILE = 1024
 """A larger photo is coded in squares of this side, so that memory holds the work on just one."""
@@ -111,15 +111,12 @@ def export(model: Model, folder: Path) -> None:
         Path(scratch, SAVED_MODEL).rename(folder / SAVED_MODEL)
 
 
-def load(folder: str | Path = PRETRAINED) -> Any:
+def load(folder: str | Path = PRETRAINED) -> PhotoCodec:
     """The codec in a folder, with `compress(image, quality)` and `decompress(data)`."""
     path = Path(folder).expanduser() / SAVED_MODEL
     if not tf.saved_model.contains_saved_model(path):
         raise ValueError(f"{folder} holds no codec: it has no SavedModel named {SAVED_MODEL}")
-    exported = tf.saved_model.load(path)
-    # A loaded function does not keep its weights alive, which `load().compress(...)` needs.
-    exported.compress.owner = exported.decompress.owner = exported
-    return exported
+    return PhotoCodec(tf.saved_model.load(path))
 
 
 def read_weights(model: Model, folder: Path) -> None:

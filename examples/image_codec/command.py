@@ -16,11 +16,6 @@ def reporting(parser: argparse.ArgumentParser) -> Iterator[None]:
         parser.error(str(error))
 
 
-def keep_apart(target: Path, *sources: Path) -> None:
-    if target.exists() and any(map(target.samefile, sources)):
-        raise ValueError(f"{target} is both the source and the target")
-
-
 def add_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", type=Path, help="examples/image_codec/pretrained, or a training's"

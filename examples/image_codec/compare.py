@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from . import codec, command, peers, photos, samples
-from .photos import Pixels
+from . import codec, command, output, peers, photos, samples
+from .reader import Pixels
 
 DETAIL = 128
 """The side of the part that is enlarged."""
@@ -35,25 +35,27 @@ def draw(panels: dict[str, Pixels], picture: Path) -> None:
         detail.imshow(photo[top : top + DETAIL, left : left + DETAIL], interpolation="nearest")
         whole.axis("off")
         detail.axis("off")
-    figure.savefig(picture, dpi=100)
+    figure.savefig(picture, format=picture.suffix[1:] or "png", dpi=100)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.image_codec.compare", description=__doc__)
     parser.add_argument("image", nargs="?", type=Path, help="default: scikit-image's astronaut")
     parser.add_argument("-o", "--output", type=Path, default=Path("comparison.png"))
+    output.add_force(parser)
     command.add_quality(parser, default=1)
     options = parser.parse_args(arguments)
     with command.reporting(parser):
         path = (options.image or samples.ASTRONAUT).expanduser()
-        command.keep_apart(options.output, path)
+        output.check(options.output, options.force, [path])
         photo = photos.read(path)
         print(f"With loss, by the pretrained codec at quality {options.quality}:", flush=True)
         panels = {"Original\n": photo}
         for name, coded in code_with_each(photo, options.quality).items():
             print(f"{name:<13} {coded.size:>11,} bytes, {coded.psnr(photo):.2f} dB")
             panels[f"{name}\n{coded.size:,} bytes, {coded.psnr(photo):.2f} dB"] = coded.decoded
-        draw(panels, options.output)
+        with output.writing(options.output, options.force) as draft:
+            draw(panels, draft)
         print(f"{options.output} shows them side by side.")
 
 

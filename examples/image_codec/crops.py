@@ -10,7 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from . import photos
-from .photos import Pixels
+from .reader import Pixels
 
 STEP_RANGE = (16, 128)
 """The quantization steps that training covers, for pixels from 0 to 255."""

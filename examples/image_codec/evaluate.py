@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from . import codec, command, peers, photos
+from . import codec, command, output, peers, photos
 
 RATES = (0.25, 0.5, 1.0)
 
@@ -48,8 +48,11 @@ def measure(exported: Any, paths: Sequence[Path]) -> dict[str, Any]:
     return {name: np.mean(each, 0) for name, each in points.items()}
 
 
-def report(exported: Any, paths: Sequence[Path], plot: Path, kodak: bool = False) -> None:
+def report(
+    exported: Any, paths: Sequence[Path], plot: Path, force: bool, kodak: bool = False
+) -> None:
     """Prints the PSNR at each of `RATES`, on straight lines between the points, and plots them."""
+    output.check(plot, force, paths)
     curves = measure(exported, paths)
     for quality, (rate, psnr) in enumerate(curves[peers.OURS]):
         print(f"Quality {quality}: {rate:.3f} bits a pixel, {psnr:.2f} dB")
@@ -69,7 +72,8 @@ def report(exported: Any, paths: Sequence[Path], plot: Path, kodak: bool = False
     axes.set_title("Kodak" if kodak else f"Photos: {len(paths)}")
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right", fontsize="small")
-    figure.savefig(plot, dpi=100)
+    with output.writing(plot, force) as draft:
+        figure.savefig(draft, format=plot.suffix[1:] or "png", dpi=100)
     print(f"Wrote {plot}")
 
 
@@ -79,11 +83,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--codec", type=Path, default=codec.PRETRAINED, help="a training's folder")
     parser.add_argument("--plot", type=Path, default=Path("rate-distortion.png"))
     parser.add_argument("--kodak", action="store_true", help="add the results published on Kodak")
+    output.add_force(parser)
     options = parser.parse_args(arguments)
     with command.reporting(parser):
         paths = photos.find(*options.photos)
-        command.keep_apart(options.plot, *paths)
-        report(codec.load(options.codec), paths, options.plot, options.kodak)
+        report(codec.load(options.codec), paths, options.plot, options.force, options.kodak)
 
 
 if __name__ == "__main__":

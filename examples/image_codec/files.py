@@ -7,24 +7,33 @@ from pathlib import Path
 import tensorflow as tf
 from PIL import Image
 
-from . import codec, command, photos
+from . import codec, command, output, reader
+
+KEEP_ALPHA = (".avif", ".png", ".tif", ".tiff", ".webp")
 
 
-def compress(folder: Path, source: Path, target: Path, quality: int) -> None:
-    photo = photos.read(source)
-    size = target.write_bytes(codec.load(folder).compress(photo, quality).numpy())
+def compress(folder: Path, source: Path, target: Path, quality: int, force: bool = False) -> None:
+    photo = reader.read_srgb(source)
+    with output.writing(target, force) as draft:
+        size = draft.write_bytes(codec.load(folder).compress(photo, quality).numpy())
     print(f"{target}: {size:,} bytes, {8 * size / photo[..., 0].size:.3f} bits per pixel")
 
 
-def decompress(folder: Path, source: Path, target: Path) -> None:
+def decompress(folder: Path, source: Path, target: Path, force: bool = False) -> None:
     data = source.read_bytes()
     try:
-        photo = codec.load(folder).decompress(data)
+        photo = codec.load(folder).decompress(data).numpy()
     except (tf.errors.DataLossError, tf.errors.InvalidArgumentError) as error:
         raise ValueError(
             f"{source} is damaged, or the codec in {folder} did not write it"
         ) from error
-    Image.fromarray(photo.numpy()).save(target)
+    image = Image.fromarray(photo)
+    if image.has_transparency_data and target.suffix.lower() not in KEEP_ALPHA:
+        raise ValueError(f"{source} has transparency, so give a name in {', '.join(KEEP_ALPHA)}")
+    if (photo[..., :3] == photo[..., :1]).all():
+        image = image.convert("LA" if image.has_transparency_data else "L")
+    with output.writing(target, force) as draft:
+        image.save(draft)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -34,13 +43,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
     command.add_quality(parser)
+    output.add_force(parser)
     options = parser.parse_args(arguments)
     with command.reporting(parser):
-        command.keep_apart(options.target, options.source)
+        output.check(options.target, options.force, [options.source])
         if options.action == "compress":
-            compress(options.folder, options.source, options.target, options.quality)
+            compress(options.folder, options.source, options.target, options.quality, options.force)
         else:
-            decompress(options.folder, options.source, options.target)
+            decompress(options.folder, options.source, options.target, options.force)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .photos import Pixels
+from .reader import Pixels
 
 OURS = "tf-entropy"
 

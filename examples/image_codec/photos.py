@@ -1,41 +1,14 @@
-"""Finds and reads photos."""
+"""Finds photos, and reads them for training and measuring."""
 
-import contextlib
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
-from PIL import Image, ImageOps
+from PIL import Image
 
-from .depth import BOX_FORMATS, has_deep_samples
+from . import reader
+from .reader import Pixels
 
-Pixels = npt.NDArray[np.uint8]
-
-PHOTO_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
-
-
-@contextlib.contextmanager
-def opened(path: Path, quiet: bool = False) -> Iterator[Image.Image]:
-    """Opens a user's photo, and says what the codec will lose. Any failure is a `ValueError`."""
-    try:
-        with Image.open(path) as photo:
-            if photo.mode in ("I", "F"):
-                raise ValueError("its pixels have 32 bits; convert it to 8 bits first")
-            deep = has_deep_samples(photo)
-            if deep and photo.format in BOX_FORMATS:
-                raise ValueError("it has more than 8 bits a sample; convert it to 8 bits first")
-            for lost, what in [
-                (photo.has_transparency_data, "transparency is dropped"),
-                (deep, "its samples are cut to 8 bits"),
-                (getattr(photo, "is_animated", False), "only the first frame is coded"),
-            ]:
-                if lost and not quiet:
-                    print(f"{path}: {what}", file=sys.stderr)
-            yield photo
-    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
-        raise ValueError(f"cannot read the photo {path}: {error}") from error
+PHOTO_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 
 
 def find(*places: Path) -> list[Path]:
@@ -54,15 +27,17 @@ def find(*places: Path) -> list[Path]:
             raise ValueError(f"{place} holds no photos in {', '.join(PHOTO_FORMATS)}")
         paths += inside or [place]
     for path in paths:  # Better to fail now than in an hour.
-        with opened(path, quiet=True):
-            pass
+        with reader.opened(path, first_frame=True) as photo:
+            reader.profile_of(photo)
     return paths
 
 
 def read(path: Path) -> Pixels:
-    """A user's photo as RGB, the right way up."""
-    with opened(path) as stored:
-        photo = ImageOps.exif_transpose(stored)
-        if photo.mode.startswith("I;16"):  # Pillow would clip these.
-            photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
-        return np.asarray(photo.convert("RGBA").convert("RGB"))
+    """A photo, or the first frame of a film, in RGB as it looks on a white page."""
+    pixels = reader.read_srgb(path, first_frame=True)
+    if pixels.shape[2] == 3:
+        return pixels
+    photo = Image.fromarray(pixels)
+    page = Image.new("RGB", photo.size, "white")
+    page.paste(photo, mask=photo)
+    return np.asarray(page)

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import photos, samples
+from . import output, photos, samples
 from .codec import SAVED_MODEL
 
 DEFAULT_STEPS = 12_000
@@ -59,6 +59,9 @@ def keep_to(paths: Sequence[Path], folder: Path, steps: int) -> None:
             )
     elif (folder / SAVED_MODEL).exists():
         raise ValueError(f"{folder} holds a codec, which its files need. Give another folder")
+    elif (folder / PLAN).exists() and not (folder / PLAN).read_bytes().startswith(b'{"steps": '):
+        raise ValueError(f"{folder} holds a {PLAN} that is no training's. Give another folder")
     else:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / PLAN).write_text(json.dumps(plan))
+        with output.writing(folder / PLAN, force=True) as draft:
+            draft.write_text(json.dumps(plan))

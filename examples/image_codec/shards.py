@@ -1,66 +1,87 @@
 """Compresses image files into TFRecord shards, on the workers of a tf.data service.
 
-Each worker must import tf_entropy, and be able to read the files under the same names.
+Each worker must import tf_entropy, and be able to read the files under the same names. Workers run
+only TensorFlow's ops, so a photo that those do not read rightly is compressed by this process.
 """
 
 import argparse
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import tensorflow as tf
-from PIL import ExifTags
 
-from . import codec, command, photos
+from . import codec, command, output, reader
+from .channels import PhotoCodec
 
-FORMATS = ("BMP", "GIF", "JPEG", "MPO", "PNG")
-
-# For each EXIF orientation: whether to transpose, and then the steps down and across.
-UPRIGHT = {
-    2: (0, 1, -1),
-    3: (0, -1, -1),
-    4: (0, -1, 1),
-    5: (1, 1, 1),
-    6: (1, 1, -1),
-    7: (1, -1, -1),
-    8: (1, -1, 1),
-}
-
-
-def turn_of(path: Path) -> tuple[int, int, int]:
-    """How to set a photo upright. It is read here, since TensorFlow's decoders ignore EXIF."""
-    with photos.opened(path) as photo:
-        if photo.format not in FORMATS:
-            raise ValueError(f"it is a {photo.format} file, and workers read {', '.join(FORMATS)}")
-        return UPRIGHT.get(photo.getexif().get(ExifTags.Base.Orientation, 1), (0, 1, 1))
+Turn = tuple[int, int, int]
 
 
 def read_upright(path: tf.Tensor, turn: tf.Tensor) -> tf.Tensor:
-    image = tf.io.decode_image(tf.io.read_file(path), channels=3, expand_animations=False)
+    data = tf.io.read_file(path)
+    image = tf.cond(
+        tf.io.is_jpeg(data),
+        lambda: tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"),  # As Pillow does.
+        lambda: tf.io.decode_image(data, 3, expand_animations=False),
+    )
     image = tf.transpose(image, [turn[0], 1 - turn[0], 2])
     return image[:: turn[1], :: turn[2]]
 
 
-def compressed_files(exported: Any, paths: Sequence[Path], quality: int) -> tf.data.Dataset:
+def turn_for_workers(path: Path) -> Turn | None:
+    """With which `read_upright` gives the photo as it looks, if it can."""
+    pixels = reader.read_srgb(path)
+    with reader.opened(path) as photo:
+        turn = reader.turn_of(photo)
+    try:
+        return turn if np.array_equal(read_upright(str(path), turn), pixels) else None
+    except tf.errors.InvalidArgumentError:  # A format that TensorFlow does not know.
+        return None
+
+
+def compressed_files(
+    exported: PhotoCodec, turns: dict[Path, Turn], quality: int
+) -> tf.data.Dataset:
     """Pairs of a path and its compressed image, in a dataset that can be sent to other machines."""
-    files = [str(path.absolute()) for path in paths], [list(turn_of(path)) for path in paths]
+    files = [bytes(path) for path in turns], [list(turn) for turn in turns.values()]
     return tf.data.Dataset.from_tensor_slices(files).map(
         lambda path, turn: (path, exported.compress(read_upright(path, turn), quality)),
         tf.data.AUTOTUNE,
     )
 
 
-def write_shards(dataset: tf.data.Dataset, service: str, folder: Path, count: int) -> None:
-    """Has the workers share out `dataset`, and writes its pairs as `tf.train.Example`s."""
-    shared_out = tf.data.experimental.service.distribute(
-        tf.data.experimental.service.ShardingPolicy.DYNAMIC, service, compression=None
-    )
+def compress_all(
+    exported: PhotoCodec, paths: Sequence[Path], quality: int, service: str
+) -> Iterator[tuple[bytes, bytes]]:
+    """Each absolute path and its compressed image, first from the workers and then from here."""
+    paths = list(dict.fromkeys(path.expanduser().absolute() for path in paths))
+    turns = {path: turn for path in paths if (turn := turn_for_workers(path))}
+    print(f"The workers take {len(turns):,} of {len(paths):,} photos.", flush=True)
+    done = set()
+    if turns:
+        shared_out = tf.data.experimental.service.distribute(
+            tf.data.experimental.service.ShardingPolicy.DYNAMIC, service, compression=None
+        )
+        dataset = compressed_files(exported, turns, quality).apply(shared_out)
+        for name, data in dataset.as_numpy_iterator():
+            done.add(name)
+            yield name, data
+    for path in paths:  # The service drops what a failed worker had taken, so that is here too.
+        if bytes(path) not in done:
+            yield bytes(path), exported.compress(reader.read_srgb(path), quality).numpy()
+
+
+def write_shards(pairs: Iterator[tuple[bytes, bytes]], folder: Path, count: int) -> None:
+    """Writes the pairs as `tf.train.Example`s. The shards appear once all are written."""
+    if any(folder.glob("images-*.tfrecord")):
+        raise ValueError(f"{folder} holds shards already. Give another folder")
     folder.mkdir(parents=True, exist_ok=True)
     names = [folder / f"images-{i:05}-of-{count:05}.tfrecord" for i in range(count)]
     with contextlib.ExitStack() as stack:
-        writers = [stack.enter_context(tf.io.TFRecordWriter(str(name))) for name in names]
-        for i, (path, data) in enumerate(dataset.apply(shared_out).as_numpy_iterator()):
+        drafts = [stack.enter_context(output.writing(name)) for name in names]
+        writers = [stack.enter_context(tf.io.TFRecordWriter(str(draft))) for draft in drafts]
+        for i, (path, data) in enumerate(pairs):
             example = tf.train.Example()
             example.features.feature["path"].bytes_list.value.append(path)
             example.features.feature["data"].bytes_list.value.append(data)
@@ -80,8 +101,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("--shards must be at least 1")
     with command.reporting(parser):
         exported = codec.load(options.folder)
-        files = compressed_files(exported, options.images, options.quality)
-    write_shards(files, options.service, options.output, options.shards)
+        pairs = compress_all(exported, options.images, options.quality, options.service)
+        write_shards(pairs, options.output, options.shards)
 
 
 if __name__ == "__main__":

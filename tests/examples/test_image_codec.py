@@ -12,7 +12,7 @@ import pytest
 import skimage.data
 import tensorflow as tf
 from harness import BAD_STREAM, DATA, in_fresh_process
-from image_codec import codec, compare, evaluate, files, photos, shards, tiles
+from image_codec import codec, compare, evaluate, files, photos, reader, shards, tiles
 from image_codec.model import Model
 from PIL import ExifTags, Image
 from skimage.metrics import peak_signal_noise_ratio as psnr
@@ -34,7 +34,7 @@ def exported():
 
 @pytest.fixture
 def loaded_once(exported, monkeypatch):
-    monkeypatch.setattr(tf.saved_model, "load", lambda _: exported)  # Saves seconds.
+    monkeypatch.setattr(tf.saved_model, "load", lambda _: exported.export)  # Saves seconds.
 
 
 def test_the_pretrained_folder_is_small():
@@ -56,7 +56,7 @@ def test_files_and_pixels_are_the_same_with_any_settings(exported):
 def test_the_source_is_that_of_the_export(exported):
     model, data = Model(), GOLDEN_FILE.read_bytes()
     codec.read_weights(model, codec.PRETRAINED)
-    strings = te.unpack(data, tag=exported.tag)[1:]
+    strings = te.unpack(data, tag=exported.export.tag)[1:]
     pixels = te.portable(
         lambda: tiles.decode(model, strings, tf.constant([31, 45]), codec.STEPS[4])
     )
@@ -100,8 +100,41 @@ def test_images_unlike_photos_stay_within_a_step(exported):
         assert np.abs(decoded - image.astype(int)).mean() < codec.STEPS[5]
 
 
-def test_bad_files_are_errors(exported):
-    data = GOLDEN_FILE.read_bytes()
+GREY_WITH_ALPHA = CROP[..., [1, 1, 1, 0]]
+
+
+def test_grey_stays_grey_and_alpha_is_exact(exported):
+    data = (DATA / "examples/grey-alpha.coded").read_bytes()
+    decoded = exported.decompress(data).numpy()
+    np.testing.assert_array_equal(decoded[..., 3], CROP[..., 0])
+    assert psnr(GREY_WITH_ALPHA[..., :3], decoded[..., :3]) > 30
+    opaque = exported.decompress(exported.compress(GREY_WITH_ALPHA[..., :3], 0)).numpy()
+    for image in decoded[..., :3], opaque:
+        np.testing.assert_array_equal(image, image[..., [0, 0, 0]])
+    in_graph = tf.function(exported.decompress, input_signature=[tf.TensorSpec([], tf.string)])
+    np.testing.assert_array_equal(in_graph(data), decoded)
+
+
+def test_hidden_pixels_are_not_stored(exported):
+    for rows in 10, 0:
+        image = np.dstack([CROP, np.zeros_like(CROP[..., 0])])
+        image[:rows, :, 3] = 255
+        data = exported.compress(image, 3)
+        image[rows:] = 0
+        assert exported.compress(image, 3) == data
+
+
+def test_other_arrays_are_refused(exported):
+    for image in CROP / 255, CROP * np.uint16(257), tf.ones(CROP.shape):
+        with pytest.raises(TypeError, match="image must be uint8"):
+            exported.compress(image, 3)
+    with pytest.raises(ValueError, match="height, width, 3 or 4"):
+        exported.compress(CROP[..., 0], 3)
+
+
+@pytest.mark.parametrize("name", ["photo.coded", "grey-alpha.coded"])
+def test_bad_files_are_errors(exported, name):
+    data = (DATA / "examples" / name).read_bytes()
     flipped = [data[:i] + bytes([data[i] ^ 1]) + data[i + 1 :] for i in range(len(data))]
     for bad in [b"", b"\x89PNG\r\n", data[:-1], data + b"\0", *flipped]:
         with pytest.raises(BAD_STREAM):
@@ -131,6 +164,9 @@ def test_the_comparison_gives_no_format_fewer_bytes(tmp_path, capsys):
     sizes = [int(size.replace(",", "")) for size in sizes]
     assert names == ("tf-entropy", "AVIF", "WebP", "JPEG")
     assert sizes[0] == min(sizes) and max(sizes) < 1.3 * sizes[0]
+    with pytest.raises(SystemExit):
+        compare.main([str(tmp_path / "picture.png"), "-o", str(photo)])
+    assert "cat.png exists already" in capsys.readouterr().err
     red, _, blue, _ = np.asarray(Image.open(tmp_path / "picture.png"), int).T
     assert np.mean(red > blue + 20) > 0.4  # The cat is brown, and the rest is grey.
 
@@ -145,39 +181,24 @@ def test_the_curve_is_the_mean_over_photos(exported, tmp_path):
         )
     curves = evaluate.measure(exported, photos.find(tmp_path))
     np.testing.assert_allclose(curves["tf-entropy"][2], np.mean(expected, 0), 1e-5)
+    with pytest.raises(ValueError, match="exists already"):
+        evaluate.report(exported, [tmp_path / "0.png"], tmp_path / "1.png", force=False)
 
 
 def photos_of_every_kind(folder):
-    """Writes files, and returns the pixels that each should be read as."""
-    rgb = CAT[100:120, 100:135]
-    photo, grey = Image.fromarray(rgb), rgb[..., [1, 1, 1]]
-    palette = photo.quantize(16)
-    colours = np.reshape(palette.getpalette(), (-1, 3)).astype(np.uint8)[np.asarray(palette)]
-    kinds = {
-        "grey.png": (Image.fromarray(rgb[..., 1]), grey),
-        "grey-alpha.png": (Image.fromarray(rgb[..., 1:]), grey),
-        "deep.png": (Image.fromarray(rgb[..., 1] * np.uint16(257)), grey),
-        "rgba.png": (Image.fromarray(rgb[..., [0, 1, 2, 0]].copy()), rgb),
-        "palette.png": (palette, colours),
-        "palette.gif": (palette, colours),
-        "tiny.bmp": (photo.crop((0, 0, 1, 1)), rgb[:1, :1]),
-    }
-    for name, (image, _) in kinds.items():
+    """Writes files. Returns those that TensorFlow's decoders read rightly, and the others."""
+    photo = Image.fromarray(CAT[100:120, 100:135])
+    plain = {"grey.png": photo.convert("L"), "palette.gif": photo, "a.bmp": photo, "a.jpg": photo}
+    for name, image in plain.items():
         image.save(folder / name)
-    expected = {folder / name: pixels for name, (_, pixels) in kinds.items()}
-    turns = [np.rot90(side, k) for side in (rgb, rgb[:, ::-1]) for k in range(4)]
-    for orientation, pixels in zip((1, 8, 3, 6, 2, 5, 4, 7), turns, strict=True):
-        exif = Image.Exif()
-        exif[ExifTags.Base.Orientation] = orientation
-        photo.save(path := folder / f"turned-{orientation}.png", exif=exif)
-        expected[path] = pixels
-    return expected
-
-
-def test_photos_of_every_kind_are_read(tmp_path, capsys):
-    for path, pixels in photos_of_every_kind(tmp_path).items():
-        np.testing.assert_array_equal(photos.read(path), pixels, path.name, strict=True)
-    assert "rgba.png: transparency is dropped" in capsys.readouterr().err
+    for orientation in 2, 6, 7:
+        (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+        photo.save(folder / f"turned-{orientation}.png", exif=exif)
+    for_workers = sorted(folder.iterdir())
+    photo.save(folder / "wide.jpg", icc_profile=(DATA / "photos/adobe-rgb.icc").read_bytes())
+    photo.save(folder / "a.tif")
+    Image.fromarray(GREY_WITH_ALPHA[..., 2:]).save(folder / "logo.png")
+    return for_workers, sorted(set(folder.iterdir()) - set(for_workers))
 
 
 @pytest.mark.usefixtures("loaded_once")
@@ -186,20 +207,30 @@ def test_files_command(tmp_path, capsys, monkeypatch):
         files.main([str(codec.PRETRAINED), *arguments])
 
     monkeypatch.chdir(tmp_path)
-    pixels = photos_of_every_kind(tmp_path)[tmp_path / "turned-6.png"]
+    photos_of_every_kind(tmp_path)
+    pixels = np.rot90(CAT[100:120, 100:135], -1)
     run("compress", "turned-6.png", "coded", "--quality", "5")
     run("decompress", "coded", "decoded.png")
     assert np.abs(np.asarray(Image.open("decoded.png"), int) - pixels).mean() < 5
+    run("compress", "logo.png", "coded", "--force")
+    run("decompress", "coded", "decoded.png", "--force")
+    assert Image.open("decoded.png").mode == "LA"
+    np.testing.assert_array_equal(Image.open("decoded.png").getchannel("A"), CROP[..., 0])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for arguments, cause in [
+        (("compress", "a.jpg", "wide.jpg"), "wide.jpg exists already"),
+        (("decompress", "coded", "grey.png"), "grey.png exists already"),
+        (("decompress", "coded", "out.bmp"), "has transparency"),
         (("compress", "coded", "out"), "cannot read the photo coded"),
         (("compress", "missing.png", "out"), "No such file"),
         (("compress", "grey.png", "grey.png"), "both the source and the target"),
         (("decompress", "grey.png", "out.png"), "grey.png is damaged"),
-        (("decompress", "coded", "out.what"), "unknown file extension"),
+        (("decompress", str(GOLDEN_FILE), "out.what"), "unknown file extension"),
     ]:
         with pytest.raises(SystemExit):
             run(*arguments)
         assert cause in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def serve_data(dispatcher, ready, stop):
@@ -232,20 +263,35 @@ def data_service(tmp_path):
 
 
 def test_two_data_workers_compress_into_shards(exported, tmp_path):
-    sources = photos_of_every_kind(tmp_path)
-    expected = {bytes(path): exported.compress(photo, 3).numpy() for path, photo in sources.items()}
-    dataset = shards.compressed_files(exported, list(sources), 3)
+    plain, others = photos_of_every_kind(tmp_path)
+    assert not any(map(shards.turn_for_workers, others))
+    expected = [
+        (bytes(p), exported.compress(reader.read_srgb(p), 3).numpy()) for p in plain + others
+    ]
+    dataset = shards.compressed_files(exported, {p: shards.turn_for_workers(p) for p in plain}, 3)
 
     with data_service(tmp_path) as target:
-        shards.write_shards(dataset, target, tmp_path / "shards", 3)
+        pairs = shards.compress_all(exported, plain + others, 3, target)
+        shards.write_shards(pairs, tmp_path / "shards", 3)
         # Without sharding each worker does all the work, which shows that both can.
         twice = dataset.apply(service.distribute(service.ShardingPolicy.OFF, target))
-        assert sorted(twice.as_numpy_iterator()) == sorted(2 * list(expected.items()))
+        assert sorted(twice.as_numpy_iterator()) == sorted(2 * expected[: len(plain)])
 
     written = sorted(map(str, (tmp_path / "shards").iterdir()))
     features = dict.fromkeys(["path", "data"], tf.io.FixedLenFeature([], tf.string))
     records = [tf.io.parse_single_example(r, features) for r in tf.data.TFRecordDataset(written)]
     assert len(written) == 3
-    assert sorted((r["path"].numpy(), r["data"].numpy()) for r in records) == sorted(
-        expected.items()
-    )
+    assert sorted((r["path"].numpy(), r["data"].numpy()) for r in records) == sorted(expected)
+
+
+def test_shards_are_all_there_or_absent(tmp_path):
+    def interrupted():
+        yield b"path", b"data"
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        shards.write_shards(interrupted(), tmp_path, 2)
+    assert not any(tmp_path.iterdir())
+    shards.write_shards([(b"path", b"data")], tmp_path, 2)
+    with pytest.raises(ValueError, match="holds shards already"):
+        shards.write_shards([], tmp_path, 3)

@@ -110,6 +110,9 @@ def test_the_command_resumes_exports_and_keeps_its_export(album, tmp_path, monke
     for found, expected in zip(weights(exported), weights(uninterrupted), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
+    assert "rate-distortion.png exists already" in refusal(folder, "--trained")
+    (album / plan.PLAN).write_text("{}")
+    assert "plan.json that is no training's" in refusal(album)
     shutil.rmtree(folder / plan.CHECKPOINTS)
     assert "holds a codec, which its files need" in refusal(*arguments)
     assert "no codec with weights" in refusal(tmp_path / "new", "--start-from", codec.PRETRAINED)

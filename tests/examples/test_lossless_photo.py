@@ -6,9 +6,10 @@ import lossless_photo
 import numpy as np
 import pytest
 import skimage.data
-import tifffile
 from harness import BAD_STREAM, DATA
 from PIL import Image
+
+import tf_entropy as te
 
 CODEC = lossless_photo.PhotoCodec()
 CROP = Image.fromarray(skimage.data.astronaut()[100:131, 200:245])
@@ -32,60 +33,27 @@ def test_a_stored_file_opens_and_a_damaged_one_does_not():
             CODEC.decompress(damaged)
 
 
-def test_the_output_never_replaces_the_photo(tmp_path):
-    CROP.save(path := tmp_path / "photo.png")
-    with pytest.raises(SystemExit, match="the photo itself"):
-        lossless_photo.save(b"", path, str(path))
-    with pytest.raises(SystemExit, match="cannot write"):
-        lossless_photo.save(b"", tmp_path / "missing/photo.te", None)
-    assert np.array_equal(Image.open(path), CROP)
+def test_the_profile_is_kept_and_nothing_is_overwritten(tmp_path, monkeypatch):
+    profile = (DATA / "photos/adobe-rgb.icc").read_bytes()
+    CROP.save(path := tmp_path / "photo.png", icc_profile=profile)
+    (target := tmp_path / "photo.te").write_text("old")
+    for arguments, cause in [([target], "exists already"), ([path, "-f"], "both the source")]:
+        monkeypatch.setattr(sys, "argv", ["", str(path), "-o", *map(str, arguments)])
+        with pytest.raises(SystemExit, match=cause):
+            lossless_photo.main()
+    assert target.read_text() == "old"
+    lossless_photo.demonstrate(path, target, force=True)
+    assert te.unpack(target.read_bytes(), tag=lossless_photo.TAG)[3] == profile
+    assert np.array_equal(CODEC.decompress(target.read_bytes()), CROP)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint16])
+def test_other_arrays_are_refused(dtype):
+    with pytest.raises(TypeError, match="must be uint8"):
+        CODEC.compress(np.ones((4, 4, 3), dtype))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 3), (7, 1, 2), (5, 6, 4), (33, 18, 3)])
 def test_noise_of_any_shape_round_trips(shape):
     photo = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     assert np.array_equal(CODEC.decompress(CODEC.compress(photo)), photo)
-
-
-@pytest.mark.parametrize(
-    ("saved", "options", "read"),
-    [
-        ("1", {}, "L"),
-        ("L", {}, "L"),
-        ("LA", {}, "LA"),
-        ("P", {}, "RGB"),
-        ("P", {"transparency": 0}, "RGBA"),
-        ("RGBA", {}, "RGBA"),
-    ],
-)
-def test_every_8_bit_png_keeps_its_pixels(tmp_path, saved, options, read):
-    path = tmp_path / "my photo é.PNG"
-    CROP.convert(saved).save(path, **options)
-    image = lossless_photo.read_photo(str(path))
-    assert image.mode == read
-    assert np.array_equal(image.convert("RGBA"), Image.open(path).convert("RGBA"))
-
-
-def test_other_formats_are_not_reduced_silently(tmp_path):
-    deep = np.full((3, 5, 5), 999, np.uint16)
-    tifffile.imwrite(tmp_path / "planes.tif", deep, photometric="rgb", planarconfig="separate")
-    (tmp_path / "deep.ppm").write_bytes(b"P6 5 5 1023\n" + deep.astype(">u2").tobytes())
-    CROP.convert("CMYK").save(tmp_path / "print.jpg")
-    for name, cause in {"planes.tif": "8 bits", "deep.ppm": "8 bits", "print.jpg": "CMYK"}.items():
-        with pytest.raises(SystemExit, match=cause):
-            lossless_photo.read_photo(str(tmp_path / name))
-    for name in ("plain.tif", "plain.ppm", "plain.bmp"):
-        CROP.save(tmp_path / name)
-        assert np.array_equal(lossless_photo.read_photo(str(tmp_path / name)), CROP)
-
-
-def test_files_that_cannot_be_coded_are_named(tmp_path):
-    Image.fromarray(np.full((3, 3), 999, np.uint16)).save(tmp_path / "deep.png")
-    rgb = lossless_photo.tf.io.encode_png(np.full((3, 3, 3), 999, np.uint16))
-    (tmp_path / "deep-rgb.png").write_bytes(rgb.numpy())
-    CROP.save(tmp_path / "whole.png")
-    (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:500])
-    causes = {"deep": "8 bits", "deep-rgb": "8 bits", "cut": "truncated", "missing": "No such file"}
-    for name, cause in causes.items():
-        with pytest.raises(SystemExit, match=f"{name}.png.*{cause}"):
-            lossless_photo.read_photo(str(tmp_path / f"{name}.png"))

@@ -30,10 +30,11 @@ def test_the_lossless_photo(release):
 
 def test_the_image_codec(release, tmp_path, monkeypatch):
     folder = release / "codec"
-    export, expected = codec.load(folder), np.load(folder / "expected.npz")
+    loaded, expected = codec.load(folder), np.load(folder / "expected.npz")
+    export = loaded.export
     data = (folder / "photo.coded").read_bytes()
     assert_array_equal(export.latents_of_file(data), expected["latents"])
-    data = export.compress(CROP, 1)
+    data = loaded.compress(CROP, 1)
     assert_array_equal(export.latents_of_file(data), export.latents_of_image(CROP, 1))
 
     monkeypatch.setattr(tf.saved_model, "load", lambda _: export)  # Saves seconds.

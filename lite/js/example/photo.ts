@@ -9,10 +9,13 @@ export interface Photo {
   rgba: Uint8ClampedArray;
   width: number;
   height: number;
+  /** The ICC profile that says which colours the numbers stand for. Without one they are sRGB. */
+  profile?: Uint8Array;
+  isGrey: boolean;
 }
 
 export function decodePhoto(file: ArrayBuffer | Uint8Array): Photo {
-  const [storedTables, side, pixels] = unpack(file, { tag: "lossless photo" });
+  const [storedTables, side, pixels, profile] = unpack(file, { tag: "lossless photo" });
   const { shape } = streamInfo(pixels);
   const [height, width, channels] = shape;
 
@@ -39,7 +42,7 @@ export function decodePhoto(file: ArrayBuffer | Uint8Array): Photo {
   for (let start = 0; start < samples.length; start += row) {
     for (let i = start + channels; i < start + row; ++i) samples[i] += samples[i - channels];
   }
-  return { rgba: toRgba(samples, channels), width, height };
+  return { rgba: toRgba(samples, channels), width, height, profile, isGrey: channels < 3 };
 }
 
 /** From grey or RGB, each with or without alpha. Red and blue were coded less green. */

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skimage.data
+import tensorflow as tf
+from harness import DATA
 from lossless_photo import PhotoCodec
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
@@ -63,6 +65,17 @@ def test_it_shows_a_picked_file_of_any_kind(page, mode, channels):
     image = Image.frombytes(mode, (45, 31), pixels.tobytes()).convert("RGBA")
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     np.testing.assert_array_equal(on_screen(page), on_white.convert("RGB"))
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "shown"),
+    [("adobe-rgb", [100, 170, 80], [33, 171, 72]), ("linear-grey", [51], [124] * 3)],
+)
+def test_it_applies_the_colour_profile(page, name, stored, shown):
+    profile = tf.constant((DATA / f"photos/{name}.icc").read_bytes())
+    pixels = np.tile(np.uint8(stored), (31, 45, 1))
+    pick(page, f"{name}.te", PhotoCodec().compress(pixels, profile).numpy())
+    np.testing.assert_allclose(on_screen(page), np.tile(shown, (31, 45, 1)), atol=2)
 
 
 def test_a_damaged_file_gets_a_message_and_no_picture(page):
