@@ -5,7 +5,7 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats, is_plain_python
+from tf_entropy._convert import TensorLike, as_exact_floats, as_floats, is_plain_python
 
 __all__ = ["lower_bound"]
 
@@ -33,7 +33,7 @@ def _is_symbolic(*values: TensorLike) -> bool:
 
 
 def _lower_bound(x: TensorLike, bound: TensorLike) -> tf.Tensor:
-    x = as_floats(x, "x")
+    x = as_exact_floats(x, "x")
     if is_plain_python(bound):
         bound = tf.constant(bound, tf.float64)
     bound = tf.cast(as_floats(bound, "bound"), x.dtype)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._private import captured_by_reference
+from tf_entropy._private import captured_by_reference, tracing_for_xla
 
 TensorLike: TypeAlias = Any
 """A tensor, a variable, a NumPy array, a number or nested lists of them."""
@@ -23,15 +23,19 @@ def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
     """Keeps the dtype. Python integers become int32 if they fit, and Python floats float32."""
     if isinstance(value, tf.Tensor):
         return value
+    given = value
     try:
         if isinstance(value, list | tuple):
             value = _of_one_type(value, name)
         refuse_masked(value)
         if isinstance(value, np.ndarray) and not value.dtype.isnative:
             value = value.astype(value.dtype.newbyteorder("="))
-        return tf.convert_to_tensor(value)
+        tensor = tf.convert_to_tensor(value)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} cannot be made a tensor: {error}") from error
+    if isinstance(given, list | tuple) and (tensor.dtype.is_floating or tensor.dtype.is_complex):
+        refuse_rounded_integers(given, tensor.dtype, name)
+    return tensor
 
 
 def as_exact_tensor(value: TensorLike, name: str) -> tf.Tensor:
@@ -42,6 +46,7 @@ def as_exact_tensor(value: TensorLike, name: str) -> tf.Tensor:
         wide = np.array(value, np.float64)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{name} cannot be made a tensor: {error}") from error
+    refuse_rounded_integers(value, tf.float64, name)
     with np.errstate(over="ignore"):
         narrow = wide.astype(np.float32)
     return tf.constant(narrow if np.array_equal(narrow, wide, equal_nan=True) else wide)
@@ -94,13 +99,58 @@ def as_integers(value: TensorLike, name: str, dtype: tf.DType | None = None) -> 
 
 
 def as_floats(value: TensorLike, name: str) -> tf.Tensor:
-    """A float tensor. Python numbers become float32, and integer tensors float64."""
+    """For weights and scales. Python numbers are rounded to float32, and integers to float64."""
     tensor = as_tensor(value, name)
     if tensor.dtype.is_integer:
         return tf.cast(tensor, tf.float32 if is_plain_python(value) else tf.float64)
     if not tensor.dtype.is_floating:
         raise TypeError(f"{name} must hold real numbers, not {tensor.dtype.name}")
     return tensor
+
+
+def as_exact_floats(value: TensorLike, name: str, dtype: tf.DType | None = None) -> tf.Tensor:
+    """`as_floats`, cast to `dtype` if given. An integer that would be rounded is an error.
+
+    XLA drops assertions, so there it becomes NaN unless it is known when tracing.
+    """
+    tensor = as_tensor(value, name)
+    if not tensor.dtype.is_integer:
+        return tf.cast(as_floats(tensor, name), dtype or tensor.dtype)
+    dtype = dtype or (tf.float32 if is_plain_python(value) else tf.float64)
+    floats, known = tf.cast(tensor, dtype), tf.get_static_value(tensor)
+    if known is not None:
+        refuse_rounded_integers(known, dtype, name)
+        return floats
+    # The largest integers round to one that their own type cannot hold.
+    wide = tf.cast(floats, tf.float64)
+    exact = (wide < float(tensor.dtype.max + 1)) & (wide >= float(tensor.dtype.min))
+    exact &= tf.equal(tf.cast(wide, tensor.dtype), tensor)
+    if tracing_for_xla():
+        return tf.where(exact, floats, tf.constant(np.nan, dtype))
+    return checked(floats, exact, _inexact(name, dtype))
+
+
+def refuse_rounded_integers(value: TensorLike, dtype: tf.DType, name: str) -> None:
+    """An error if `dtype` cannot hold a Python or NumPy integer in the nested `value`."""
+    leaves = [leaf for leaf in tf.nest.flatten(value) if not isinstance(leaf, float)]
+    arrays = [np.asarray(leaf) for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)]
+    arrays.append(np.array([leaf for leaf in leaves if isinstance(leaf, int)], object))
+    for array in arrays:
+        if array.dtype.kind not in "iuO":
+            continue
+        with np.errstate(over="ignore"):
+            rounded = array.astype(np.float64).astype(dtype.as_numpy_dtype).real.astype(np.float64)
+        # NumPy compares in float64, and Python exactly.
+        doubtful = (rounded != array) | (np.abs(rounded) >= 2.0**53)
+        for integer, result in zip(
+            array[doubtful].tolist(), rounded[doubtful].tolist(), strict=True
+        ):
+            if integer != result:
+                raise ValueError(f"{_inexact(name, dtype)}: {integer}")
+
+
+def _inexact(name: str, dtype: tf.DType) -> str:
+    return f"{name} has an integer that {dtype.name} cannot hold exactly"
 
 
 def as_streams(value: TensorLike, name: str) -> tf.Tensor:

@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers, as_tensor, is_plain_python
+from tf_entropy._convert import (
+    TensorLike,
+    as_exact_floats,
+    as_integers,
+    as_tensor,
+    is_plain_python,
+    refuse_rounded_integers,
+)
 from tf_entropy._loader import ops
 
 __all__ = ["ragged_range"]
@@ -83,17 +90,14 @@ class _Argument:
         """Rounds an integer to a float only if the caller `asked` for that dtype."""
         if dtype.is_integer:
             return as_integers(self.tensor, self.name, dtype)
-        if self.plain:
-            with np.errstate(over="ignore"):
-                result = tf.constant(np.array(self.value, np.float64).astype(dtype.as_numpy_dtype))
-        else:
-            result = tf.cast(self.tensor, dtype)
-        if asked or self.dtype.is_floating:
-            return result
-        problem = f"{self.name} has an integer that does not fit {dtype.name}; choose a dtype"
-        exact = tf.debugging.assert_equal(tf.cast(result, self.dtype), self.tensor, problem)
-        with tf.control_dependencies([exact]):
-            return tf.identity(result)
+        if not self.plain:
+            if asked:
+                return tf.cast(self.tensor, dtype)
+            return as_exact_floats(self.tensor, self.name, dtype)
+        if not asked:
+            refuse_rounded_integers(self.value, dtype, self.name)
+        with np.errstate(over="ignore"):
+            return tf.constant(np.array(self.value, np.float64).astype(dtype.as_numpy_dtype))
 
 
 def _common_dtype(arguments: list[_Argument]) -> tf.DType:

@@ -3,7 +3,14 @@
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers, as_tensor, checked, refuse_masked
+from tf_entropy._convert import (
+    TensorLike,
+    as_exact_floats,
+    as_integers,
+    as_tensor,
+    refuse_masked,
+    refuse_rounded_integers,
+)
 from tf_entropy._private import tracing_for_xla
 
 
@@ -26,11 +33,10 @@ def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
     kinds = "biufc" if dtype.is_complex else "biuf" if dtype.is_floating else ""
     if array.size and array.dtype.kind not in kinds:
         return _cast(as_tensor(array, "value"), dtype)
-    if array.dtype.kind in "fc":  # NumPy makes floats of the integers in a mixed list.
-        for leaf in leaves:
-            if not isinstance(leaf, float) and np.asarray(leaf).dtype.kind in "iu":
-                _from_numpy(np.asarray(leaf), dtype)
-    return tf.convert_to_tensor(_from_numpy(array, dtype))
+    result = _from_numpy(array, dtype)
+    if kinds:
+        refuse_rounded_integers(leaves, dtype, "value")
+    return tf.convert_to_tensor(result)
 
 
 def _from_numpy(array: np.ndarray, dtype: tf.DType) -> np.ndarray:
@@ -39,18 +45,7 @@ def _from_numpy(array: np.ndarray, dtype: tf.DType) -> np.ndarray:
     # float8_e4m3fn has no infinities, and makes NaN of them.
     if ((np.isfinite(array) != np.isfinite(result)) | (np.isnan(array) != np.isnan(result))).any():
         raise ValueError(f"value has a number that does not fit {dtype.name}")
-    if array.dtype.kind in "iu":
-        rounded = result.real.astype(np.float64)
-        # The largest integers round to one that their own type cannot hold.
-        castable = np.where(rounded < float(np.iinfo(array.dtype).max + 1), rounded, 0)
-        changed = array[castable.astype(array.dtype) != array]
-        if changed.size:
-            raise ValueError(f"{_inexact(dtype)}: {changed[0]}")
     return result
-
-
-def _inexact(dtype: tf.DType) -> str:
-    return f"value has an integer that {dtype.name} cannot hold exactly"
 
 
 def _cast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -66,13 +61,8 @@ def _cast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     if widens and source not in (tf.int64, tf.uint64):
         # TensorFlow casts to float8 only from floats.
         return tf.cast(tf.cast(tensor, tf.float32) if source.is_bool else tensor, dtype)
-    known = tf.get_static_value(tensor)
-    if known is None and tracing_for_xla():
+    if tracing_for_xla() and tf.get_static_value(tensor) is None:
         raise TypeError(f"{problem}, since XLA drops the check of each number")
     if dtype.is_integer:
         return as_integers(tensor, "value", dtype)
-    if known is not None:
-        return tf.convert_to_tensor(_from_numpy(np.asarray(known), dtype))
-    rounded = tf.cast(tensor, tf.float64)
-    exact = (rounded < 2.0 ** source.max.bit_length()) & tf.equal(tf.cast(rounded, source), tensor)
-    return tf.cast(checked(rounded, exact, _inexact(dtype)), dtype)
+    return tf.cast(as_exact_floats(tensor, "value", tf.float64), dtype)

@@ -37,7 +37,7 @@ class Bins(NamedTuple):
         """`(y - loc) / step`. If `exact`, it has the coder's bits however it is compiled."""
         if not exact or tf.executing_eagerly():
             return self.in_steps(y if self.loc is None else y - self.loc)
-        length = self.kept(_settled(y) if self.loc is None else _settled(y) - _settled(self.loc))
+        length = self.kept(settled(y) if self.loc is None else settled(y) - settled(self.loc))
         if self.step is None:
             return length
         step = self.kept(self.step, 1.0)
@@ -55,7 +55,7 @@ class Bins(NamedTuple):
             return self.kept(offset)
         if not exact or tf.executing_eagerly():
             return self.kept(offset + self.loc)
-        return self.kept(_settled(offset) + _settled(self.loc))
+        return self.kept(settled(offset) + settled(self.loc))
 
     def counted(self, log_mass: tf.Tensor) -> tf.Tensor:
         """`log_mass`, but 0 outside `where`, and NaN for a step that is not positive."""
@@ -68,10 +68,10 @@ class Bins(NamedTuple):
         return Bins(*(None if each is None else tf.expand_dims(each, -1) for each in self))
 
 
-def _settled(x: tf.Tensor) -> tf.Tensor:
+def settled(x: tf.Tensor) -> tf.Tensor:
     """`x`, behind a select, so that a compiler cannot merge what made it with what uses it.
 
-    XLA would fuse a product with a sum, and regroup constants.
+    XLA would fuse a product with a sum, regroup constants, and skip the rounding to 16 bits.
     """
     return tf.where(tf.math.is_nan(x), tf.round(x), x)
 

@@ -18,8 +18,9 @@ from tf_entropy._convert import (
     is_plain_python,
 )
 from tf_entropy._loader import ops as custom_ops
+from tf_entropy._private import tracing_for_xla
 from tf_entropy._stream import limit_input, shape_input
-from tf_entropy.layers._bins import Bins, as_mask, is_unit_step
+from tf_entropy.layers._bins import Bins, as_mask, is_unit_step, settled
 from tf_entropy.layers._keras_state import autocast_to
 from tf_entropy.layers._layer import BaseLayer
 
@@ -86,9 +87,11 @@ class EntropyLayer(BaseLayer):
             value = as_exact_tensor(value, name)
         with autocast_to(dtype):
             tensor = as_tensor(value, name)
-            if name == "y" and tensor.dtype.is_integer:  # It must come back from `y_hat` too.
-                tensor = as_exact_floats(tensor, name, tf.as_dtype(self.compute_dtype))
-            return as_exact_floats(tensor, name, dtype)
+        if name == "y" and tensor.dtype.is_integer:  # It must come back from `y_hat` too.
+            tensor = as_exact_floats(tensor, name, tf.as_dtype(self.compute_dtype))
+        if tensor.dtype in (tf.float16, tf.bfloat16) and tracing_for_xla():
+            tensor = settled(tensor)
+        return as_exact_floats(tensor, name, dtype)
 
     def _step(self, step: TensorLike) -> tf.Tensor | None:
         return None if is_unit_step(step) else self._floats(step, "step")
