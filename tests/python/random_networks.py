@@ -8,6 +8,7 @@ import tensorflow as tf
 import tf_entropy as te
 
 nn = tf.nn
+VALUES = np.float32(np.random.RandomState(0).randint(-9999, 10000, 2**17) / 5000)
 ACTIVATIONS = [
     *(nn.relu, nn.leaky_relu, nn.elu, nn.selu, nn.softplus, nn.softsign, nn.log_softmax),
     *(tf.tanh, tf.sigmoid, tf.sin, tf.cos, tf.math.erf, tf.math.erfc),
@@ -86,6 +87,14 @@ def moved(values):
     return tf.transpose(tf.pad(x, [[1, 0]] * 4), [0, 3, 1, 2])[1:, 2:]
 
 
+def moved_by_numpy():
+    x = (VALUES[:4096].view(np.int32) * 0x1000001).view(np.float32).reshape([8] * 4)
+    with np.errstate(all="ignore"):
+        computed = np.concatenate([x * np.float32(2.0**-140), np.copysign(np.float32(0), x)], 3)
+    computed[np.isnan(np.concatenate([x, x], 3))] = np.nan
+    return np.pad(np.concatenate([x, computed], 3), [[1, 0]] * 4).transpose(0, 3, 1, 2)[1:, 2:]
+
+
 def graph_of_networks(count):
     """A serialized graph from "values" to the outputs of each network, and their names."""
     networks = tf.autograph.experimental.do_not_convert(
@@ -97,11 +106,9 @@ def graph_of_networks(count):
 
 
 def run_networks(serialized, names):
-    values = np.float32(np.random.RandomState(0).randint(-9999, 10000, 2**17) / 5000)
-
     def imported(x):
         definition = tf.compat.v1.GraphDef.FromString(serialized)
         return tf.import_graph_def(definition, {"values:0": x}, names)
 
     function = tf.compat.v1.wrap_function(imported, [tf.TensorSpec([None])])
-    return [output.numpy() for output in function(tf.constant(values))]
+    return [output.numpy() for output in function(tf.constant(VALUES))]

@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import DATA, in_fresh_process
-from random_networks import graph_of_networks, run_networks
+from random_networks import graph_of_networks, moved_by_numpy, run_networks
 from tflite_oracle import TYPES, Conv, random_conv, run_in_tflite
 
 import tf_entropy as te
 
 OPS_HASH = "55d9f371c4ca59dd64f8cd8dcbae1b2495592f01dfca3c8ed2d550f715348c9c"
 MODEL_HASH = "080a2b7f6a7c03e3bceade9c17d99547eaaf0a629364c7c093b4276d42382e85"
-NETWORKS_HASH = "56e7116bbf362f31738eff976a123bf4a06192e5e052aae47be2d2c49ec0b74d"
+NETWORKS_HASH = "7e49e640de47b68ba74906c17b5afdf978723d0abdfd9a77539800b8dc7e5514"
 EXPORTED_HASH = "3ab40a28682127a5fbf206bc0676caea6fd8ce18a0840f28bc2b7cf613cbe442"
 VECTOR_ISA = "avx2" if platform.machine() == "x86_64" else "neon"
 
@@ -45,10 +45,11 @@ networks = functools.cache(lambda: graph_of_networks(100))
 def portable_hashes(graph):
     """The SavedModel holds Keras layers of many kinds, as TensorFlow 2.19 traced them."""
     moved, *outputs = run_networks(*graph)
+    assert moved.tobytes() == moved_by_numpy().tobytes()
     assert all(np.isfinite(output).all() and len(np.unique(output)) > 3 for output in outputs)
     x = np.float32(np.arange(2 * 7 * 8 * 4).reshape(2, 7, 8, 4) ** 2 % 97 - 48) / 32
     exported = tf.saved_model.load(DATA / "portable/exported")
-    return [sha256([moved, *outputs]), sha256(exported.serve(x))]
+    return [sha256(outputs), sha256(exported.serve(x))]
 
 
 def hashes(threads, grappler, graph):

@@ -177,13 +177,100 @@ def test_control_flow_structures_and_variables():
     assert len(float_ops(tf.function(lambda: module(inputs)).get_concrete_function().graph)) == 5
 
 
-def test_it_has_no_gradient():
+@pytest.mark.parametrize("mode", ["eager", "function", "tape in a function", "saved"])
+def test_a_gradient_through_it_is_an_error(mode, tmp_path, caplog):
+    module, x = tf.Module(), tf.constant(noise(3))
+    weight = module.weight = tf.Variable(2.0)
+    predict = te.portable(lambda x: (tf.exp(x) * module.weight, x[::-1], tf.argmax(x)))
+    if mode in ("function", "saved"):
+        predict = module.predict = with_signature(predict, [None])
+    if mode == "saved":
+        tf.saved_model.save(module, tmp_path)
+        loaded = tf.saved_model.load(tmp_path)
+        predict, weight = loaded.predict, loaded.weight
+        assert "custom gradients" not in caplog.text
+
+    def slope(loss, of_x):
+        def run(x):
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(x if of_x else weight)
+                total = loss(predict(x)) + weight * x
+            return tape.gradient(total, x if of_x else weight)
+
+        return (tf.function(run, autograph=False) if mode == "tape in a function" else run)(x)
+
+    for loss, of_x in (lambda y: y[0], True), (lambda y: y[1], True), (lambda y: y[0], False):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="stop_gradient"):
+            slope(loss, of_x)
+    np.testing.assert_array_equal(slope(lambda y: tf.stop_gradient(y[0]), True), [2, 2, 2])
+    np.testing.assert_array_equal(slope(lambda y: tf.cast(y[2], tf.float32), True), [2, 2, 2])
+
+
+def test_forward_mode_is_refused_too():
     x = tf.constant(noise(3))
+    with (
+        pytest.raises(tf.errors.InvalidArgumentError, match="stop_gradient"),
+        tf.autodiff.ForwardAccumulator(x, x),
+    ):
+        te.portable(tf.exp)(x)
+
+
+def test_the_other_results_of_a_caller_keep_their_gradients():
+    x, predict = tf.constant(noise(3)), te.portable(tf.exp)
     with tf.GradientTape() as tape:
         tape.watch(x)
-        y = te.portable(lambda x: (tf.exp(x), x[::-1]))(x)
-        total = y[0] + y[1] + 2 * x
-    np.testing.assert_array_equal(tape.gradient(total, x), [2, 2, 2])
+        _, square = with_signature(lambda x: (predict(x), x * x), [None])(x)
+    np.testing.assert_array_equal(tape.gradient(square, x), 2 * x)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_keras_masks_cross_its_border(wrap):
+    embed, pool = layers.Embedding(4, 3, mask_zero=True), layers.GlobalAveragePooling1D()
+    tokens, portable_pool = tf.constant([[1, 2, 0, 0]]), te.portable(pool)
+    words = embed(tokens).numpy()
+    for run in (
+        lambda tokens: portable_pool(embed(tokens)),
+        lambda tokens: portable_pool(inputs=embed(tokens)),
+        lambda tokens: pool(te.portable(embed)(tokens)),
+        lambda tokens: pool(te.portable(layers.Activation("linear"))(embed(tokens))),
+    ):
+        np.testing.assert_allclose(wrap(plainly(run))(tokens), words[:, :2].mean(1), atol=1e-7)
+    np.testing.assert_allclose(portable_pool(tf.constant(words)), words.mean(1), atol=1e-7)
+
+
+def spoilt_by_grappler(x):
+    zeros = tf.constant(np.full(64, -0.0, np.float32))
+    return [tf.reduce_max(-x), 1 / zeros, tf.concat([zeros, zeros], 0)]
+
+
+@pytest.mark.parametrize("place", ["top", "call", "calls", "branch", "loop"])
+def test_grappler_changes_nothing(place, tmp_path):
+    inner = tf.function(spoilt_by_grappler, autograph=False)
+
+    def loop(x):
+        start = [0, [x[0], tf.ones(64), tf.ones(128)]]
+        return tf.while_loop(lambda i, _: i < 2, lambda i, _: [i + 1, inner(x)], start)[1]
+
+    function = {
+        "top": spoilt_by_grappler,
+        "call": inner,
+        "calls": lambda x: inner(x + 0 * inner(x)[0]),
+        "branch": lambda x: tf.cond(x[1] > 0, lambda: spoilt_by_grappler(x), lambda: inner(-x)),
+        "loop": loop,
+    }[place]
+    module, x, predict = tf.Module(), np.int8([-128, 5]), te.portable(plainly(function))
+    module.run = tf.function(predict, [tf.TensorSpec([None], tf.int8)], autograph=False)
+    tf.saved_model.save(module, tmp_path)
+    expected = np.int8(-5), np.full(64, -np.inf, np.float32), np.full(128, -0.0, np.float32)
+    for run in predict, module.run, tf.saved_model.load(tmp_path).run:
+        assert bits(run(x)) == bits(expected)
+
+
+def test_scatters_add_in_order():
+    x, places = np.float32([1e8, 1, -1e8, 1]), [[1]] * 4
+    assert bits(te.portable(lambda x: tf.scatter_nd(places, x, [2]))(x)) == bits(np.float32([0, 1]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="out of range"):
+        te.portable(lambda x, i: tf.tensor_scatter_nd_add(x, i, x[:1]))(x, np.int32([[-1]]))
 
 
 def test_a_gradient_may_be_taken_inside():
@@ -344,7 +431,7 @@ def test_denormals_count_in_comparisons():
         (lambda x: tf.py_function(abs, [x], tf.float32), "EagerPyFunc"),
         (tf.signal.rfft, "RFFT"),
         (lambda x: tf.exp(tf.bitcast(tf.reshape(x, [2, 2]), tf.complex64)), "Exp .* complex64"),
-        (lambda x: tf.scatter_nd([[0]] * 4, x, [1]), "ScatterNd"),
+        (lambda x: tf.math.segment_sum(x, [0] * 4), "SegmentSum"),
         (lambda x: keras.random.dropout(x, 0.5, seed=1), "Stateless"),
         (lambda x: tf.cond(x[0] > 0, lambda: x, lambda: tf.math.digamma(x)), "Digamma at cond > "),
     ],

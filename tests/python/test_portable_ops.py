@@ -260,6 +260,8 @@ CASES = [
      lambda a, x: special.gammaincc(abs(8 * a), abs(8 * x)), CUBE, CUBE),
     (lambda a, b, x: tf.math.betainc(abs(8 * a), abs(b), abs(x) / 8),
      lambda a, b, x: special.betainc(abs(8 * a), abs(b), abs(x) / 8), CUBE, CUBE, CUBE),
+    (lambda x: tf.scatter_nd([[1], [1]], x, [2]), lambda x: np.array([0, x.sum()]), [2]),
+    (lambda x, y: tf.tensor_scatter_nd_add(x, [[1], [0]], y), lambda x, y: x + y[::-1], [2], [2]),
     reduction(tf.reduce_sum, np.sum, (0, 2)),
     reduction(tf.reduce_mean, np.mean, 1),
     reduction(tf.reduce_prod, np.prod, -1),

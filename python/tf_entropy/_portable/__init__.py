@@ -1,7 +1,8 @@
 """`te.portable`: traces a function, and puts our own float arithmetic in the place of TensorFlow's.
 
 `_rewrite` copies the traced graph op by op. `_allowed` lists the ops that stay, and `_rules` says
-what each of the others becomes, in terms of the ops that `_arithmetic` wraps.
+what each of the others becomes, in terms of the ops that `_arithmetic` wraps. `_no_gradient` guards
+the results.
 """
 
 from collections.abc import Callable
@@ -10,9 +11,16 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_entropy._portable._no_gradient import refusing_gradients
 from tf_entropy._portable._rewrite import rewrite_call
-from tf_entropy._private import NEVER_INLINED, ModuleThatExportsVariables
-from tf_entropy.layers._keras_state import autocast_dtype, in_stateless_call, outside_keras_call
+from tf_entropy._private import ModuleThatExportsVariables
+from tf_entropy.layers._keras_state import (
+    autocast_dtype,
+    in_stateless_call,
+    keras_masks,
+    outside_keras_call,
+    set_keras_masks,
+)
 
 __all__ = ["portable"]
 
@@ -20,8 +28,9 @@ __all__ = ["portable"]
 def portable(function: Callable[..., Any]) -> Callable[..., Any]:
     """A version of `function` whose results have the same bits on every machine.
 
-    It takes and returns what `function` does, reads its variables as they are at each call, and has
-    no gradient. An output depends only on the values that enter it, and not on the batch around it.
+    It takes and returns what `function` does, Keras masks included, and reads its variables as they
+    are at each call. An output depends only on the values that enter it, and not on the batch
+    around it. A gradient that reaches a result is an error, unless `tf.stop_gradient` ends it.
     Layers in it do not inherit `training` from a model that calls it.
 
     Like a `tf.function`, it is traced for each new shape, unless it is called from one with an
@@ -46,39 +55,54 @@ class _Portable(ModuleThatExportsVariables):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(name="portable")
-        plain = self._new_predict(function)
+        predict = self._new_predict(function)
+
+        def without_masks(*args: Any, **kwargs: Any) -> Any:
+            return predict([None] * len(tf.nest.flatten((args, kwargs))), args, kwargs)[0]
+
         # A loaded SavedModel is called through "__call__". An assignment would track these.
-        self.__dict__.update(__call__=plain, _function=function, _by_autocast={None: plain})
+        saved = tf.function(partial(without_masks), autograph=False)
+        self.__dict__.update(__call__=saved, _function=function, _by_autocast={None: predict})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # A trace holds the way that Keras read variables, which tf.function does not look at.
-        if in_stateless_call():
-            return self._new_predict(self._function)(*args, **kwargs)
-        dtype = autocast_dtype()
-        if dtype not in self._by_autocast:
-            self._by_autocast[dtype] = self._new_predict(self._function)
-        return self._by_autocast[dtype](*args, **kwargs)
+        predict, masks = self._predict(), keras_masks((args, kwargs))
+        traces = predict.experimental_get_tracing_count()
+        results, result_masks = predict(masks, args, kwargs)
+        is_new = predict.experimental_get_tracing_count() > traces
+        if is_new and predict is self._by_autocast[None] and all(mask is None for mask in masks):
+            vars(self)["__call__"].get_concrete_function(*args, **kwargs)  # To be saved.
+        set_keras_masks(results, result_masks)
+        return results
 
     def __reduce__(self) -> tuple[Any, ...]:
         return portable, (self._function,)  # Copied traces would read the original's variables.
 
+    def _predict(self) -> Any:
+        # A trace holds the way that Keras read variables, which tf.function does not look at.
+        if in_stateless_call():
+            return self._new_predict(self._function)
+        dtype = autocast_dtype()
+        if dtype not in self._by_autocast:
+            self._by_autocast[dtype] = self._new_predict(self._function)
+        return self._by_autocast[dtype]
+
     def _new_predict(self, function: Callable[..., Any]) -> Any:
-        def trace(*args: Any, **kwargs: Any) -> Any:
+        def trace(masks: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if tf.executing_eagerly():  # Under tf.config.run_functions_eagerly.
-                return predict.get_concrete_function(*args, **kwargs)(*args, **kwargs)
+                return predict.get_concrete_function(masks, args, kwargs)(masks, args, kwargs)
 
             def call() -> Any:
-                return function(*args, **kwargs)
+                set_keras_masks((args, kwargs), masks)
+                results = function(*args, **kwargs)
+                return results, keras_masks(results)
 
             with outside_keras_call():
                 traced = tf.function(call).get_concrete_function()
             self._export(traced.variables)
-            return rewrite_call(traced)
+            sources = [*traced.captured_inputs, *traced.trainable_variables]
+            return refusing_gradients(rewrite_call(traced), sources)
 
-        # Once inlined, its ops could be drawn into a rewrite of the caller's, such as Grappler's
-        # mixed precision. Without `partial`, TensorFlow would count the traces of all portable
-        # functions as those of one, and warn of retracing.
-        predict = tf.function(
-            partial(trace), autograph=False, experimental_attributes=NEVER_INLINED
-        )
+        # Without `partial`, TensorFlow would count the traces of all portable functions as those of
+        # one, and warn of retracing.
+        predict = tf.function(partial(trace), autograph=False)
         return predict

@@ -56,9 +56,9 @@ WITHOUT_FLOATS = (RULES.keys() - ALSO_FOR_INTEGERS) | _names("""
     All Any AssignAddVariableOp AssignSubVariableOp Bincount BitwiseAnd BitwiseOr BitwiseXor
     BroadcastArgs BroadcastGradientArgs ConcatOffset DenseBincount Invert InvertPermutation
     LeftShift ListDiff LogicalAnd LogicalNot LogicalOr PopulationCount RaggedRange ReduceJoin
-    RightShift ScatterNd SegmentSum StringJoin StringLength Substr TensorScatterAdd TensorScatterMax
-    TensorScatterMin TensorScatterSub Unique UnravelIndex UnsortedSegmentMax UnsortedSegmentMin
-    UnsortedSegmentProd UnsortedSegmentSum
+    RightShift SegmentSum StringJoin StringLength Substr TensorScatterMax TensorScatterMin
+    TensorScatterSub Unique UnravelIndex UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd
+    UnsortedSegmentSum
 """)
 """These stay if none of their inputs and outputs is a float."""
 

@@ -16,9 +16,21 @@ import tensorflow as tf
 from tf_entropy._portable import _allowed
 from tf_entropy._portable._arithmetic import REAL_TYPES, NotPortable, cast, widened
 from tf_entropy._portable._rules import RULES
-from tf_entropy._private import CONTROL_FLOW_HINTS, NEVER_INLINED, graph_of_function
+from tf_entropy._private import (
+    CONTROL_FLOW_HINTS,
+    NEVER_INLINED,
+    SKIPPED_BY_GRAPPLER,
+    calls_configured,
+    graph_of_function,
+)
 
 _LIBRARIES = [Path(tf.__file__).parent, Path(keras.__file__).parent, Path(__file__).parent]
+
+# Some of Grappler's rewrites change results, even of integers and of constants. It would reach a
+# function in three ways: by inlining it, in a caller's library, and when a call prepares it.
+_WITHOUT_GRAPPLER = tf.compat.v1.ConfigProto(
+    graph_options={"rewrite_options": {"disable_meta_optimizer": True}}
+)
 
 
 def rewrite_call(traced: Any) -> Any:
@@ -26,13 +38,19 @@ def rewrite_call(traced: Any) -> Any:
     graph = tf.compat.v1.get_default_graph()
     for variable in traced.variables:
         graph.watch_variable(variable)
-    with tf.device("CPU:0"):
-        copy = _Copy(traced.graph, traced.captured_inputs, callers=())
+
+    @tf.function(autograph=False, experimental_attributes=SKIPPED_BY_GRAPPLER | NEVER_INLINED)
+    def rewritten() -> Any:
+        with tf.device("CPU:0"):
+            copy = _Copy(traced.graph, traced.captured_inputs, callers=())
         return tf.nest.map_structure(
-            lambda result: tf.stop_gradient(copy[result]) if tf.is_tensor(result) else result,
+            lambda result: copy[result] if tf.is_tensor(result) else result,
             traced.graph.structured_outputs,
             expand_composites=True,
         )
+
+    with calls_configured(_WITHOUT_GRAPPLER):
+        return rewritten.get_concrete_function()()
 
 
 class _Copy:
@@ -85,6 +103,8 @@ class _Copy:
             for name, value in op.node_def.attr.items()
             if not name.startswith("_") or name in CONTROL_FLOW_HINTS
         }
+        if op.type in _allowed.CALLS:
+            attrs["config_proto"].s = _WITHOUT_GRAPPLER.SerializeToString()
         for value in attrs.values():
             for function in [value.func] if value.HasField("func") else value.list.func:
                 function.name = self.rewritten_function(op, function.name)
@@ -98,9 +118,9 @@ class _Copy:
         source = graph_of_function(caller, name)
 
         # A function that is called again and again is stored once, and prepared to run once.
-        @tf.function(
-            autograph=False, experimental_attributes=NEVER_INLINED if self.calls[name] > 1 else {}
-        )
+        attributes = SKIPPED_BY_GRAPPLER | (NEVER_INLINED if self.calls[name] > 1 else {})
+
+        @tf.function(autograph=False, experimental_attributes=attributes)
         def nested(*inputs: tf.Tensor) -> list[tf.Tensor]:
             copy = _Copy(source, inputs, (*self.callers, caller))
             return [copy[output] for output in source.outputs]

@@ -38,6 +38,7 @@ from tf_entropy._portable._arithmetic import (
 )
 from tf_entropy._portable._gradients import GRADIENT_RULES
 from tf_entropy._portable._images import convolve, pool, resize_bilinear, resize_nearest
+from tf_entropy._slices import at
 
 _SAME_NAME = """
     Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Betainc Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor
@@ -79,6 +80,15 @@ def _cast(x: tf.Tensor, *, DstT: tf.DType, Truncate: bool) -> tf.Tensor:
 def _range(start: tf.Tensor, limit: tf.Tensor, delta: tf.Tensor) -> tf.Tensor:
     count = cast(_ceil(divide(subtract(limit, start), delta)), tf.int64)
     return add(start, multiply(cast(tf.range(count), start.dtype), delta))
+
+
+def _scatter_add(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
+    if indices.shape.rank is None or indices.shape[-1] is None:
+        raise NotPortable("the last size of its indices must be known")
+    # `te.at` would count a negative index from the end.
+    indices = tf.where(indices < 0, tf.constant(indices.dtype.max, indices.dtype), indices)
+    sums = at(x)[tuple(tf.unstack(indices, axis=-1))].add(updates)
+    return multiply(sums, 1)  # The sign of a NaN would depend on the CPU.
 
 
 # Products
@@ -210,6 +220,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "ResizeBilinear": resize_bilinear,
     "ResizeNearestNeighbor": resize_nearest,
     "Rint": elementwise("round"),
+    "ScatterNd": lambda indices, x, shape: _scatter_add(tf.zeros(shape, x.dtype), indices, x),
     "Selu": _selu,
     "Softmax": partial(softmax, False),
     "Softsign": lambda x: divide(x, add(absolute(x), 1)),
@@ -217,6 +228,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "SquaredDifference": lambda x, y: _square(subtract(x, y)),
     "Sub": subtract,
     "Sum": partial(reduce, "sum"),
+    "TensorScatterAdd": _scatter_add,
     "TopKV2": _top_k,
     "TruncateDiv": lambda x, y: _truncate(divide(x, y)),
     "TruncateMod": _remainder,
