@@ -66,6 +66,11 @@ def _as_int64(tensor: tf.Tensor) -> tf.Tensor:
     return tf.cast(tensor, tf.int64)
 
 
+def _widened(leaf: Any) -> Any:
+    is_integer = tf.is_tensor(leaf) and tf.as_dtype(leaf.dtype).is_integer
+    return _as_int64(tf.convert_to_tensor(leaf)) if is_integer else leaf
+
+
 def _integer(entry: Any, name: str) -> int | tf.Tensor:
     if tf.is_tensor(entry):
         tensor = as_tensor(entry, name)
@@ -98,6 +103,8 @@ def _integer_or_array(entry: Any, name: str) -> Entry:
             return _integer(entry, name)
         if entry.dtype.kind == "u":  # Here, so that the values stay known when tracing.
             entry = np.minimum(entry.astype(np.uint64), np.uint64(tf.int64.max)).astype(np.int64)
+    elif is_list:  # They would all take the type of the first.
+        entry = tf.nest.map_structure(_widened, entry)
     tensor = as_tensor(entry, name)
     if not (tensor.dtype.is_integer or tensor.dtype.is_bool):
         raise IndexTypeError(f"{name} must hold integers or bools, not {tensor.dtype.name}")

@@ -43,12 +43,9 @@ class _Slice:
     def _run(self, method: str, **value: tf.Tensor) -> tf.Tensor:
         if tracing_for_xla():
             return getattr(XlaSlice(self._x, self._entries), method)(**value)
-        key = entry_arguments(self._entries)
         try:
-            return _apply(method, self._x, key, **value)
+            return _apply(method, self._x, entry_arguments(self._entries), **value)
         except tf.errors.InvalidArgumentError as error:
-            if "arrays" not in key:  # Programs may catch this class for keys without arrays.
-                raise
             raise ValueError(error.message) from None  # As NumPy does, and tracing.
 
 
@@ -72,7 +69,12 @@ class _CompressedSlice:
         return self._updated(ops.tf_entropy_compressed_add, value)
 
     def _updated(self, op: Any, value: TensorLike) -> CompressedTensor:
-        data = op(value=as_value(value, self._packed.dtype), **self._arguments)
+        try:
+            data = op(value=as_value(value, self._packed.dtype), **self._arguments)
+        except tf.errors.InvalidArgumentError as error:
+            if "to the slice's shape" in error.message:  # The same class as for a tensor.
+                raise ValueError(error.message) from None
+            raise
         return with_data(self._packed, data)
 
 
@@ -99,8 +101,9 @@ def at(x: TensorLike) -> _Indexer:
     broadcasts to the slice. Where a position repeats, `add` adds each value, and `set` keeps the
     last.
 
-    On a dense `x` this also works under XLA. A position that is out of range only at run time is
-    then no error: it changes nothing, and reads as 0.
+    On a dense `x` this also works under XLA, which can raise no error at run time. There a mistake,
+    such as an index out of range, gives NaN, or the integer farthest from 0: in the places that
+    `get` cannot read, and in the whole result of an update.
 
     `set` and `add` return the updated tensor and leave `x` as it is. Where nothing else needs `x`,
     as in a `tf.while_loop`, they reuse its memory and cost only the slice. Gradients flow to `x`
@@ -112,6 +115,7 @@ def at(x: TensorLike) -> _Indexer:
 
     Raises:
         IndexError: An index is known to be out of range, or the key does not fit the shape of `x`.
+        ValueError: A step is 0, or `value` does not broadcast to the slice.
         TypeError: The key holds anything else, or `value` has a type that `x` cannot hold.
     """
     if isinstance(x, CompressedTensor):

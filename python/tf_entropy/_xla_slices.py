@@ -2,10 +2,13 @@
 
 The axes at the end that a key leaves whole make up a row, and the rest of the key becomes a vector
 of row numbers. A read is then one gather, and an update one scatter. A position that is out of
-range gets a negative number, which the scatter skips and the read turns into 0.
+range gets a negative number. No gather or scatter is given one: `te.portable` and
+`tf.vectorized_map` run these ops without XLA, where that is an error.
 
 XLA needs every shape when it compiles, but the length of a mask's result, or of a slice with
 tensors for bounds, is known only at run time. Such an axis is padded with negative numbers.
+
+XLA drops assertions, so a mistake that is found at run time shows as `_alarm` in the result.
 """
 
 import functools
@@ -15,6 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from tf_entropy._convert import as_integers
 from tf_entropy._keys import Entry, axes_taken, is_array, is_mask
 
 Size: TypeAlias = Any
@@ -41,13 +45,20 @@ class _Index(NamedTuple):
     stride: Size
 
 
+def _alarm(dtype: tf.DType) -> tf.Tensor:
+    """NaN, or else the value farthest from 0."""
+    if dtype.is_integer:
+        return tf.constant(dtype.max if dtype.is_unsigned else dtype.min, dtype)
+    return tf.constant(np.array(np.nan).astype(dtype.as_numpy_dtype))
+
+
 def _int64(number: Size) -> tf.Tensor:
     return tf.convert_to_tensor(number, tf.int64)
 
 
 def _vector(sizes: list[Size]) -> tf.Tensor:
     if not any(map(tf.is_tensor, sizes)):
-        return _int64(sizes)
+        return as_integers(sizes, "a shape")  # `tf.vectorized_map` needs int32.
     # XLA takes only int32 for a size that is dynamic, as that of `tf.where(mask)` is.
     return tf.stack([tf.cast(_int64(size), tf.int32) for size in sizes])
 
@@ -108,6 +119,7 @@ def _slice_part(index: _Index, wanted: Size) -> _Part:
     padded = _padded_length(wanted, size) if moves else length
     steps = _range(padded)
     offsets = _offsets(first + steps * step, steps < length, stride)
+    length = tf.where(tf.equal(step, 0), end, length)  # Then every place is a mistake.
     return _Part([padded], offsets, length if moves else None)
 
 
@@ -131,7 +143,8 @@ def _checked_mask(index: _Index) -> tf.Tensor:
 def _mask_offsets(index: _Index, count: tf.Tensor, padded: Size) -> tf.Tensor:
     """For the `count` true places, in order. A single one repeats, as it would broadcast."""
     mask = tf.reshape(_checked_mask(index), [-1])
-    ranks = tf.where(mask, tf.cumsum(tf.cast(mask, tf.int32), exclusive=True), -1)
+    ranks, spare = tf.cumsum(tf.cast(mask, tf.int32), exclusive=True), tf.cast(padded, tf.int32)
+    ranks = tf.where(mask, tf.minimum(ranks, spare), spare)
     offsets = _range(math.prod(index.sizes)) * _int64(index.stride)
     padding = tf.fill(_vector([padded + 1]), _int64(_OUTSIDE))
     found = tf.tensor_scatter_nd_update(padding, _as_indices(ranks), tf.expand_dims(offsets, 0))
@@ -161,7 +174,10 @@ def _picks_part(indexes: list[_Index], wanted: Size) -> _Part:
     padded = _padded_length(wanted, tf.where(tf.equal(others, 1), most, _int64(others)))
     for index, count in zip(masks, counts, strict=True):
         offsets += _mask_offsets(index, count, padded)
-    offsets = tf.where(_range(padded) < length, offsets, _int64(_OUTSIDE))
+    lengths = tf.stack([*counts, _int64(others)])
+    agree = tf.reduce_all(tf.equal(lengths, 1) | tf.equal(lengths, length))
+    offsets = tf.where(agree & (_range(padded) < length), offsets, _int64(_OUTSIDE))
+    length = tf.where(agree, length, _int64(padded))
     return _Part(_sizes(offsets, "an index"), offsets, length)
 
 
@@ -183,8 +199,13 @@ def _cropped(tensor: tf.Tensor, shape: list[Size]) -> tf.Tensor:
     return tf.slice(tensor, [0] * len(shape), tf.cast(_vector(shape), tf.int32))
 
 
-def _zero_unless(keep: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    return tf.where(_as_indices(keep), rows, tf.zeros([], rows.dtype))
+def _last_of_each(rows: tf.Tensor, updates: tf.Tensor, row_count: Size) -> tf.Tensor:
+    """Gives equal rows the last one's update, since a scatter may write in any order."""
+    turns = _range(tf.size(rows, tf.int64))
+    never = tf.fill(_vector([row_count + 1]), _int64(0))
+    last = tf.gather(tf.tensor_scatter_nd_max(never, _as_indices(rows), turns[None]), rows)
+    copies = tf.gather(tf.stop_gradient(updates), last, axis=1)
+    return tf.where(_as_indices(tf.equal(last, turns)), updates, copies)
 
 
 def _with_rank(value: tf.Tensor, rank: int) -> tf.Tensor:
@@ -214,6 +235,7 @@ class XlaSlice:
 
     def __init__(self, x: tf.Tensor, entries: list[Entry]) -> None:
         self._x, self._x_shape = x, _sizes(x, "x")
+        self._is_checked = x.shape.is_fully_defined() and not any(map(_is_unknown, entries))
         self._may_repeat = any(is_array(entry) and not is_mask(entry) for entry in entries)
         arrays = list(filter(is_array, entries))
         ranks = [len(_sizes(array, "an index")) for array in arrays]
@@ -245,7 +267,8 @@ class XlaSlice:
         rows, shape, lengths = self._rows([1] * self._rank)
         found = tf.gather_nd(self._as_rows(self._x), _as_indices(tf.maximum(rows, 0)))
         found = _cropped(found, [1, -1, self._row_size])
-        result = tf.reshape(_zero_unless(rows >= 0, found), _vector(shape))
+        found = tf.where(_as_indices(rows >= 0), found, _alarm(found.dtype))
+        result = tf.reshape(found, _vector(shape))
         for axis, length in lengths.items():
             # With tf.slice, XLA would compile again for each value of all that `length` depends on.
             kept = tf.squeeze(tf.where(_range(shape[axis]) < length), 1)
@@ -287,12 +310,9 @@ class XlaSlice:
             else:
                 part = _slice_part(each, wanted[len(shape)])
             shape += part.shape
-            offsets = part.offsets
             if part.length is not None:
-                lengths[len(shape) - 1], given = part.length, _int64(wanted[len(shape) - 1])
-                has_value = (_range(shape[-1]) < given) | tf.equal(given, 1)
-                offsets = tf.where(has_value, offsets, _int64(_OUTSIDE))
-            rows = tf.reshape(tf.expand_dims(rows, 1) + tf.reshape(offsets, [1, -1]), [-1])
+                lengths[len(shape) - 1] = part.length
+            rows = tf.reshape(tf.expand_dims(rows, 1) + tf.reshape(part.offsets, [1, -1]), [-1])
         return rows, shape + self._row_shape, lengths
 
     def _update(self, value: tf.Tensor, adds: bool, x: tf.Tensor | None = None) -> tf.Tensor:
@@ -309,22 +329,34 @@ class XlaSlice:
                 places = tf.minimum(_range(shape[axis]), wanted[axis] - 1)
                 value = tf.gather(value, places, axis=axis)
         value = _broadcast(value, shape)
-        rows = tf.maximum(rows, -1)
-        if self._may_repeat and not adds:
-            rows = self._without_overwritten(rows)
         updates = tf.reshape(value, _vector([1, tf.size(rows, tf.int64), self._row_size]))
-        scatter = tf.tensor_scatter_nd_add if adds else tf.tensor_scatter_nd_update
-        # Skipped rows would still get a gradient.
-        updates = _not_empty(_zero_unless(rows >= 0, updates), (2,))
-        y = scatter(self._as_rows(x), _as_indices(rows), updates)
-        return tf.reshape(_cropped(y, [self._row_count, self._row_size]), _vector(self._x_shape))
+        # Unless the value gave the lengths there is padding, which goes to a spare row.
+        pads = any(not isinstance(wanted[axis], int) or wanted[axis] == 1 for axis in lengths)
+        y = self._scatter(x, rows, updates, adds, pads)
+        if self._is_checked:
+            return y
 
-    def _without_overwritten(self, rows: tf.Tensor) -> tf.Tensor:
-        """Keeps only the last of equal row numbers, since a scatter may write in any order."""
-        turns = _range(tf.size(rows, tf.int64))
-        never = tf.fill(_vector([self._row_count + 1]), _int64(-1))
-        last = tf.tensor_scatter_nd_max(never, _as_indices(rows), tf.expand_dims(turns, 0))
-        return tf.where(tf.equal(tf.gather(last, tf.maximum(rows, 0)), turns), rows, _int64(-1))
+        key_shape = shape[: self._rank - len(self._row_shape)]
+        selected = math.prod(lengths.get(axis, size) for axis, size in enumerate(key_shape))
+        is_right = tf.equal(tf.math.count_nonzero(rows >= 0), selected)
+        for axis, length in lengths.items():
+            given = _int64(wanted[axis])
+            is_right &= tf.equal(given, 1) | tf.equal(given, length)
+        # With a select, each step of a loop would cost all of `x`.
+        return tf.cond(is_right, lambda: y, lambda: tf.where(is_right, y, _alarm(y.dtype)))
+
+    def _scatter(
+        self, x: tf.Tensor, rows: tf.Tensor, updates: tf.Tensor, adds: bool, pads: bool
+    ) -> tf.Tensor:
+        target, updates = self._as_rows(x), _not_empty(updates, (2,))
+        if pads:
+            target = tf.pad(target, [[0, 1], [0, 0]])
+        rows = tf.where(rows >= 0, rows, _int64(self._row_count if pads else 0))
+        if self._may_repeat and not adds:
+            updates = _last_of_each(rows, updates, self._row_count)
+        scatter = tf.tensor_scatter_nd_add if adds else tf.tensor_scatter_nd_update
+        y = scatter(target, tf.cast(_as_indices(rows), _vector([self._row_count]).dtype), updates)
+        return tf.reshape(_cropped(y, [self._row_count, self._row_size]), _vector(self._x_shape))
 
     def _select(self, x: tf.Tensor, value: tf.Tensor, adds: bool) -> tf.Tensor:
         """One mask, and the same value wherever it is true: no scatter is needed."""
@@ -336,6 +368,11 @@ class XlaSlice:
         value = _broadcast(value, self._x_shape)
         mask = tf.reshape(_checked_mask(index), _vector(index.sizes + [1] * len(self._row_shape)))
         return tf.where(mask, x + value if adds else value, x)
+
+
+def _is_unknown(entry: Entry) -> bool:
+    parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else [entry]
+    return any(tf.is_tensor(part) and tf.get_static_value(part) is None for part in parts)
 
 
 def _picks(entry: Entry) -> bool:

@@ -168,6 +168,9 @@ def test_the_slice_never_grows(key, shape):
         return te.at(x)[key].set(tf.ones(shape))
 
     x = tf.zeros([2, 3])
+    for each in x, te.CompressedTensor(te.encode(x)):
+        with pytest.raises(ValueError, match="cannot be broadcast"):
+            update(each)
     with pytest.raises(ValueError, match="cannot be broadcast"):
         tf.function(update, autograph=False).get_concrete_function(x)
     with pytest.raises(tf.errors.InvalidArgumentError, match="cannot be broadcast"):

@@ -62,25 +62,99 @@ def test_gradients(make, trials=8):
         )
 
 
-def test_positions_out_of_range_change_nothing_and_read_as_zero():
-    def run(x, value, rows, column):
-        with tf.GradientTape() as tape:
-            tape.watch([x, value])
-            results = all_three(x, (rows, column), value)
-            loss = sum(map(tf.reduce_sum, results))
-        return *results, *tape.gradient(loss, [x, value])
-
-    x, value = np.float32([[1, 2], [3, 4]]), np.float32([10, 20, 30, 40, 50, 60])
+@pytest.mark.parametrize(
+    ("dtype", "alarm"),
+    [
+        (np.float32, np.nan),
+        (np.complex64, np.nan),
+        (np.int32, -(2**31)),
+        (np.uint8, 255),
+        (bool, 1),
+    ],
+)
+def test_positions_out_of_range_show(dtype, alarm):
+    run = tf.function(lambda x, *key: all_three(x, key, 1), autograph=False, jit_compile=True)
+    x, spoilt = np.array([[1, 2], [0, 4]], dtype), np.full((2, 2), alarm, dtype)
     rows = np.int64([2, -1, -3, 2**62, 1, -(2**63)])
-    got, assigned, added, x_gradient, value_gradient = compiled(run, x, value, rows, 0)
-    assert_array_equal(got, [0, 3, 0, 0, 3, 0])
-    assert_array_equal(assigned, [[1, 2], [50, 4]])
-    assert_array_equal(added, [[1, 2], [73, 4]])
-    assert_array_equal(x_gradient, [[2, 2], [3, 2]])
-    assert_array_equal(value_gradient, [0, 1, 0, 0, 2, 0])
+    expected = np.array([alarm, 0, alarm, alarm, 0, alarm], dtype)
+    assert_all_same(run(x, rows, np.array(0)), [expected, spoilt, spoilt])
+    rows = np.int64([0, 1, 0, -1, -2, 0])
+    assert_all_same(run(x, rows, np.array(1)), by_numpy(x, (rows, 1), dtype(1)))
     # Neither may land in the next row, or wrap around.
-    for column in 2, np.uint64(2**64 - 1):
-        assert_all_same(compiled(run, x, value, rows, column)[:3], [0 * value, x, x])
+    for column in np.array(2), np.array(2**64 - 1, np.uint64):
+        assert_all_same(run(x, rows, column), [np.full(6, alarm, dtype), spoilt, spoilt])
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_other_mistakes_show(static):
+    def run(x, zero, mask, fewer, short, long):
+        return (
+            *all_three(x, s_[:, ::zero], 1),
+            *all_three(x, s_[mask, fewer], 1),
+            *all_three(x, s_[mask, [0, 1]], 1),
+            *all_three(x, s_[zero + 4], 1),
+            *all_three(x, s_[0, mask], short)[1:],
+            *all_three(x, s_[0, mask], long)[1:],
+            *all_three(x, s_[0, zero:], short)[1:],
+            *all_three(x, s_[0, zero + 3 :], short)[1:],
+            *all_three(x, s_[mask], te.at(x)[fewer].get())[1:],
+        )
+
+    x, mask = np.ones((4, 4)), np.array([True, False, True, True])
+    fewer = np.array([True, True, False, False])
+    results = compiled(run, x, 0, mask, fewer, np.ones(2), np.ones(5), static=static)
+    assert [i for i, y in enumerate(results) if not (y.numpy().size and np.isnan(y).all())] == []
+
+
+def test_an_index_does_not_wrap_to_the_type_of_its_neighbour():
+    found = compiled(lambda x, i, j: te.at(x)[[i, j]].get(), np.ones(3), 0, np.int64(2**32))
+    assert_array_equal(found, [1, np.nan])
+
+
+def test_an_index_past_a_size_that_was_unknown_when_tracing():
+    results = compiled(lambda x: all_three(x, 3, 1), np.ones(3), static=False)
+    assert all(np.isnan(y).all() for y in results)
+
+
+def _vectorized(function):
+    def run(x, *others):
+        results = tf.vectorized_map(lambda x: function(x, *others), tf.stack([x + 1, x]))
+        return [y[1] for y in results]
+
+    return run
+
+
+def test_each_item_of_a_vectorized_map_has_its_own_key():
+    @tf.function(autograph=False, jit_compile=True)
+    def run(x, rows):
+        return *all_three(x, rows, 7), te.at(x)[x > 1].set([8, 9])
+
+    x, rows = np.float32([[1, 2, 3], [4, 5, 6]]), np.int32([[2, 2], [0, 3]])
+    results = tf.vectorized_map(lambda pair: run(*pair), (x, rows))
+    assert_array_equal(np.concatenate([y[0] for y in results]), [3, 3, 1, 2, 7, 1, 2, 17, 1, 8, 9])
+    assert_array_equal(np.concatenate([y[1] for y in results]), [4, *[np.nan] * 10])
+
+
+@pytest.mark.parametrize("around", [te.portable, _vectorized])
+def test_a_compiled_function_runs_where_xla_does_not(around):
+    def keys(rows, mask, start):
+        return [0, 0], rows, s_[mask, 1], s_[start:]
+
+    @tf.function(autograph=False, jit_compile=True)
+    def run(x, rows, mask, start):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            results = [y for key in keys(rows, mask, start) for y in all_three(x, key, x[1, 1])]
+            loss = sum(tf.reduce_sum(y * y) for y in results[:6])
+        wrong = all_three(x, rows + 9, 1)
+        return *results, tape.gradient(loss, x), *wrong
+
+    x = np.arange(1, 9, dtype=np.float32).reshape(4, 2)
+    others = np.int32([3, 1, 3]), np.array([True, False, False, True]), np.int32(2)
+    arguments = list(map(tf.constant, (x, *others)))
+    found = around(run)(*arguments)
+    assert_all_same(found[:12], [y for key in keys(*others) for y in by_numpy(x, key, x[1, 1])])
+    assert_all_same(found[12:], [y.numpy() for y in run(*arguments)[12:]])
 
 
 @pytest.mark.parametrize("static", [True, False])
@@ -90,7 +164,7 @@ def test_empty_tensors(static):
 
     no_rows, no_columns = np.zeros((0, 3)), np.zeros((3, 0))
     results = compiled(run, no_rows, no_columns, [2, 2], static=static)
-    expected = np.zeros((2, 3)), no_rows, no_rows, np.zeros((2, 0)), no_columns, no_columns
+    expected = np.full((2, 3), np.nan), no_rows, no_rows, np.zeros((2, 0)), no_columns, no_columns
     assert_all_same(results, expected)
 
 
@@ -153,16 +227,6 @@ def test_a_masked_update_leaves_other_bits_alone():
         assert y.numpy().tobytes() == np.where(mask, np.float32(np.inf), x).tobytes()
 
 
-@pytest.mark.parametrize("static", [True, False])
-def test_a_value_of_the_wrong_length_for_a_mask_fills_what_it_can(static):
-    def run(x, mask, short, long):
-        return te.at(x)[mask].set(short), te.at(x)[mask].add(long)
-
-    mask = np.array([True, False, True, True])
-    results = compiled(run, [9] * 4, mask, [1, 2], [1, 2, 3, 4, 5], static=static)
-    assert_array_equal(results, [[1, 9, 2, 9], [10, 9, 11, 12]])
-
-
 def test_static_shapes():
     @tf.function(jit_compile=True, autograph=False)
     def run(x, rows):
@@ -213,7 +277,7 @@ def test_keras_trains_to_the_same_weights():
 
 
 def _serve(path):
-    return tf.saved_model.load(path).bump(tf.zeros([3, 2]), [2, 2, 9]).numpy().tolist()
+    return tf.saved_model.load(path).bump(tf.zeros([3, 2]), [2, 2]).numpy().tolist()
 
 
 def test_a_compiled_function_is_saved(tmp_path):
