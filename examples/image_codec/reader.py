@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
-from PIL import Image, ImageCms, ImageFile
+from PIL import Image, ImageCms, ImageFile, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
@@ -42,7 +42,10 @@ UPRIGHT = {
 ORIENTATION_ENTRY = re.compile(rb"\x01\x12\0\x03\0\0\0\x01\0(.)|\x12\x01\x03\0\x01\0\0\0(.)\0")
 
 # The gamma of sRGB, and the x and y of its white, red, green and blue, as a PNG gives them.
-SRGB_IN_PNG = {"gamma": 1 / 2.2, "chromaticity": (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)}
+SRGB_IN_PNG = {
+    "gamma": [1 / 2.2],
+    "chromaticity": [0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06],
+}
 
 
 def read_srgb(path: Path, first_frame: bool = False) -> Pixels:
@@ -96,7 +99,7 @@ def opened(path: Path, first_frame: bool = False) -> Iterator[ImageFile.ImageFil
             if not (first_frame or is_one_picture) and getattr(photo, "is_animated", False):
                 raise ValueError("it has several frames or pages; save one of them alone")
             yield photo
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ValueError(f"cannot read the photo {path}: Pillow does not know its kind") from error
     except Exception as error:  # Pillow's readers raise all kinds.
         raise ValueError(f"cannot read the photo {path}: {error}") from error
@@ -134,7 +137,7 @@ def check_header(photo: ImageFile.ImageFile) -> None:
 def has_deep_samples(photo: ImageFile.ImageFile) -> bool:
     """For one of `EXACT_FORMATS` that is not loaded yet. Pillow's mode does not always tell."""
     if isinstance(photo, TiffImageFile):
-        return max(photo.tag_v2.get(Tag.BitsPerSample, (1,))) > 8
+        return any(bits > 8 for bits in photo.tag_v2.get(Tag.BitsPerSample, ()))
     return any(
         ";16B" in str(args) or ("ppm" in codec and isinstance(args, tuple) and args[-1] > 255)
         for codec, _, _, args in photo.tile

@@ -36,21 +36,26 @@ class TextCodec:
     """`model` is a GPT-2: its name on Hugging Face, or a folder with its `FILES`."""
 
     def __init__(self, model: str) -> None:
+        try:
+            self.load(model)
+        except KeyError as error:
+            raise ValueError(f"{model} lacks the setting or weight {error}") from error
+        except (TypeError, json.JSONDecodeError) as error:
+            raise ValueError(f"{model} has a faulty config.json or vocab.json: {error}") from error
+
+    def load(self, model: str) -> None:
         config = json.loads(model_file(model, FILES[0]).read_bytes())
         if config.get("model_type") != "gpt2":
             raise ValueError(f"{model} is a {config.get('model_type')} model, and not a GPT-2")
         vocabulary, merges, weights = (model_file(model, name) for name in FILES[1:])
         self.tokenizer = Tokenizer(vocabulary, merges)
         self.tag = hashlib.sha256(weights.read_bytes()).digest()
-        try:
-            # Unlike `load`, this reads bfloat16, which TensorFlow has taught NumPy.
-            self.model = LanguageModel(config, safetensors.numpy.load_file(weights))
-            self.predict = tf.function(
-                te.portable(self.model), input_signature=self.model.signature, autograph=False
-            )
-            self.predict.get_concrete_function()
-        except KeyError as error:
-            raise ValueError(f"{model} lacks the setting or weight {error}") from error
+        # Unlike `safetensors.numpy.load`, this reads bfloat16, a type that TensorFlow registers.
+        self.model = LanguageModel(config, safetensors.numpy.load_file(weights))
+        self.predict = tf.function(
+            te.portable(self.model), input_signature=self.model.signature, autograph=False
+        )
+        self.predict.get_concrete_function()
         if max(self.tokenizer.pieces) >= self.model.weights["wte.weight"].shape[0]:
             raise ValueError(f"{vocabulary} has more tokens than the model")
         # Of all that decoding depends on, and not of how the files happen to spell it.

@@ -125,6 +125,7 @@ def test_a_bfloat16_model_works(tmp_path):
         ("vocab.json", {"!": 1}, "two tokens one number"),
         ("vocab.json", {"new": 999}, "more tokens than the model"),
         ("config.json", {"n_layer": 2}, "lacks the setting or weight"),
+        ("config.json", {"n_head": "2"}, "faulty config.json"),
         ("config.json", {"transformers_version": "9"}, None),
     ],
 )
