@@ -158,9 +158,9 @@ class RestorableFields(tf.__internal__.tracking.Trackable):
         self._track_trackable(value, name, overwrite=True)
         if isinstance(value, tf.Variable):
             self._variables[name] = value
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         else:
-            vars(self)[name] = value
+            self.__dict__[name] = value
 
     def _serialize_to_proto(self, **kwargs: Any) -> Any:
         return nested_structure_coder.encode_structure(self._type_spec)
@@ -171,7 +171,7 @@ class RestorableFields(tf.__internal__.tracking.Trackable):
         encoded, revived = StructuredValue(), cls.__new__(cls)
         proto.Unpack(encoded)
         spec = nested_structure_coder.decode_proto(encoded)
-        vars(revived).update(spec._serialize(), _tf_extension_type_cached_type_spec=spec)
+        revived.__dict__.update(spec._serialize(), _tf_extension_type_cached_type_spec=spec)
         revived._maybe_initialize_trackable()
         return revived
 

@@ -280,7 +280,7 @@ def test_gdn_takes_magnitudes_for_an_alpha_of_one(alpha, expected):
             {"kernel_parameter": X[:3, :2].tolist(), "use_bias": 1, "bias_parameter": [1.0, 2.0]},
         ),
         (
-            functools.partial(tfc.SignalConv1D, 2, 3, kernel_parameter=tf.Variable(X[:3, :2])),
+            lambda **x: tfc.SignalConv1D(2, 3, **{"kernel_parameter": tf.Variable(X[:3, :2])} | x),
             {"kernel_parameter": "variable", "kernel_initializer": "ones", "strides_down": 2},
         ),
         (

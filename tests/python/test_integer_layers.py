@@ -57,7 +57,11 @@ def relative_error(actual, expected):
     ],
 )
 def test_layers_follow_their_keras_namesakes(kind, options):
-    real = kind(6, (3, 2), bias_initializer="random_normal", **options)
+    try:
+        real = kind(6, (3, 2), bias_initializer="random_normal", **options)
+    except ValueError:
+        assert 0 in options["output_padding"]
+        pytest.skip(f"Keras {keras.__version__} has no output_padding of 0")
     real.build(X.shape)
     layer = INTEGER_FORM[kind](6, (3, 2), **options)
     layer.build(X.shape)
@@ -306,8 +310,9 @@ def test_tensorflows_files_hold_the_integers_of_the_latest_weights(way, tmp_path
     else:
         module.write(prefix)
     stored = tf.train.load_checkpoint(prefix)
-    (name,) = (key for key, dtype in stored.get_variable_to_dtype_map().items() if dtype == tf.int8)
-    assert stored.get_tensor(name).ravel().tolist() == [127, 50, 0, -25]
+    names = [key for key, dtype in stored.get_variable_to_dtype_map().items() if dtype == tf.int8]
+    # The export of Keras 3.10 holds each weight twice.
+    assert {tuple(stored.get_tensor(name).ravel()) for name in names} == {(127, 50, 0, -25)}
 
 
 def fit_on_two_replicas(folder):
