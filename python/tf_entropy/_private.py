@@ -34,19 +34,34 @@ CONTROL_FLOW_HINTS = {"_lower_using_switch_merge", "_read_only_resource_inputs"}
 """The attrs that say how to run a call, a conditional or a loop, whatever its functions compute."""
 
 
+class _HeldVariable(ResourceVariable):
+    """Takes the place of a tensor, which functions that were traced earlier go on using."""
+
+    _graphs: Any = ()
+
+    def check_replaceable(self, value: Any) -> None:
+        """Raises if such a function would miss the new `value`."""
+        if not self._graphs or not tf.executing_eagerly() or tf.equal(value, self):
+            return
+        gc.collect()  # Graphs are full of cycles.
+        if self._graphs:
+            raise ValueError(
+                "a traced function would go on using the old tables or stream, which were no "
+                "attribute yet, had replaced another, or stood in a list or dict of a Keras layer. "
+                "Load before the function's first call, or before the first predict or fit."
+            )
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, tf.Tensor]) -> Any:
+        self.check_replaceable(*restored_tensors.values())
+        return super()._restore_from_tensors(restored_tensors)
+
+
 def _variable(value: tf.Tensor, name: str) -> tf.Variable:
     # The class is used directly so that no distribution strategy mirrors it.
     with tf.init_scope(), tf.device("CPU:0"):
-        variable = ResourceVariable(value, trainable=False, name=name)
-    variable._tf_entropy_graphs = getattr(value, "_tf_entropy_graphs", ())
+        variable = _HeldVariable(value, trainable=False, name=name)
+    variable._graphs = vars(value).get("_tf_entropy_graphs", ())
     return variable
-
-
-def was_traced_as_constant(variable: tf.Variable) -> bool:
-    """Whether a function that still exists captured its string before that became a variable."""
-    if graphs := getattr(variable, "_tf_entropy_graphs", ()):
-        gc.collect()  # Graphs are full of cycles.
-    return bool(graphs)
 
 
 class StringHolder(tf.__internal__.CompositeTensor, tf.__internal__.tracking.Trackable):

@@ -53,6 +53,17 @@ def test_a_checkpoint_restores_a_compressed_tensor(tmp_path):
     assert_array_equal(late.packed, NEW)
 
 
+def test_a_restore_that_a_trace_would_miss_is_refused(tmp_path):
+    """TensorFlow does not tell a value that it has replaced another attribute."""
+    path, store = tf.train.Checkpoint(Store(NEW)).write(str(tmp_path / "new")), Store(NEW)
+    store.packed = pack(OLD)
+    store.row()
+    checkpoint = tf.train.Checkpoint(store)
+    checkpoint.read(checkpoint.write(str(tmp_path / "same")))
+    with pytest.raises(ValueError, match="would go on using the old"):
+        checkpoint.read(path)
+
+
 def test_a_restored_stream_must_fit_the_static_shape(tmp_path):
     def holder(values, **options):
         return tf.train.Checkpoint(packed=te.CompressedTensor(te.encode(values), **options))

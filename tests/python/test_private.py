@@ -59,6 +59,7 @@ RELIED_ON = {
     "Layer._trainable_variables": None,
     "Trackable._add_trackable_child": ["name", "value"],
     "Trackable._deserialize_from_proto": ["proto"],
+    "Trackable._restore_from_tensors": ["restored_tensors"],
     "Trackable._serialize_to_proto": [],
     "Trackable._trackable_children": ["save_type"],
     "Trackable._maybe_initialize_trackable": [],

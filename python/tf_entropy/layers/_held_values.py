@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._compressed import CompressedTensor
-from tf_entropy._private import variables_of, was_traced_as_constant
+from tf_entropy._private import variables_of
 from tf_entropy._tables import Tables
 from tf_entropy.layers._keras import SavedByKeras
 
@@ -30,16 +30,8 @@ class _SavedVariables(SavedByKeras):
             raise ValueError(f"only one of {self!r} and its saved counterpart has indexes")
         for variable, array in zip(variables, arrays, strict=True):
             value = array.tobytes() if variable.dtype == tf.string else array
-            if (
-                isinstance(value, bytes)
-                and value != variable.numpy()
-                and was_traced_as_constant(variable)
-            ):
-                raise ValueError(
-                    f"a traced function would go on using the old {self!r}, which was in a list, "
-                    "in a dict, or no attribute yet. Load before the first predict or fit, or make "
-                    "it an attribute by itself or in a tuple."
-                )
+            if hasattr(variable, "check_replaceable"):  # One from a SavedModel is plain.
+                variable.check_replaceable(value)
             variable.assign(value)
 
 
