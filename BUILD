@@ -52,7 +52,7 @@ cc_binary(
     srcs = glob([
         "tf_ops/*.cc",
         "tf_ops/*.h",
-    ]),
+    ]) + ["lite/include/tf_entropy.h"],
     copts = COPTS,
     linkshared = True,
     visibility = ["//visibility:public"],

@@ -1,6 +1,7 @@
 """Compiles the op library, by the rules in library.mk, as part of the package build."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("python/tf_entropy")
+[VERSION] = re.findall(r'TE_VERSION "(.*)"', Path("lite/include/tf_entropy.h").read_text())
 
 
 class BuildOps(build_ext):
@@ -47,4 +49,8 @@ class BinaryDistribution(Distribution):
         return True
 
 
-setup(cmdclass={"build_ext": BuildOps, "bdist_wheel": AnyPythonWheel}, distclass=BinaryDistribution)
+setup(
+    version=VERSION,
+    cmdclass={"build_ext": BuildOps, "bdist_wheel": AnyPythonWheel},
+    distclass=BinaryDistribution,
+)

@@ -52,7 +52,7 @@ def every_coder(number: Any) -> Any:
     handle = te.compat.create_range_decoder(te.compat.entropy_encode_finalize(handle), lookup)
     results = [
         te.decode(te.at(packed)[3].add(0).data, tables),
-        te.decode(te.encode(values + number)) - number,
+        te.decode(te.encode(values + number), dtype=tf.int32) - number,
         tf.cast(te.range_decode(te.range_encode(values, cdf, 2), [64], cdf, 2), tf.int32),
         te.StepDecoder(te.StepEncoder().put(values, pmf).finish()).get(pmf)[0],
         te.compat.entropy_decode_channel(handle, [64], tf.int32)[1],

@@ -66,6 +66,7 @@ test-lite-install: lite-wheel build
 
 # ---- JavaScript ----
 
+VERSION = $(shell sed -n 's/.*define TE_VERSION "\(.*\)"/\1/p' lite/include/tf_entropy.h)
 WASM_FLAGS := -fno-pic -fwasm-exceptions -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext
 
 lite-js:
@@ -73,7 +74,8 @@ lite-js:
 	$(call need,tsc,node-typescript)
 	$(LITE) BUILD_DIR=build/wasm OUT=build/lite/js CXX=em++ CXXFLAGS="$(CXXFLAGS) $(WASM_FLAGS)" wasm
 	tsc --project lite/js --outDir build/lite/js
-	cp LICENSE lite/js/package.json build/lite/js
+	cp LICENSE build/lite/js
+	sed 's/@VERSION@/$(VERSION)/' lite/js/package.json >build/lite/js/package.json
 	cp lite/js/example/photo.html build/lite/js/example
 
 bench: $(call for_bench,lite,lite-js)

@@ -1,6 +1,7 @@
 """Compiles the native module, by the rules in library.mk, as part of the package build."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from setuptools.command.sdist import sdist
 # The build needs files from above this folder, so an sdist holds its own copy of them.
 COPY = Path("repository")
 ROOT = COPY if COPY.exists() else Path("..")
+[VERSION] = re.findall(r'TE_VERSION "(.*)"', (ROOT / "lite/include/tf_entropy.h").read_text())
 SOURCES = [
     "flags.bzl",
     "library.mk",
@@ -47,6 +49,7 @@ class SelfContainedSdist(sdist):
 
 
 setup(
+    version=VERSION,
     ext_modules=[Extension("tf_entropy_lite._native", [], py_limited_api=True)],
     cmdclass={"build_ext": BuildWithMake, "sdist": SelfContainedSdist},
     options={"bdist_wheel": {"py_limited_api": "cp310"}},

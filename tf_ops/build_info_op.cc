@@ -1,5 +1,9 @@
 #include "kernels/base/cpu.h"
+#include "lite/include/tf_entropy.h"
 #include "tf_ops/op_support.h"
+
+// Not an op, since running one on import would fix TensorFlow's devices and threads.
+extern "C" TF_EXPORT const char* tf_entropy_version() { return TE_VERSION; }
 
 namespace tf_entropy {
 namespace {

@@ -161,14 +161,6 @@ REGISTER_OP("TfEntropy>StreamInfo")
     .SetShapeFn(ShapeFn<InferStreamInfo>)
     .Doc("Reads the headers of streams of one rank.");
 
-REGISTER_OP("TfEntropy>DefaultDtype")
-    .Input("data: string")
-    .Output("dtype: string")
-    .SetShapeFn(tensorflow::shape_inference::ScalarShape)
-    .Doc(
-        "The name of the first stream's type if it holds floats or bools. Otherwise `int32`, even "
-        "for damaged data.");
-
 // With `row_splits` empty for dense values.
 Status CheckIndexesRows(OpKernelContext* context, const OptionalView& indexes, const Dims& values,
                         const Dims& row_splits) {
@@ -305,20 +297,6 @@ class StreamInfoOp : public Op {
   }
 };
 
-class DefaultDtypeOp : public Op {
- public:
-  using Op::Op;
-
-  Status Run(OpKernelContext* context) override {
-    const Span<const tstring> data = Values<tstring>(Input(context, "data"));
-    const Result<Header> header = Header::Read(data.empty() ? Bytes() : BytesOf(data[0]));
-    TE_ASSIGN_OR_RETURN(Span<tstring> name, Output<tstring>(context, 0, {}));
-    SetString(name[0],
-              NameOf(header.ok() && !IsInteger(header->type) ? header->type : DType::kInt32));
-    return {};
-  }
-};
-
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>FittedTables").Device(tensorflow::DEVICE_CPU),
                         FittedTablesOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>Encode").Device(tensorflow::DEVICE_CPU), EncodeOp<false>);
@@ -326,8 +304,6 @@ REGISTER_KERNEL_BUILDER(Name("TfEntropy>EncodeWithin").Device(tensorflow::DEVICE
                         EncodeOp<true>);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>Decode").Device(tensorflow::DEVICE_CPU), DecodeOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>StreamInfo").Device(tensorflow::DEVICE_CPU), StreamInfoOp);
-REGISTER_KERNEL_BUILDER(Name("TfEntropy>DefaultDtype").Device(tensorflow::DEVICE_CPU),
-                        DefaultDtypeOp);
 
 }  // namespace
 }  // namespace tf_entropy

@@ -138,8 +138,6 @@ Status WithAdvice(const Status& status) {
   switch (status.cause()) {
     case Status::kNotAStream:
       return with(" (not from te.encode, or written with bare=True)");
-    case Status::kWrongType:
-      return with("; pass that dtype, which a graph must always name");
     case Status::kItemShapesDiffer:
       return with("; only with ragged=True may they differ, and only in the first axis");
     default:

@@ -22,7 +22,6 @@ class [[nodiscard]] Status {
   enum Cause {
     kOther,
     kNotAStream,        // The bytes do not even begin as one.
-    kWrongType,         // The type asked for is not that of a stream of floats or bools.
     kItemShapesDiffer,  // The streams of a batch cannot be stacked.
     kBadLatent,         // See ExplainLatents.
     kTablesDiffer,      // From those that the stream was encoded with.

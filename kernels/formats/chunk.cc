@@ -25,6 +25,20 @@ uint32_t ChunkCheck(ChunkId id, Bytes message, uint32_t blocks_digest) {
 // The size of a head and its side bytes.
 int64_t HeadSize(int64_t side_bytes) { return VarintSize(kKinds * side_bytes) + side_bytes; }
 
+// These three return the new first byte.
+uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* first) {
+  std::string head;
+  AppendVarint(head, kind + kKinds * reversed_side_bytes.size());
+  first -= head.size() + reversed_side_bytes.size();
+  std::reverse_copy(reversed_side_bytes.begin(), reversed_side_bytes.end(),
+                    std::copy(head.begin(), head.end(), first));
+  return first;
+}
+
+uint8_t* PrependCheck(uint32_t check, uint8_t* first) {
+  return static_cast<uint8_t*>(std::memcpy(first - kCheckSize, &check, kCheckSize));
+}
+
 // Chunks have even sizes, so that the words of each lie at even places.
 uint8_t* PrependPadding(int64_t size_without, uint8_t* first) {
   if (size_without % 2 == 1) *--first = 0;
@@ -118,38 +132,26 @@ Result<std::shared_ptr<const Codebook>> ParseModel(const Header& header) {
 
 }  // namespace
 
-uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* first) {
-  std::string head;
-  AppendVarint(head, kind + kKinds * reversed_side_bytes.size());
-  first -= head.size() + reversed_side_bytes.size();
-  std::reverse_copy(reversed_side_bytes.begin(), reversed_side_bytes.end(),
-                    std::copy(head.begin(), head.end(), first));
-  return first;
-}
-
-uint8_t* PrependCheck(uint32_t check, uint8_t* first) {
-  return static_cast<uint8_t*>(std::memcpy(first - kCheckSize, &check, kCheckSize));
-}
-
 Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, SharedTables tables,
                                          ModelCache* cache) {
   const ScopedIeeeArithmetic ieee;
-  const bool has_tables = header.version == 1 || header.model == Header::kGiven;
-  KeyFormat format =
-      has_tables ? KeyFormat::ForTables(header.type) : KeyFormat::Of(header.type, header.tolerance);
-  if (has_tables && tables != nullptr) {
-    if (tables->fingerprint() == header.fingerprint) {
-      return ChunkCoder(header, std::move(format), std::make_shared<Codebook>(std::move(tables)));
+  if (header.model == Header::kGiven) {
+    if (tables == nullptr) {
+      return InvalidArgument("tables is missing: pass the ones that the stream was encoded with");
     }
-    return InvalidArgument(
-               header.model == Header::kGiven
-                   ? "tables are not the ones that the stream was encoded with"
-                   : "the stream carries its own tables, which differ; leave tables out")
+    if (tables->fingerprint() != header.fingerprint) {
+      return InvalidArgument("tables are not the ones that the stream was encoded with")
+          .Because(Status::kTablesDiffer);
+    }
+    return ChunkCoder(header, KeyFormat::ForTables(header.type),
+                      std::make_shared<Codebook>(std::move(tables)));
+  }
+  if (tables != nullptr) {
+    return InvalidArgument("the stream carries its own tables; leave tables out")
         .Because(Status::kTablesDiffer);
   }
-  if (header.model == Header::kGiven) {
-    return InvalidArgument("tables is missing: pass the ones that the stream was encoded with");
-  }
+  KeyFormat format = header.version == 1 ? KeyFormat::ForTables(header.type)
+                                         : KeyFormat::Of(header.type, header.tolerance);
   if (header.model == Header::kNone) return ChunkCoder(header, std::move(format), nullptr);
   const auto parse = [&] { return ParseModel(header); };
   TE_ASSIGN_OR_RETURN(auto codebook, cache ? cache->Get(AsText(header.bytes), parse) : parse());
@@ -165,9 +167,7 @@ ChunkRun ChunkCoder::NewRun(int64_t chunks, int64_t values) const {
   // Coding gives up only after the block that outgrows the stored size.
   const int64_t spare =
       KeyEncoder::kMostBytesPerKey * BlockCount(0, values) + kMostFraming + kWordSlack;
-  const int64_t each =
-      version_ == 1 ? v1::kMostBytesPerValue * values + kMostFraming : StoredSize(format_, values);
-  const uint64_t room = chunks * each + spare;
+  const uint64_t room = chunks * StoredSize(format_, values) + spare;
   if (room > PTRDIFF_MAX) throw std::bad_alloc();
   return ChunkRun(room);
 }
@@ -224,11 +224,6 @@ Status ChunkCoder::Encode(int64_t number, const Operands& operands, ChunkRun& ru
   const ChunkId id = {header_check_, number};
   OperandBlocks blocks(operands, format_, codebook_.get());
   uint8_t *const end = run.first_, *first = nullptr;
-  if (version_ == 1) {
-    TE_ASSIGN_OR_RETURN(const int lanes, LanesFor(blocks));
-    TE_ASSIGN_OR_RETURN(run.first_, v1::EncodeChunk(id, codebook_->tables(), blocks, lanes, end));
-    return {};
-  }
   uint32_t digest = 0;
   if (codebook_ != nullptr) {
     TE_ASSIGN_OR_RETURN(first, Code(blocks, end, digest));

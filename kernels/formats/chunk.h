@@ -43,10 +43,11 @@ class ChunkRun {
   uint8_t *first_ = nullptr, *end_ = nullptr;
 };
 
-// Encodes and decodes the chunks of one stream, of any version. Operands have the chunk's shape.
+// Codes the chunks of one stream: those of any version are decoded, and only the newest encoded.
+// Operands have the chunk's shape.
 class ChunkCoder {
  public:
-  // `tables` and `cache` may be null. A stream that has no use for `tables` may ignore them.
+  // `tables` must be null unless the stream was given some. `cache` may be null.
   static Result<ChunkCoder> ForStream(const Header& header, SharedTables tables, ModelCache* cache);
 
   // `codebook` is null if the header has no model.
@@ -81,10 +82,6 @@ class ChunkCoder {
 
 // A chunk's first four bytes, or 0 if it has none.
 inline uint32_t CheckOf(Bytes chunk) { return ByteReader(chunk).Fixed(4); }
-
-// For the writers of each version. Both return the new first byte.
-uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* first);
-uint8_t* PrependCheck(uint32_t check, uint8_t* first);
 
 }  // namespace tf_entropy
 

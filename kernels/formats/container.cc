@@ -32,13 +32,13 @@ void StreamParts::Write(const StringAllocator& allocate, const Executor& executo
   const int64_t total = std::accumulate(chunk_sizes.begin(), chunk_sizes.end(), int64_t{0});
   std::string index;
   if (chunk_sizes.size() > 1) {
-    if (HasDigestAndPadding(version)) AppendFixed(index, digest, 4);
+    AppendFixed(index, digest, 4);
     const int width = IndexWidth(total);
     AppendFixed(index, width, 1);
     int64_t end = 0;
     for (int64_t size : chunk_sizes) AppendFixed(index, end += size, width);
   }
-  if (HasDigestAndPadding(version) && (header.size() + index.size()) % 2 == 1) index.push_back(0);
+  if ((header.size() + index.size()) % 2 == 1) index.push_back(0);
 
   char* out = allocate(header.size() + index.size() + total + 1);
   out = std::copy(index.begin(), index.end(), std::copy(header.begin(), header.end(), out));

@@ -21,7 +21,6 @@ struct StreamParts {
   void AddRun(Bytes run);
   void Write(const StringAllocator& allocate, const Executor& executor) const;
 
-  int version;
   Bytes header;
   // The sum of the DigestTerm of each chunk's check. It ties the chunks to each other.
   uint32_t digest = 0;

@@ -78,6 +78,7 @@ Result<CompressedTensor> CompressedTensor::Open(Bytes stream, const DecodeOption
   if (indexes) {
     TE_ASSIGN_OR_RETURN(tensor.indexes_, indexes->BroadcastTo(tensor.shape(), "indexes", "values"));
   }
+  tensor.tables_ = options.tables;
   tensor.type_ = type;
   tensor.max_elements_ = max_elements;
   return tensor;
@@ -182,9 +183,37 @@ Status CompressedTensor::Gather(const View& rows, const Allocator& allocate,
   return groups.size() == grid.counts()[0] ? stream_.CheckDigest() : Status();
 }
 
+Result<std::string> CompressedTensor::InNewestVersion(const Executor& executor) const {
+  const Header& header = stream_.header();
+  if (NumElements(shape()) > max_elements_) {
+    return InvalidArgument("the stream has version ", header.version,
+                           ", so an update recodes all its ", NumElements(shape()),
+                           " values: more than max_elements (", max_elements_, ")");
+  }
+  const std::unique_ptr<char[]> memory(new char[SizeInBytes(header.type, shape())]);
+  const Operands all = {View::Dense(header.type, memory.get(), shape()), indexes_};
+  TE_RETURN_IF_ERROR(DecodeItem(stream_, {tables_}, all, executor));
+  std::string stream;
+  const auto allocate = [&](int64_t size) { return stream.assign(size, 0).data(); };
+  TE_RETURN_IF_ERROR(
+      EncodeItem(all, {tables_, header.grid.chunk_shape(), header.tolerance}, allocate, executor));
+  return stream;
+}
+
 Status CompressedTensor::Update(const ResolvedSlice& slice, const void* value,
                                 const Dims& value_shape, const Writer& writer,
                                 const StringAllocator& allocate, const Executor& executor) const {
+  if (stream_.header().tolerance && !writer.overwrites) {
+    return InvalidArgument(
+        "add cannot update a stream that has a tolerance, since the rounding of each sum would "
+        "add up; keep the exact values, and set them");
+  }
+  if (stream_.header().version != kStreamVersion) {
+    TE_ASSIGN_OR_RETURN(const std::string stream, InNewestVersion(executor));
+    TE_ASSIGN_OR_RETURN(const CompressedTensor newest,
+                        Open(AsBytes(stream), {tables_}, indexes_, type_, max_elements_));
+    return newest.Update(slice, value, value_shape, writer, allocate, executor);
+  }
   const ChunkCover cover(stream_.grid(), slice);
   TE_RETURN_IF_ERROR(CheckCount(cover.values()));
   struct Recoded {
@@ -213,8 +242,7 @@ Status CompressedTensor::Update(const ResolvedSlice& slice, const void* value,
   const int64_t chunks = stream_.grid().size();
   const bool all_new = cover.size() == chunks && writer.overwrites &&
                        NumElements(slice.dense_shape) == NumElements(shape());
-  StreamParts parts = {stream_.header().version, stream_.header().bytes,
-                       all_new ? 0 : stream_.digest(), Dims(chunks)};
+  StreamParts parts = {stream_.header().bytes, all_new ? 0 : stream_.digest(), Dims(chunks)};
   auto next = recoded.begin();
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     TE_ASSIGN_OR_RETURN(Bytes bytes, stream_.Chunk(chunk));

@@ -32,8 +32,9 @@ class CompressedTensor {
   // `rows` is dense.
   Status Gather(const View& rows, const Allocator& allocate, const Executor& executor) const;
 
-  // Writes the stream of the updated tensor, with the same version, type, model, tolerance and
-  // chunks. `value` and `writer` have this tensor's type; `value_shape` comes from AlignValue.
+  // Writes the stream of the updated tensor, with the same type, model, tolerance and chunks. One
+  // of an older version is first encoded anew. `value` and `writer` have this tensor's type;
+  // `value_shape` comes from AlignValue.
   Status Update(const ResolvedSlice& slice, const void* value, const Dims& value_shape,
                 const Writer& writer, const StringAllocator& allocate,
                 const Executor& executor) const;
@@ -42,6 +43,7 @@ class CompressedTensor {
   CompressedTensor(StreamReader stream, ChunkCoder coder)
       : stream_(std::move(stream)), coder_(std::move(coder)) {}
 
+  Result<std::string> InNewestVersion(const Executor& executor) const;
   Status CheckCount(int64_t values) const;
   // Calls task(i, scratch) for each `i` below `count`; `scratch` has room for one chunk.
   Status ForChunks(int64_t count, const Executor& executor,
@@ -51,6 +53,7 @@ class CompressedTensor {
 
   StreamReader stream_;
   ChunkCoder coder_;
+  SharedTables tables_;
   OptionalView indexes_;
   DType type_ = DType::kInt32;
   int64_t max_elements_ = 0;

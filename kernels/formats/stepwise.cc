@@ -165,9 +165,17 @@ Status StepDecoder::Get(Span<const T> pmf, const Dims& pmf_shape, Span<int32_t> 
   };
   TE_RETURN_IF_ERROR(
       executor.TryRanges(streams_.size(), RowGrain(pmf_shape) / per_stream, decode_streams));
+  for (size_t i = 0; i < advanced.size(); ++i) {
+    if (per_stream == Remaining(i)) TE_RETURN_IF_ERROR(CheckEnd(advanced[i], i));
+  }
   streams_ = std::move(advanced);
   read_ += per_stream;
   return {};
+}
+
+Status StepDecoder::CheckEnd(const Stream& stream, int64_t index) const {
+  if (stream.check == expected_[index].check && stream.coder.AtEnd()) return {};
+  return AboutStream(OtherPmf(), index, batch_shape_);
 }
 
 Status StepDecoder::Finish() const {
@@ -177,9 +185,7 @@ Status StepDecoder::Finish() const {
                                          read_, " were read"),
                          i, batch_shape_);
     }
-    if (streams_[i].check != expected_[i].check || !streams_[i].coder.AtEnd()) {
-      return AboutStream(OtherPmf(), i, batch_shape_);
-    }
+    TE_RETURN_IF_ERROR(CheckEnd(streams_[i], i));
   }
   return {};
 }

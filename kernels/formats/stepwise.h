@@ -58,12 +58,13 @@ class StepDecoder {
   const Dims& batch_shape() const { return batch_shape_; }
   int64_t Remaining(int64_t index) const { return expected_[index].written - read_; }
 
-  // `symbols` has the shape StepShape(pmf_shape).
+  // `symbols` has the shape StepShape(pmf_shape). The step that takes a stream's last symbol fails
+  // unless all that were read, and their intervals, are those that were written.
   template <typename T>
   Status Get(Span<const T> pmf, const Dims& pmf_shape, Span<int32_t> symbols,
              const Executor& executor);
 
-  // Fails unless the symbols read, and their intervals, are all those that were written.
+  // Fails if symbols are left.
   Status Finish() const;
 
  private:
@@ -77,6 +78,8 @@ class StepDecoder {
   };
 
   StepDecoder() = default;
+
+  Status CheckEnd(const Stream& stream, int64_t index) const;
 
   Dims batch_shape_;
   std::unique_ptr<uint8_t[]> codes_;

@@ -8,7 +8,6 @@
 #include "kernels/base/cpu.h"
 #include "kernels/formats/bare.h"
 #include "kernels/models/fit_bins.h"
-#include "kernels/models/fit_tables.h"
 
 namespace tf_entropy {
 namespace {
@@ -28,7 +27,7 @@ Result<bool> WriteStream(Header& header, const KeyFormat& format,
   const ChunkCoder coder(header, format, std::move(codebook));
   const ChunkGrid& grid = header.grid;
   const int64_t chunks = grid.size(), grain = grid.ChunksPerTask();
-  StreamParts parts = {kStreamVersion, AsBytes(header_bytes), 0, Dims(chunks)};
+  StreamParts parts = {AsBytes(header_bytes), 0, Dims(chunks)};
   std::vector<ChunkRun> runs((chunks + grain - 1) / grain);
   std::atomic<uint32_t> digest{0};
   const auto encode_run = [&](int64_t begin, int64_t end, int) -> Status {
@@ -87,18 +86,6 @@ Status WriteFitted(Header& plain, bool default_chunks, const Operands& item,
     }
   }
   return WriteStream(plain, format, nullptr, item, INT64_MAX, allocate, executor).status();
-}
-
-// A stream of version 1 carried the tables that FitTables gives, so a program may pass those when
-// it decodes. Any others are a mistake.
-Status CheckNeedlessTables(const TableSet& tables, const Operands& decoded,
-                           const Executor& executor) {
-  if (IsInteger(decoded.values.type)) {
-    const Result<std::string> fitted = FitTables(decoded.values, decoded.indexes, executor);
-    if (fitted.ok() && FingerprintOf(AsBytes(*fitted)) == tables.fingerprint()) return {};
-  }
-  return InvalidArgument("the stream carries its own tables, which differ; leave tables out")
-      .Because(Status::kTablesDiffer);
 }
 
 Status CheckLadder(const SharedTables& tables, const Operands& operands) {
@@ -169,8 +156,7 @@ Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, cons
                   const Executor& executor) {
   const ScopedIeeeArithmetic ieee;
   const Header& header = stream.header();
-  const bool needs_no_tables = header.version > 1 && header.model != Header::kGiven;
-  if (item.latents && needs_no_tables) {
+  if (item.latents && header.model != Header::kGiven) {
     return InvalidArgument("the stream carries its own tables, so it holds no latents")
         .Because(Status::kTablesDiffer);
   }
@@ -190,9 +176,7 @@ Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, cons
   };
   TE_RETURN_IF_ERROR(chunks == 1 ? decode_run(0, 1, 0)
                                  : executor.TryRanges(chunks, grid.ChunksPerTask(), decode_run));
-  TE_RETURN_IF_ERROR(stream.CheckDigest());
-  return needs_no_tables && options.tables ? CheckNeedlessTables(*options.tables, item, executor)
-                                           : Status();
+  return stream.CheckDigest();
 }
 
 Status EncodeStream(const Operands& operands, const EncodeOptions& options,
@@ -223,8 +207,7 @@ Status DecodeBareStream(Bytes data, const SharedTables& tables, const Operands& 
 Status CheckDecodedType(DType encoded, DType wanted) {
   if (encoded == wanted || (IsInteger(encoded) && IsInteger(wanted))) return {};
   return InvalidArgument("dtype is ", NameOf(wanted), ", but the stream holds ", NameOf(encoded),
-                         " values")
-      .Because(IsInteger(encoded) ? Status::kOther : Status::kWrongType);
+                         " values");
 }
 
 Status CheckStreamShape(const Dims& shape, const PartialShape& wanted) {

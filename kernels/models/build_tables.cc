@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/portable_math.h"
@@ -168,6 +169,31 @@ TableModel DistributionModel(Distribution distribution, double scale) {
   return model;
 }
 
+// Refuses scales that are far past the limit on the total width, without building their tables. The
+// width rises and then falls with the scale, so a table is at least half as wide as the narrower of
+// those at the quarter octaves around it.
+Status CheckTotalWidth(Distribution distribution, Span<const float> scales) {
+  constexpr int kQuarterOctave = 21;  // In a float's bits.
+  constexpr float kLeastWide = 32, kMostWide = 0x1p17;
+  if (scales.size() * kMaxTableWidth / 2 <= kMaxTotalWidth) return {};
+  std::map<int32_t, int64_t> widths;
+  int64_t total = 0;
+  for (const float scale : scales) {
+    if (scale < kLeastWide || scale > kMostWide) continue;
+    const int32_t below = BitCast<int32_t>(scale) >> kQuarterOctave;
+    for (const int32_t rung : {below, below + 1}) {
+      if (widths.count(rung) > 0) continue;
+      const TableModel model =
+          DistributionModel(distribution, BitCast<float>(rung << kQuarterOctave));
+      TE_ASSIGN_OR_RETURN(const Table table, BuildTable(model, kMaxTableWidth, kMaxTotalSlots));
+      widths[rung] = table.width;
+    }
+    total += std::min(widths[below], widths[below + 1]) / 2;
+    if (total > kMaxTotalWidth) return TablesTooWide();
+  }
+  return {};
+}
+
 Result<TableModel> RowModel(Span<const double> row, int64_t number, int32_t offset) {
   if (offset + row.size() - 1 > std::numeric_limits<int32_t>::max()) {
     return InvalidArgument("offsets: row ", number, " of pmf has ", row.size(), " values from ",
@@ -214,13 +240,14 @@ Result<std::string> BuildTables(int64_t count,
 
 Result<std::string> DistributionTables(Distribution distribution, Span<const float> scales,
                                        const Executor& executor) {
-  const auto model = [&](int64_t i) -> Result<TableModel> {
+  for (int64_t i = 0; i < scales.size(); ++i) {
     if (!std::isfinite(scales[i]) || scales[i] <= 0) {
       return InvalidArgument("scales[", i, "] is ", scales[i],
                              "; a scale must be positive and finite as a float32");
     }
-    return DistributionModel(distribution, scales[i]);
-  };
+  }
+  if (scales.size() <= kMaxTables) TE_RETURN_IF_ERROR(CheckTotalWidth(distribution, scales));
+  const auto model = [&](int64_t i) { return DistributionModel(distribution, scales[i]); };
   return BuildTables(scales.size(), model, executor);
 }
 

@@ -18,9 +18,7 @@ class Totals {
   Status Add(int64_t width, int precision) {
     width_ += width;
     slots_ += int64_t{1} << precision;
-    if (width_ > kMaxTotalWidth) {
-      return InvalidArgument("the tables span more than ", kMaxTotalWidth, " values in all");
-    }
+    if (width_ > kMaxTotalWidth) return TablesTooWide();
     if (slots_ > kMaxTotalSlots) {
       return InvalidArgument("the tables need more than ", kMaxTotalSlots,
                              " look-up slots in all; use fewer wide tables");
@@ -81,6 +79,10 @@ Result<Table> ReadTable(ByteReader& reader, Totals& totals) {
 }
 
 }  // namespace
+
+Status TablesTooWide() {
+  return InvalidArgument("the tables span more than ", kMaxTotalWidth, " values in all");
+}
 
 Result<std::string> SerializeTables(Span<const Table> tables) {
   if (tables.size() > kMaxTables) {

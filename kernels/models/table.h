@@ -36,6 +36,9 @@ struct Table {
   std::vector<Owner> owners;
 };
 
+// The error past kMaxTotalWidth.
+Status TablesTooWide();
+
 // Fails past the limits above.
 Result<std::string> SerializeTables(Span<const Table> tables);
 

@@ -63,4 +63,10 @@ Axes MergedAxes(const View& view) {
   return axes;
 }
 
+size_t SizeInBytes(DType type, Span<const int64_t> shape) {
+  ptrdiff_t size = 0;
+  if (MultiplyOverflows(NumElements(shape), SizeOf(type), &size)) throw std::bad_alloc();
+  return size;
+}
+
 }  // namespace tf_entropy

@@ -53,6 +53,9 @@ using Axes = SmallVector<Axis, 3>;
 // order.
 Axes MergedAxes(const View& view);
 
+// Of a dense tensor. Throws std::bad_alloc if no memory could hold it.
+size_t SizeInBytes(DType type, Span<const int64_t> shape);
+
 }  // namespace tf_entropy
 
 #endif  // TF_ENTROPY_KERNELS_TENSOR_VIEW_H_

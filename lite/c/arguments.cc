@@ -21,12 +21,6 @@ Result<Dims> SizesOf(int rank, const int64_t* sizes, const char* name) {
   return Dims(sizes, sizes + rank);
 }
 
-size_t SizeInBytes(DType type, Span<const int64_t> shape) {
-  ptrdiff_t size = 0;
-  if (MultiplyOverflows(NumElements(shape), SizeOf(type), &size)) throw std::bad_alloc();
-  return size;
-}
-
 }  // namespace
 
 Result<DType> TypeOf(te_type type, const char* name) {

@@ -68,8 +68,9 @@ TE_API void te_context_set_interrupt(te_context* context, bool (*should_stop)(vo
 TE_API const char* te_context_message(const te_context* context);
 
 /* The release of this header, and that of the library. A later one may add fields to the end of a
- * struct, so compile against the header of the library that you load. */
-#define TE_VERSION "0.2.0"
+ * struct, so compile against the header of the library that you load. The project's other
+ * packages take their version from here. */
+#define TE_VERSION "0.3.0"
 TE_API const char* te_version(void);
 
 /* ---- Inputs and outputs ---- */
@@ -342,15 +343,15 @@ TE_API te_status te_step_decoder_new(te_context* context, te_bytes stream,
                                      te_step_decoder** decoder);
 TE_API void te_step_decoder_free(te_step_decoder* decoder);
 
-/* Reads a TE_INT32 symbol for each row of `pmf`, which must equal the encoder's bit for bit. */
+/* Reads a TE_INT32 symbol for each row of `pmf`, which must equal the encoder's bit for bit.
+ * Others are an error by the call that takes the last symbol. */
 TE_API te_status te_step_decoder_get(te_context* context, te_step_decoder* decoder,
                                      const te_tensor* pmf, te_output* symbols);
 
 /* How many symbols are left. */
 TE_API int64_t te_step_decoder_remaining(const te_step_decoder* decoder);
 
-/* Fails unless all symbols were read, each with the probability that it was written with. Trust
- * them once this has passed. */
+/* Fails if symbols are left, which no check has then covered. */
 TE_API te_status te_step_decoder_finish(te_context* context, const te_step_decoder* decoder);
 
 /* ---- The PMF quantizer ---- */

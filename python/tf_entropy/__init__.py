@@ -1,6 +1,6 @@
 """Entropy coding ops for TensorFlow: probability models to real bytes, and back."""
 
-from tf_entropy import compat, layers, quant
+from tf_entropy import _loader, compat, layers, quant
 from tf_entropy._cdf import pmf_to_quantized_cdf, quantize_pmf
 from tf_entropy._compressed import CompressedTensor
 from tf_entropy._loader import build_info
@@ -16,6 +16,8 @@ from tf_entropy._tables import Tables
 with needing_keras(globals()):
     from tf_entropy._bounds import lower_bound
     from tf_entropy._portable import portable
+
+__version__ = _loader.version()
 
 __all__ = [
     "CompressedTensor",

@@ -1,5 +1,6 @@
 """Loads the op library that was built for the installed TensorFlow."""
 
+import ctypes
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,17 @@ def find_library(directory: Path, tensorflow_version: str) -> Path:
     return libraries[installed]
 
 
-ops: Any = tf.load_op_library(str(find_library(Path(__file__).parent, tf.__version__)))
+_LIBRARY = str(find_library(Path(__file__).parent, tf.__version__))
+
+ops: Any = tf.load_op_library(_LIBRARY)
 """The generated wrappers: `TfEntropy>RaggedRange` is `ops.tf_entropy_ragged_range`."""
+
+
+def version() -> str:
+    """The release of tf-entropy."""
+    function = ctypes.CDLL(_LIBRARY).tf_entropy_version
+    function.restype = ctypes.c_char_p
+    return str(function().decode())
 
 
 def build_info() -> dict[str, str]:

@@ -60,8 +60,8 @@ class StepEncoder(tf.experimental.ExtensionType):
 class StepDecoder(tf.experimental.ExtensionType):
     """Reads what a `StepEncoder` wrote, and goes wherever an encoder can.
 
-    Damaged bytes are an error at once. Probabilities that differ from the encoder's may show only
-    at the end, so trust the symbols once `finish` has passed.
+    Damaged bytes are an error at once. Probabilities that differ from the encoder's are an error by
+    the `get` that takes a stream's last symbol.
 
     Args:
         data: Strings from `StepEncoder.finish`. Their shape is the batch shape; they need not be
@@ -95,15 +95,11 @@ class StepDecoder(tf.experimental.ExtensionType):
         return counts
 
     def finish(self) -> tf.Tensor | None:
-        """Fails unless the symbols read were the ones written, and all of them.
+        """Fails if symbols are left, which no check has then covered.
 
         Returns:
             In a graph, a tensor that is True once the check has passed. A `tf.function` runs the
             check anyway; a `tf.compat.v1.Session` only if this is fetched or depended on.
-
-        Raises:
-            tf.errors.DataLossError: The probabilities were not the encoder's.
-            tf.errors.InvalidArgumentError: Symbols are left.
         """
         check = ops.tf_entropy_step_decoder_finish(self._handle)
         if check is None:

@@ -22,7 +22,7 @@ from tf_entropy._tables import Tables, tables_input
 
 __all__ = ["StreamInfo", "decode", "encode", "stream_info"]
 
-for _op in ("Encode", "EncodeWithin", "Decode", "StreamInfo", "DefaultDtype"):
+for _op in ("Encode", "EncodeWithin", "Decode", "StreamInfo"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 # An eager op takes an array several times as quickly as an empty list.
@@ -145,8 +145,8 @@ def decode(
         data: Strings from `encode`, of any shape.
         tables: Those that `encode` was given.
         indexes: Those that `encode` was given.
-        dtype: For integers, any integer type that holds them; by default int32. For floats and
-            bools, the type that was encoded, which only a graph must name.
+        dtype: By default the type that was encoded, or int32 with `tables`. A graph cannot know the
+            first, so there it must be named. Integers decode to any integer type that holds them.
         shape: Each item's shape, with None for any size. It is checked, and becomes the static
             shape.
         ragged: Returns a `tf.RaggedTensor` with a row for each string of the vector `data`.
@@ -187,15 +187,26 @@ def shape_input(shape: TensorLike | None) -> list[tf.Tensor]:
 def decoded_dtype(dtype: Any, data: tf.Tensor, tables: Tables | None) -> tf.DType:
     """The argument `dtype` of a decoder, or its default for these streams."""
     if dtype is None:
-        if tables is not None or not tf.executing_eagerly():
-            return tf.int32
-        return tf.as_dtype(ops.tf_entropy_default_dtype(data).numpy().decode())
+        return _encoded_dtype(data) if tables is None else tf.int32
     dtype = tf.as_dtype(dtype)
     if dtype not in _VALUE_TYPES:
         raise TypeError(f"dtype must be an integer, float or bool type, not {dtype.name}")
     if tables is not None and not dtype.is_integer:
         raise TypeError(f"with tables, dtype must be an integer type, not {dtype.name}")
     return dtype
+
+
+def _encoded_dtype(data: tf.Tensor) -> tf.DType:
+    if not tf.executing_eagerly():
+        raise TypeError(
+            "dtype is missing, and a graph cannot read it from the stream. Pass the type that was "
+            "encoded, such as dtype=tf.float32; te.stream_info(data).dtype tells it in eager mode."
+        )
+    names = set(np.asarray(ops.tf_entropy_stream_info(data).dtype.numpy()).flat) or {b"int32"}
+    if len(names) > 1:
+        listed = b" and ".join(sorted(names)).decode()
+        raise TypeError(f"dtype is missing, but data holds streams of {listed}")
+    return tf.as_dtype(names.pop().decode())
 
 
 class StreamInfo(NamedTuple):

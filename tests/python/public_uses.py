@@ -78,7 +78,7 @@ def streams(x):
         data,
         te.decode(data, tables, indexes=values, shape=[3]),
         te.stream_info(data).shape,
-        te.decode(te.encode(rows, batch_dims=1), ragged=True),
+        te.decode(te.encode(rows, batch_dims=1), dtype=rows.dtype, ragged=True),
     ]
 
 
@@ -96,7 +96,7 @@ def floats_and_bare_strings(x):
 @without_layers
 def slices(x):
     values = integers(x)
-    packed = te.CompressedTensor(te.encode(values, chunk_shape=[1, 2]))
+    packed = te.CompressedTensor(te.encode(values, chunk_shape=[1, 2]), dtype=values.dtype)
     return [
         packed.gather([1, 0]),
         te.at(te.at(packed)[..., 1:].set([1, 2]))[values[0, 1]].add(3)[...],

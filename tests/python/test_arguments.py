@@ -30,7 +30,7 @@ def test_numbers_beside_a_tensor_are_not_narrowed(call, values):
 
 @pytest.mark.parametrize("first", [np.int8([1]), [tf.constant(1)]])
 def test_lists_of_arrays_and_tensors(call, first):
-    decoded = call(lambda: te.decode(te.encode([first, np.int64([300])])))
+    decoded = call(lambda: te.decode(te.encode([first, np.int64([300])]), dtype=tf.int64))
     assert decoded.numpy().tolist() == [[1], [300]]
 
 
@@ -42,7 +42,8 @@ def test_a_list_of_float64_gives_the_tables_of_its_array(call):
 
 def test_lists_of_buffers(call):
     data = te.encode([1, 2]).numpy()
-    assert call(lambda: te.decode([bytearray(data), memoryview(data)])).shape == (2, 2)
+    decoded = call(lambda: te.decode([bytearray(data), memoryview(data)], dtype=tf.int32))
+    assert decoded.shape == (2, 2)
 
 
 def test_python_floats_beyond_float32(call):

@@ -172,9 +172,9 @@ def test_an_update_keeps_the_stored_type():
 
 def test_static_shapes():
     def shapes(packed, data, rows):
-        partly = te.CompressedTensor(data, shape=[None, 8, 3])
+        partly = te.CompressedTensor(data, dtype=tf.int32, shape=[None, 8, 3])
         assert partly[:, ::2, None, 0].shape.as_list() == [None, 4, 1]
-        assert te.CompressedTensor(data)[0].shape.rank is None
+        assert te.CompressedTensor(data, dtype=tf.int32)[0].shape.rank is None
         assert te.at(packed)[0].set(1)[1:, ::3].shape.as_list() == [5, 4]
         assert packed.gather(rows).shape.as_list() == [None, 2, 10]
         with pytest.raises(IndexError):

@@ -130,13 +130,27 @@ def test_only_touched_chunks_are_recoded(dtype):
 
 
 @pytest.mark.parametrize("tables", ["carried", "given"])
-def test_an_update_of_format_1_gives_the_bytes_of_the_first_release(tables):
+def test_an_update_of_format_1_gives_the_newest_version(tables):
     stored = np.load(DATA / "slices/v1_updates.npz")
     model = {"tables": te.Tables.gaussian([2, 5]), "indexes": np.arange(30) % 2}
-    data = stored[f"{tables}_before"].tobytes()
-    packed = te.CompressedTensor(data, **model if tables == "given" else {}, dtype=tf.int16)
+    model = (model if tables == "given" else {}) | {"dtype": tf.int16}
+    packed = te.CompressedTensor(stored[f"{tables}_before"].tobytes(), **model)
     assert_same_bits(packed[...], stored["values"])
+    before, newest = te.stream_info(packed.data), te.stream_info(te.encode(0)).version
     for method, key, value in ("set", s_[3:9, ::-7], 1000), ("add", s_[20, 2:5], [1, -2, 3]):
-        changed = getattr(te.at(packed)[key], method)(value).data
-        assert changed.numpy() == stored[f"{tables}_{method}"].tobytes()
-        assert te.stream_info(changed).version == 1
+        changed = getattr(te.at(packed)[key], method)(value)
+        by_the_first_release = te.decode(stored[f"{tables}_{method}"].tobytes(), **model)
+        assert_same_bits(changed[...], by_the_first_release.numpy())
+        after = te.stream_info(changed.data)
+        assert (before.version, after.version, after.dtype) == (1, newest, before.dtype)
+        assert np.array_equal(after.chunk_shape, before.chunk_shape)
+    limited = te.CompressedTensor(packed.data, **model, max_elements=stored["values"].size - 1)
+    with pytest.raises(BAD_ARGUMENT, match=r"version 1, so an update recodes all.*max_elements"):
+        te.at(limited)[0, 0].set(1)
+
+
+def test_add_is_refused_where_the_tolerance_would_swallow_it():
+    packed = te.CompressedTensor(te.encode(np.zeros(9, np.float32), tolerance=0.01))
+    with pytest.raises(BAD_ARGUMENT, match="add cannot update a stream that has a tolerance"):
+        te.at(packed)[2].add(0.005)
+    assert abs(te.at(packed)[2].set(0.5)[2] - 0.5) <= 0.01

@@ -45,6 +45,8 @@ RULES = {
 
 def may_include(source, header):
     (top, folder, *_), (their_top, their_folder, *_) = source.split("/"), f"{header}/".split("/")
+    if header == "lite/include/tf_entropy.h":  # It holds the version.
+        return top != "kernels"
     if their_top != "kernels":
         return top != "kernels" and (top == "tf_ops") == (their_top in ("tf_ops", "tensorflow"))
     if their_folder == "compat":

@@ -1,13 +1,22 @@
+import re
+
 import pytest
 import tensorflow as tf
 from harness import in_fresh_process
+from test_docs import ROOT
 
 import tf_entropy as te
+import tf_entropy_lite as tel
 from tf_entropy._loader import find_library
 
 
 def test_build_info_names_the_tensorflow_minor():
     assert te.build_info()["tensorflow"].split(".")[:2] == tf.__version__.split(".")[:2]
+
+
+def test_both_packages_have_the_version_of_the_changelog():
+    newest = re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert te.__version__ == tel.__version__ == newest
 
 
 def test_the_portable_path_can_be_forced():

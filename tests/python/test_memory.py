@@ -24,7 +24,6 @@ CDF = np.int32([[[0, 4, 9, 16]]])
 NEED_NO_MEMORY = {
     "tf_entropy_build_info",
     "tf_entropy_choose_affine",
-    "tf_entropy_default_dtype",
     "tf_entropy_prior_sample_points",
     "tf_entropy_step_decoder_finish",
 }

@@ -129,6 +129,20 @@ def test_a_bad_step_is_named_and_changes_nothing(symbols, pmf, cause):
     decoder.get(good[1])[1].finish()
 
 
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_the_last_get_finds_other_probabilities_without_finish(in_graph):
+    symbols, pmf = message((30,), 10)
+    data = write(symbols, pmf)
+
+    def read_without_finish(data, pmf):
+        return te.StepDecoder(data).get(pmf[:-2])[1].get(pmf[-2:])[0]
+
+    attempt = traced(read_without_finish, data, pmf) if in_graph else read_without_finish
+    np.testing.assert_array_equal(attempt(data, pmf), symbols[-2:])
+    with pytest.raises(tf.errors.DataLossError, match="other probabilities"):
+        attempt(data, np.concatenate([pmf[:-1], pmf[:1]]))
+
+
 def test_a_used_coder_is_refused():
     encoder = te.StepEncoder()
     decoder = te.StepDecoder(encoder.put([0, 1], [[1, 1], [1, 1]]).finish())

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from reference_decoder import read_tables
 from stream_families import (
     FLOATS,
     HALVES,
@@ -237,6 +238,17 @@ def test_a_high_index_costs_nothing(dtype):
     for indexes in 0, 255, 30000, 32767, np.arange(16) % 2 * 30000:
         assert size_of(np.zeros(16, dtype), indexes) <= 100
         assert size_of(np.zeros((1000, 16), dtype), indexes) <= 100
+
+
+@pytest.mark.parametrize("distribution", ["gaussian", "laplace", "logistic"])
+def test_the_early_refusal_of_wide_tables_never_counts_too_much(distribution):
+    """It takes a table for half as wide as the narrower one at the quarter octaves around it."""
+    scales = np.float32(2 ** np.random.default_rng(0).uniform(5, 17, 12))
+    below = scales.view(np.int32) >> 21 << 21
+    around = [scales, below.view(np.float32), (below + 2**21).view(np.float32)]
+    tables = read_tables(getattr(te.Tables, distribution)(around).data.numpy())
+    own, *rungs = np.reshape([len(counts) for *_, counts in tables], (3, -1))
+    assert (own >= np.minimum(*rungs) // 2).all()
 
 
 def halves(half, scale, lengths):

@@ -54,19 +54,30 @@ def test_lists_lose_nothing():
 
 
 @pytest.mark.parametrize("dtype", STREAM_TYPES)
-def test_the_default_dtype(dtype):
+def test_the_default_dtype_is_the_one_encoded(dtype):
     values = np.ones((2, 3), dtype)
-    is_integer = np.issubdtype(dtype, np.integer)
     for data in te.encode(values), te.encode(values, batch_dims=1):
-        assert_same_bits(te.decode(data), values.astype(np.int32) if is_integer else values)
-    data = te.encode(values)
-    assert te.CompressedTensor(data).dtype == (tf.int32 if is_integer else tf.as_dtype(dtype))
+        assert_same_bits(te.decode(data), values)
+    assert_same_bits(te.CompressedTensor(te.encode(values))[...], values)
+
+
+def test_a_dtype_that_cannot_be_known_is_asked_for():
+    data = te.encode(np.int8([1, 2]))
     for read in te.decode, lambda data: te.CompressedTensor(data)[...]:
-        if is_integer:
-            assert_same_bits(traced(read, data)(data), values.astype(np.int32))
-        else:
-            with pytest.raises(BAD_ARGUMENT, match=f"{np.dtype(dtype).name}.*graph must"):
-                traced(read, data)(data)
+        with pytest.raises(TypeError, match=r"dtype is missing, and a graph.*Pass the type"):
+            tf.function(read).get_concrete_function(data)
+    mixed = [data, te.encode(np.int32([3, 400]))]
+    with pytest.raises(TypeError, match="dtype is missing, but data holds streams of int32 and"):
+        te.decode(mixed)
+    assert_same_bits(te.decode(mixed, dtype=tf.int16), np.int16([[1, 2], [3, 400]]))
+
+
+def test_with_tables_the_default_dtype_is_int32():
+    tables = te.Tables.gaussian(2)
+    data = te.encode(np.int8([1, 2]), tables)
+    for read in te.decode, lambda *arguments: te.CompressedTensor(*arguments)[...]:
+        assert_same_bits(read(data, tables), np.int32([1, 2]))
+        assert_same_bits(tf.function(read)(data, tables), np.int32([1, 2]))
 
 
 @pytest.mark.parametrize(
@@ -75,9 +86,10 @@ def test_the_default_dtype(dtype):
 @pytest.mark.parametrize("length", [1, 5000])
 def test_wide_values_name_the_dtype_to_pass(value, length):
     data = te.encode(np.full(length, value))
-    for read in te.decode, lambda data: te.CompressedTensor(data)[0]:
+    assert_same_bits(te.decode(data), np.full(length, value))
+    for read in te.decode, lambda data, dtype: te.CompressedTensor(data, dtype=dtype)[0]:
         with pytest.raises(BAD_ARGUMENT, match=f"{value}; pass the dtype {value.dtype}"):
-            read(data)
+            read(data, dtype=tf.int32)
 
 
 def test_ragged_rows_of_floats():
@@ -258,7 +270,9 @@ def bare(**options):
         (lambda: te.decode(te.encode(SYMBOLS), dtype=tf.float32), "dtype is float32.*int32"),
         (lambda: te.decode(te.encode(SYMBOLS), dtype=tf.string), "dtype must be"),
         (lambda: te.decode(te.encode(SYMBOLS), dtype="real"), "dtype|type_value"),
-        (lambda: te.decode([te.encode(1.0), te.encode(1)]), r"data\[1\].*int32"),
+        (lambda: te.decode([te.encode(1.0), te.encode(1)], dtype="float32"), r"data\[1\].*int32"),
+        (lambda: te.decode(te.encode(SYMBOLS), te.Tables.from_data(SYMBOLS)), "leave tables out"),
+        (lambda: te.CompressedTensor(te.encode(SYMBOLS), TABLES)[0], "leave tables out"),
         (lambda: te.decode(te.encode(NORMAL), TABLES), "tables"),
         (lambda: te.pack(b"a"), "strings"),
         (lambda: te.pack([[b"a"]]), "strings"),

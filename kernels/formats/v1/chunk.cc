@@ -1,6 +1,5 @@
 #include "kernels/formats/v1/chunk.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "kernels/base/checksum.h"
@@ -19,28 +18,6 @@ uint32_t ChunkCheck(ChunkId id, Bytes message, const std::vector<uint32_t>& bloc
 }
 
 }  // namespace
-
-Result<uint8_t*> EncodeChunk(ChunkId id, const TableSet& tables, OperandBlocks& blocks, int lanes,
-                             uint8_t* end) {
-  lanes = std::min(lanes, kMostLanes);
-  RansEncoder encoder(tables, blocks.size(), lanes, end);
-  std::vector<uint32_t> checksums(tables.size() > 1 ? blocks.blocks() : 0);
-  std::string reversed_escapes;
-  for (int64_t number = blocks.blocks() - 1; number >= 0; --number) {
-    TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenBackwards(number));
-    TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
-    if (!checksums.empty()) checksums[number] = blocks.checksum();
-    const auto* values = static_cast<const int32_t*>(keys);
-    encoder.Put(block, values).ForEachBackwards([&](int i) {
-      const TableSet::Summary& table = tables[block.TableOf(i)];
-      const size_t before = reversed_escapes.size();
-      AppendVarint(reversed_escapes, EscapeCode(values[i], table.offset, table.width));
-      std::reverse(reversed_escapes.begin() + before, reversed_escapes.end());
-    });
-  }
-  uint8_t* first = PrependHead(FloorLog2(lanes), reversed_escapes, encoder.Finish());
-  return PrependCheck(ChunkCheck(id, {first, end - first}, checksums), first);
-}
 
 Status DecodeChunk(ChunkId id, const TableSet& tables, OperandBlocks& blocks, Bytes chunk) {
   ByteReader reader(chunk);

@@ -72,8 +72,8 @@ class StepEncoder(_StepCoder):
 class StepDecoder(_StepCoder):
     """Reads what a `StepEncoder` wrote.
 
-    Damaged bytes are an error at once. Probabilities that differ from the encoder's may show only
-    at the end, so trust the symbols once `finish` has passed.
+    Damaged bytes are an error at once. Probabilities that differ from the encoder's are an error by
+    the `get` that takes the last symbol.
     """
 
     _used_up = "this decoder was already used: go on with the decoder that `get` returned"
@@ -98,12 +98,7 @@ class StepDecoder(_StepCoder):
             return _native.step_decoder_remaining(self._current())
 
     def finish(self) -> None:
-        """Fails unless the symbols read were the ones written, and all of them.
-
-        Raises:
-            DataLossError: The probabilities were not the encoder's.
-            ValueError: Symbols are left.
-        """
+        """Fails if symbols are left, which no check has then covered."""
         with self._lock:
             _native.step_decoder_finish(self._current())
 
