@@ -50,8 +50,8 @@ cc_library(
 cc_binary(
     name = "ops.so",
     srcs = glob([
-        "tf_ops/*.cc",
-        "tf_ops/*.h",
+        "tf_ops/**/*.cc",
+        "tf_ops/**/*.h",
     ]) + ["lite/include/tf_entropy.h"],
     copts = COPTS,
     linkshared = True,
@@ -66,8 +66,9 @@ cc_binary(
     name = "cc_tests_main",
     testonly = True,
     srcs = glob([
-        "tests/cc/*.cc",
-        "tests/cc/*.h",
+        "tests/*/*_test.cc",
+        "tests/support/*.cc",
+        "tests/support/*.h",
     ]),
     copts = COPTS,
     deps = [":kernels"],

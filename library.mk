@@ -17,13 +17,13 @@ ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine)),)
 $(BUILD_DIR)/%_avx2.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS))
 $(BUILD_DIR)/%_avx512.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS) $(AVX512_FLAGS))
 $(BUILD_DIR)/%_avx512.emulated.o: ISA_FLAGS = $(call unquote,$(AVX2_FLAGS)) -O1 -Wno-psabi \
-  -include tests/cc/avx512_emulation.h
+  -include tests/support/avx512_emulation.h
 endif
 
 CORE_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard kernels/*/*.cc kernels/*/*/*.cc))
 C_API_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard lite/c/*.cc))
-TEST_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard tests/cc/*.cc))
-# Built a second time for tests/cc/avx512_emulation.h, and linked with the others as they are.
+TEST_OBJECTS := $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard tests/*/*_test.cc tests/support/*.cc))
+# Built a second time for tests/support/avx512_emulation.h, and linked with the others as they are.
 NEED_AVX512 := $(filter %_avx512.o %/base/cpu.o,$(CORE_OBJECTS))
 EMULATED_OBJECTS := $(NEED_AVX512:.o=.emulated.o)
 FUZZERS := $(patsubst %.cc,$(BUILD_DIR)/%,$(wildcard tests/fuzz/*_fuzz.cc))
@@ -61,7 +61,7 @@ ifeq ($(TF_VERSION),)
 $(error TensorFlow must be installed for $(PYTHON) before the ops can be built)
 endif
 OPS_DIR := $(BUILD_DIR)/tf-$(TF_VERSION)
-OP_OBJECTS := $(patsubst tf_ops/%.cc,$(OPS_DIR)/%.o,$(wildcard tf_ops/*.cc))
+OP_OBJECTS := $(patsubst tf_ops/%.cc,$(OPS_DIR)/%.o,$(wildcard tf_ops/*.cc tf_ops/*/*.cc))
 LIBRARY := $(LIBRARY_DIR)/_ops_tf$(subst .,_,$(basename $(TF_VERSION))).so
 
 library: $(LIBRARY)
@@ -78,6 +78,7 @@ $(OPS_DIR)/tensorflow.h.gch: tf_ops/tensorflow.h flags.bzl $(OPS_DIR)/compile.fl
 	  $(COMPILE) @$(OPS_DIR)/compile.flags -x c++-header $(OPS_DIR)/tensorflow.h -o $@
 
 $(OP_OBJECTS): $(OPS_DIR)/%.o: tf_ops/%.cc $(OPS_DIR)/tensorflow.h.gch
+	@mkdir -p $(@D)
 	$(call step,compiling $<) \
 	  $(COMPILE) @$(OPS_DIR)/compile.flags -include $(OPS_DIR)/tensorflow.h -c $< -o $@
 

@@ -9,11 +9,9 @@ OUT ?= build/lite/$(SYSTEM)
 LITE_DIR := $(BUILD_DIR)/lite
 objects_of = $(patsubst %.cc,$(BUILD_DIR)/%.o,$(wildcard $(1)))
 
-# The parts of kernels/ that only the TensorFlow ops use.
-UNUSED := nn/% compat/% tensor/ragged_% models/mixture% formats/mixture% models/factorized_% \
-  coders/range_%
-LITE_OBJECTS := $(C_API_OBJECTS) \
-  $(filter-out $(addprefix $(BUILD_DIR)/kernels/,$(UNUSED)),$(CORE_OBJECTS))
+# The folders of kernels/ that are not for TensorFlow alone.
+FOLDERS := base tensor tables coders fit stream stepwise mixture
+LITE_OBJECTS := $(C_API_OBJECTS) $(filter $(foreach name,$(FOLDERS),$(BUILD_DIR)/kernels/$(name)/%),$(CORE_OBJECTS))
 -include $(wildcard $(LITE_DIR)/*/*.d $(LITE_DIR)/*/*/*.d)
 
 .PHONY: shared-library static-library c-tests python-module wasm
@@ -74,7 +72,7 @@ $(OUT)/example: lite/example.c $(EXAMPLE_LIBRARY)
 $(OUT)/vectors_test: lite/tests/c/vectors_test.c $(SHARED)
 	$(call step,compiling $<) $(COMPILE_C99) $< $(SHARED_FLAGS) $(LDFLAGS) -o $@
 
-$(OUT)/c_api_test: $(call objects_of,lite/tests/c/*.cc tests/cc/testing.cc) $(LITE_OBJECTS)
+$(OUT)/c_api_test: $(call objects_of,lite/tests/c/*.cc tests/support/testing.cc) $(LITE_OBJECTS)
 	@mkdir -p $(@D)
 	$(call step,linking $@) $(CXX) $(CXXFLAGS) $^ $(LDFLAGS) -pthread -o $@
 

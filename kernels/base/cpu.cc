@@ -43,7 +43,7 @@ bool HasAvx2(const Features& cpu) {
 
 // Likewise for AVX512_FLAGS.
 bool HasAvx512(const Features& cpu) {
-#ifdef TE_EMULATE_AVX512  // See tests/cc/avx512_emulation.h.
+#ifdef TE_EMULATE_AVX512  // See tests/support/avx512_emulation.h.
   return true;
 #endif
   constexpr unsigned kZmmAndMaskRegisters = 0xE0;

@@ -8,7 +8,7 @@
 
 #include "kernels/coders/bin_loops.h"
 #include "kernels/coders/rans.h"
-#include "kernels/models/bins.h"
+#include "kernels/tables/bins.h"
 
 namespace tf_entropy {
 

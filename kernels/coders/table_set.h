@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/coders/rans_lanes.h"
-#include "kernels/models/table.h"
+#include "kernels/tables/table.h"
 
 namespace tf_entropy {
 

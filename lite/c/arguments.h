@@ -6,8 +6,8 @@
 #include <initializer_list>
 #include <memory>
 
-#include "kernels/formats/container.h"
-#include "kernels/models/build_tables.h"
+#include "kernels/stream/container.h"
+#include "kernels/tables/build_tables.h"
 #include "kernels/tensor/view.h"
 #include "lite/c/call.h"
 

@@ -1,5 +1,5 @@
-#include "kernels/formats/random_access.h"
-#include "kernels/formats/stream.h"
+#include "kernels/stream/random_access.h"
+#include "kernels/stream/stream.h"
 #include "lite/c/arguments.h"
 
 using namespace tf_entropy;

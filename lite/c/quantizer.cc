@@ -1,5 +1,5 @@
 #include "kernels/base/half.h"
-#include "kernels/models/pmf_quantizer.h"
+#include "kernels/tables/pmf_quantizer.h"
 #include "lite/c/arguments.h"
 
 using namespace tf_entropy;

@@ -1,4 +1,4 @@
-#include "kernels/formats/stepwise.h"
+#include "kernels/stepwise/stepwise.h"
 
 #include "lite/c/arguments.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/formats/batch.h"
-#include "kernels/formats/pack.h"
+#include "kernels/stream/batch.h"
+#include "kernels/stream/pack.h"
 #include "lite/c/arguments.h"
 
 using namespace tf_entropy;

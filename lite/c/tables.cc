@@ -2,8 +2,8 @@
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/platform.h"
-#include "kernels/models/build_tables.h"
-#include "kernels/models/fit_tables.h"
+#include "kernels/fit/fit_tables.h"
+#include "kernels/tables/build_tables.h"
 #include "lite/c/arguments.h"
 
 using namespace tf_entropy;

@@ -9,7 +9,7 @@
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
 #include "kernels/base/half.h"
-#include "kernels/formats/mixture_stream.h"
+#include "kernels/mixture/mixture_stream.h"
 
 namespace tf_entropy {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdlib>
 
 #include "kernels/base/byte_io.h"
-#include "kernels/formats/random_access.h"
-#include "kernels/formats/stream.h"
+#include "kernels/stream/random_access.h"
+#include "kernels/stream/stream.h"
 
 namespace tf_entropy {
 namespace {

@@ -6,7 +6,7 @@
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
 #include "kernels/base/half.h"
-#include "kernels/formats/stepwise.h"
+#include "kernels/stepwise/stepwise.h"
 
 namespace tf_entropy {
 namespace {

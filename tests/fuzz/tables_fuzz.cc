@@ -6,8 +6,8 @@
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
-#include "kernels/formats/stream.h"
-#include "kernels/models/build_tables.h"
+#include "kernels/stream/stream.h"
+#include "kernels/tables/build_tables.h"
 
 namespace tf_entropy {
 namespace {

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ["base", "tensor", "models", "coders", "formats", "nn", "compat"]
+FOLDERS = ["base", "tensor", "tables", "coders", "fit", "stream", "stepwise", "mixture"]
+FOLDERS += ["indexing", "ragged", "portable", "quant", "compat"]
 """Of kernels/. Each uses only those before it."""
 
 SOURCES = {
@@ -36,7 +37,7 @@ RULES = {
         "context->input(2)",
     ),
     "kernels derive from Op, which reports exhausted memory": (
-        r"tf_ops/(?!op_support\.h)",
+        r"tf_ops/(?!base/op_support\.h)",
         r"public (tensorflow::)?OpKernel\b",
         "class Mine : public OpKernel {",
     ),
@@ -61,14 +62,14 @@ def test_each_folder_uses_only_those_before_it():
         for source, text in SOURCES.items()
         for header in re.findall(r'#include "(.*)"', text)
     ]
-    assert ("tf_ops/cdf_op.cc", "tf_ops/op_support.h") in includes
+    assert ("tf_ops/tables/cdf_op.cc", "tf_ops/base/op_support.h") in includes
     assert [pair for pair in includes if not may_include(*pair)] == []
 
 
 @pytest.mark.parametrize(
     "pair",
     [
-        ("kernels/models/a.cc", "kernels/coders/b.h"),
+        ("kernels/tables/a.cc", "kernels/coders/b.h"),
         ("kernels/base/a.cc", "tensorflow/core/b.h"),
         ("tf_ops/a.cc", "kernels/compat/b.h"),
         ("tf_ops/a.cc", "lite/c/b.h"),

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "lite/include/tf_entropy.h"
-#include "tests/cc/testing.h"
+#include "tests/support/testing.h"
 
 namespace {
 

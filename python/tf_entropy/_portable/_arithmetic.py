@@ -29,7 +29,7 @@ def _tensors(*operands: Operand) -> list[tf.Tensor]:
 
 
 def elementwise(function: str) -> Callable[..., tf.Tensor]:
-    """One of the functions that kernels/nn/float/loops_impl.h names."""
+    """One of the functions that kernels/portable/loops_impl.h names."""
     return lambda *inputs: ops.tf_entropy_portable_map(_tensors(*inputs), function=function)
 
 

@@ -1,0 +1,144 @@
+#include "kernels/fit/tolerance.h"
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+
+#include "kernels/base/platform.h"
+
+namespace tf_entropy {
+namespace {
+
+struct FloatLayout {
+  int fraction_bits, bias;
+  uint64_t largest_finite;
+
+  // The distance from a magnitude to the next. Scaling by a power of two is exact in every libm.
+  double Spacing(uint64_t magnitude) const {
+    return std::ldexp(1.0, std::max<int>(magnitude >> fraction_bits, 1) - bias - fraction_bits);
+  }
+
+  double Value(uint64_t magnitude) const {
+    const uint64_t one = uint64_t{1} << fraction_bits;
+    return static_cast<double>(magnitude < one ? magnitude : one + magnitude % one) *
+           Spacing(magnitude);
+  }
+
+  // The largest finite magnitude whose value is at most that of `from` plus the tolerance.
+  uint64_t LastWithin(uint64_t from, double tolerance) const {
+    const double base = Value(from);
+    uint64_t low = from, high = largest_finite;
+    while (low < high) {
+      const uint64_t middle = high - (high - low) / 2;
+      // Since value >= base, `lost` is exactly what rounding took from the distance.
+      const double value = Value(middle), distance = value - base;
+      const double lost = (value - distance) - base;
+      const bool within = distance < tolerance || (distance == tolerance && lost <= 0);
+      within ? low = middle : high = middle - 1;
+    }
+    return low;
+  }
+};
+
+FloatLayout LayoutOf(DType type) {
+  switch (type) {
+    case DType::kFloat8E4M3:
+      return {3, 7, 0x7E};  // It has no infinity.
+    case DType::kFloat8E5M2:
+      return {2, 15, 0x7B};
+    case DType::kFloat16:
+      return {10, 15, 0x7BFF};
+    case DType::kBFloat16:
+      return {7, 127, 0x7F7F};
+    case DType::kFloat32:
+      return {23, 127, 0x7F7FFFFF};
+    default:
+      return {52, 1023, 0x7FEFFFFFFFFFFFFF};
+  }
+}
+
+// BitWidth of a number below 2^63. On x86 that one's instruction waits for its own last result,
+// which chains the turns of a loop. With the second bit cleared, the conversion cannot round up.
+int UnchainedBitWidth(uint64_t number) {
+  const auto leading = static_cast<int64_t>(number & ~(number >> 1));
+  return (BitCast<uint64_t>(leading + 0.5) >> 52) - 1022;
+}
+
+}  // namespace
+
+ToleranceGrid::ToleranceGrid(DType type, double tolerance)
+    : sign_bit_(8 * SizeOf(type) - 1), fraction_bits_(LayoutOf(type).fraction_bits) {
+  const FloatLayout layout = LayoutOf(type);
+  const uint64_t binade = uint64_t{1} << fraction_bits_;
+  uint64_t next = 0, code = 0;
+  const auto add_cells = [&](uint64_t cells, uint64_t size, uint64_t decoded_place) {
+    runs_.push_back({next, code, size, decoded_place});
+    next += cells * size;
+    code += cells;
+  };
+  add_cells(1, layout.LastWithin(0, tolerance) + 1, 0);
+  // Each turn takes the equal cells inside a binade, or the one that leaves it.
+  while (next <= layout.largest_finite && layout.Spacing(next) <= tolerance) {
+    const uint64_t end = std::min((next / binade + 1) * binade, layout.largest_finite + 1);
+    const auto radius =
+        static_cast<uint64_t>(std::min<double>(tolerance / layout.Spacing(next), binade));
+    if (const uint64_t cells = (end - next) / (2 * radius + 1); cells > 0) {
+      add_cells(cells, 2 * radius + 1, radius);
+    } else {
+      const uint64_t decoded = layout.LastWithin(next, tolerance);
+      add_cells(1, layout.LastWithin(decoded, tolerance) + 1 - next, decoded - next);
+    }
+  }
+  add_cells((uint64_t{1} << sign_bit_) - next, 1, 0);
+  add_cells(0, 1, 0);
+
+  const size_t last = runs_.size() - 2;
+  for (uint64_t exponent = 0, run = 0; exponent < next / binade; ++exponent) {
+    while (runs_[run + 1].first_magnitude <= exponent * binade) ++run;
+    by_exponent_.push_back(run);
+  }
+  by_code_width_.push_back(0);
+  for (uint64_t least = 1, run = 0; least != 0; least *= 2) {
+    while (run < last && runs_[run + 1].first_code <= least) ++run;
+    by_code_width_.push_back(run);
+  }
+}
+
+template <typename Key>
+void ToleranceGrid::ToCodes(const Key* floats, int count, Key* codes) const {
+  using Bits = std::make_unsigned_t<Key>;
+  const Bits magnitude_mask = (Bits{1} << sign_bit_) - 1;
+  for (int i = 0; i < count; ++i) {
+    const Bits bits = floats[i], magnitude = bits & magnitude_mask, sign = -(bits >> sign_bit_);
+    const Run* run = &runs_[by_exponent_[magnitude >> fraction_bits_]];
+    run += run[1].first_magnitude <= magnitude;  // The usual step, which no branch could predict.
+    while (run[1].first_magnitude <= magnitude) ++run;
+    const Bits code = run->first_code + static_cast<Bits>(magnitude - run->first_magnitude) /
+                                            static_cast<Bits>(run->size);
+    codes[i] = (code ^ sign) - sign;
+  }
+}
+
+template <typename Key>
+bool ToleranceGrid::ToFloats(const Key* codes, int count, Key* floats) const {
+  using Bits = std::make_unsigned_t<Key>;
+  for (int i = 0; i < count; ++i) {
+    const Bits sign = -Bits{codes[i] < 0}, code = (codes[i] ^ sign) - sign;
+    if (code >= runs_.back().first_code) return false;
+    const Run* run = &runs_[by_code_width_[UnchainedBitWidth(code)]];
+    run += run[1].first_code <= code;
+    run += run[1].first_code <= code;
+    while (run[1].first_code <= code) ++run;
+    const Bits magnitude =
+        run->first_magnitude + (code - run->first_code) * run->size + run->decoded_place;
+    floats[i] = magnitude | ((sign & 1) << sign_bit_);
+  }
+  return true;
+}
+
+template void ToleranceGrid::ToCodes(const int32_t*, int, int32_t*) const;
+template void ToleranceGrid::ToCodes(const int64_t*, int, int64_t*) const;
+template bool ToleranceGrid::ToFloats(const int32_t*, int, int32_t*) const;
+template bool ToleranceGrid::ToFloats(const int64_t*, int, int64_t*) const;
+
+}  // namespace tf_entropy

@@ -1,0 +1,7 @@
+#include "kernels/mixture/mixture_passes_impl.h"
+
+namespace tf_entropy {
+
+const MixturePasses kPortableMixturePasses = simd::kMixturePasses;
+
+}  // namespace tf_entropy

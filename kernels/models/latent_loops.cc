@@ -1,7 +1,0 @@
-#include "kernels/models/latent_loops_impl.h"
-
-namespace tf_entropy {
-
-const LatentLoops kPortableLatentLoops = kLatentLoops;
-
-}  // namespace tf_entropy

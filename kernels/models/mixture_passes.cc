@@ -1,7 +1,0 @@
-#include "kernels/models/mixture_passes_impl.h"
-
-namespace tf_entropy {
-
-const MixturePasses kPortableMixturePasses = simd::kMixturePasses;
-
-}  // namespace tf_entropy

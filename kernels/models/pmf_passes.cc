@@ -1,7 +1,0 @@
-#include "kernels/models/pmf_passes_impl.h"
-
-namespace tf_entropy {
-
-const RowPasses kPortableRowPasses = simd::kRowPasses;
-
-}  // namespace tf_entropy

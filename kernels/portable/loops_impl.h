@@ -1,0 +1,306 @@
+// The bodies of loops.h, compiled once for each instruction set.
+
+#ifndef TF_ENTROPY_KERNELS_PORTABLE_LOOPS_IMPL_H_
+#define TF_ENTROPY_KERNELS_PORTABLE_LOOPS_IMPL_H_
+
+#include <utility>
+
+#include "kernels/portable/gamma_impl.h"
+#include "kernels/portable/loops.h"
+#include "kernels/portable/product_impl.h"
+
+namespace tf_entropy::simd {
+namespace {
+
+using nn::Fold;
+using nn::kSumLanes;
+
+// Elementwise functions
+
+template <typename V>
+V Add(V a, V b) {
+  return a + b;
+}
+template <typename V>
+V Subtract(V a, V b) {
+  return a - b;
+}
+template <typename V>
+V Times(V a, V b) {
+  return a * b;
+}
+template <typename V>
+V Divide(V a, V b) {
+  return a / b;
+}
+template <typename V>
+V Negative(V x) {
+  return -x;
+}
+template <typename V>
+V Ceil(V x) {
+  return -Floor(-x);
+}
+template <typename V>
+V Sign(V x) {
+  return x > 0 ? All<V>(1) : x < 0 ? All<V>(-1) : x;
+}
+template <typename V>
+V Root(V x) {
+  return Sqrt(x);
+}
+template <typename V>
+V InverseRoot(V x) {
+  return 1 / Sqrt(x);
+}
+template <typename V>
+V Exponential(V x) {
+  return Exp(x);
+}
+template <typename V>
+V LeakyRelu(V x, V slope) {
+  return x > 0 ? x : x * slope;
+}
+template <typename V>
+V Elu(V x) {
+  return x < 0 ? Expm1(x) : x;
+}
+template <typename V>
+auto Less(V a, V b) {
+  return a < b;
+}
+template <typename V>
+auto LessEqual(V a, V b) {
+  return a <= b;
+}
+template <typename V>
+auto Equal(V a, V b) {
+  return a == b;
+}
+
+template <typename T, auto kFunction, typename V, size_t... kInput>
+void Apply(const T* const* inputs, int64_t count, void* output) {
+  const T* const from[] = {inputs[kInput]...};
+  ForEachPiece<kLanesOf<V>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    const auto y = kFunction(Convert<Lane<V>>(LoadPiece<kLanesOf<V>>(from[kInput] + i, size))...);
+    if constexpr (std::is_integral_v<Lane<decltype(y)>>) {
+      StorePiece(Convert<int8_t>(y & 1), size, static_cast<int8_t*>(output) + i);
+    } else {
+      StorePiece(WithOneNan(Convert<T>(y)), size, static_cast<T*>(output) + i);
+    }
+  });
+}
+
+template <typename T, auto kFunction, typename Y, typename V, typename... More, size_t... kInput>
+constexpr nn::Function<T> Describe(const char* name, Y (*)(V, More...),
+                                   std::index_sequence<kInput...>) {
+  return {name, sizeof...(kInput), std::is_integral_v<Lane<Y>>, Apply<T, kFunction, V, kInput...>};
+}
+
+template <typename Y, typename... V>
+constexpr auto EachInput(Y (*)(V...)) {
+  return std::index_sequence_for<V...>();
+}
+
+// The function's signature says how many inputs it takes, and in which type it computes.
+template <typename T, auto kFunction>
+constexpr nn::Function<T> Named(const char* name) {
+  return Describe<T, kFunction>(name, kFunction, EachInput(kFunction));
+}
+
+template <typename T, typename V = Vector<T>>
+constexpr nn::Function<T> kFunctions[] = {
+    Named<T, Add<V>>("add"),
+    Named<T, Subtract<V>>("subtract"),
+    Named<T, Times<V>>("multiply"),
+    Named<T, Divide<V>>("divide"),
+    Named<T, Maximum<V>>("maximum"),
+    Named<T, Minimum<V>>("minimum"),
+    Named<T, Remainder<V>>("remainder"),
+    Named<T, Less<V>>("less"),
+    Named<T, LessEqual<V>>("less_equal"),
+    Named<T, Equal<V>>("equal"),
+    Named<T, Negative<V>>("negative"),
+    Named<T, Abs<V>>("abs"),
+    Named<T, Sign<V>>("sign"),
+    Named<T, Round<V>>("round"),
+    Named<T, Floor<V>>("floor"),
+    Named<T, Ceil<V>>("ceil"),
+    Named<T, Root<V>>("sqrt"),
+    Named<T, InverseRoot<V>>("rsqrt"),
+    Named<T, LeakyRelu<V>>("leaky_relu"),
+    Named<T, Exponential<V>>("exp"),
+    Named<T, Expm1<V>>("expm1"),
+    Named<T, Elu<V>>("elu"),
+    Named<T, Tanh<V>>("tanh"),
+    Named<T, Sigmoid<V>>("sigmoid"),
+    Named<T, Log<V>>("log"),
+    Named<T, Log1p<V>>("log1p"),
+    Named<T, Softplus<V>>("softplus"),
+    Named<T, Erf<V>>("erf"),
+    Named<T, Erfc<V>>("erfc"),
+    Named<T, Pow>("pow"),
+    Named<T, Sinh>("sinh"),
+    Named<T, Cosh>("cosh"),
+    Named<T, Asinh>("asinh"),
+    Named<T, Acosh>("acosh"),
+    Named<T, Atanh>("atanh"),
+    Named<T, Sin>("sin"),
+    Named<T, Cos>("cos"),
+    Named<T, Tan>("tan"),
+    Named<T, Asin>("asin"),
+    Named<T, Acos>("acos"),
+    Named<T, Atan>("atan"),
+    Named<T, Atan2>("atan2"),
+    Named<T, Lgamma>("lgamma"),
+    Named<T, IncompleteGamma<false>>("igamma"),
+    Named<T, IncompleteGamma<true>>("igammac"),
+    Named<T, IncompleteBeta>("betainc"),
+};
+
+// Reductions
+
+constexpr int kDoubles = kLanes<double>;
+
+template <Fold kFold>
+TE_INLINE Doubles Combine(Doubles a, Doubles b) {
+  if constexpr (kFold == Fold::kSum) return a + b;
+  if constexpr (kFold == Fold::kProduct) return a * b;
+  return kFold == Fold::kMaximum ? Maximum(a, b) : Minimum(a, b);
+}
+
+template <Fold kFold, typename T>
+void FoldAcross(const T* x, int64_t count, double* results) {
+  ForEachPiece<kDoubles>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    const Doubles values = Convert<double>(LoadPiece<kDoubles>(x + i, size));
+    StorePiece(Combine<kFold>(LoadPiece<kDoubles>(results + i, size), values), size, results + i);
+  });
+}
+
+template <Fold kFold, typename T>
+void FoldAlong(const T* x, int64_t count, double* lanes) {
+  constexpr int kVectors = kSumLanes / kDoubles;
+  constexpr T kNeutral = nn::kNeutral[static_cast<int>(kFold)];
+  Doubles results[kVectors];
+  TE_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) results[v] = Load(lanes + v * kDoubles);
+  ForEachPiece<kSumLanes>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    TE_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const int left = size - v * kDoubles;
+      if (left <= 0) break;
+      const auto values =
+          LoadPiece<kDoubles>(x + i + v * kDoubles, left < kDoubles ? left : kDoubles, kNeutral);
+      results[v] = Combine<kFold>(results[v], Convert<double>(values));
+    }
+  });
+  TE_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) Store(results[v], lanes + v * kDoubles);
+}
+
+template <Fold kFold, typename T>
+constexpr nn::FoldLoops<T> kFoldLoops = {FoldAcross<kFold, T>, FoldAlong<kFold, T>};
+
+template <typename T>
+void RoundDoubles(const double* x, int64_t count, T* y) {
+  ForEachPiece<kDoubles>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    StorePiece(WithOneNan(Convert<T>(LoadPiece<kDoubles>(x + i, size))), size, y + i);
+  });
+}
+
+template <typename T>
+void Softmax(const T* x, int64_t count, bool log, T* y) {
+  using V = Vector<T>;
+  // Max may lose a NaN or the sign of a zero, depending on the width. Neither reaches the results.
+  V most = All<V>(-kInfinity<V>);
+  ForEachPiece<kLanes<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    most = Max(LoadPiece<kLanes<T>>(x + i, size, -kInfinity<V>), most);
+  });
+  most = Splat(Largest(most));
+
+  constexpr int kPart = 256;
+  double lanes[kSumLanes] = {}, total = 0;
+  ForEachPiece<kPart>(count, [&](int64_t start, int part) {
+    T scratch[kPart];
+    T* const powers = log ? scratch : y + start;
+    ForEachPiece<kLanes<T>>(part, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+      const V values = LoadPiece<kLanes<T>>(x + start + i, size, -kInfinity<V>);
+      StorePiece(Exp(values - most), size, powers + i);
+    });
+    FoldAlong<Fold::kSum>(powers, part, lanes);
+  });
+  for (double lane : lanes) total += lane;
+
+  const V norm = All<V>(log ? Log(All<Doubles>(total))[0] : total);
+  ForEachPiece<kLanes<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    const V values = LoadPiece<kLanes<T>>((log ? x : y) + i, size);
+    StorePiece(WithOneNan(log ? (values - most) - norm : values / norm), size, y + i);
+  });
+}
+
+// 16-bit floats
+
+using Words = Vector<uint32_t>;
+
+TE_INLINE Floats FromBFloat16(Words bits) { return reinterpret_cast<Floats>(bits << 16); }
+
+TE_INLINE Words ToBFloat16(Floats x) {
+  const Words bits = BitsOf(WithOneNan(x));
+  return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+}
+
+TE_INLINE Floats FromFloat16(Words bits) {
+  const Words magnitude = bits & 0x7FFF;
+  const Words finite = BitsOf(reinterpret_cast<Floats>(magnitude << 13) * 0x1p112f);
+  const Words wide = magnitude >= 0x7C00 ? finite | 0x7F800000 : finite;
+  return reinterpret_cast<Floats>(wide | ((bits & 0x8000) << 16));
+}
+
+// As NarrowFloat::Round does it: the last bit of `pivot` is worth as much as that of the result.
+TE_INLINE Words ToFloat16(Floats x) {
+  const Floats magnitude = Min(Abs(x), Splat(65536.0f));
+  const Words exponent = BitsOf(Max(magnitude, Splat(0x1p-14f))) >> 23;
+  const Words pivot = (exponent + 13) << 23;
+  const Words steps = BitsOf(magnitude + reinterpret_cast<Floats>(pivot)) - pivot;
+  const Words bits = (steps + ((exponent - 113) << 10)) | ((BitsOf(x) >> 16) & 0x8000);
+  return x == x ? bits : Splat<uint32_t>(0x7E00);
+}
+
+template <Floats (*kFrom)(Words)>
+void Widen(const uint16_t* x, int64_t count, float* y) {
+  ForEachPiece<kLanes<float>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    const Words bits = Convert<uint32_t>(LoadPiece<kLanes<float>>(x + i, size));
+    StorePiece(WithOneNan(kFrom(bits)), size, y + i);
+  });
+}
+
+template <Words (*kTo)(Floats)>
+void Narrow(const float* x, int64_t count, uint16_t* y) {
+  ForEachPiece<kLanes<float>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    StorePiece(Convert<uint16_t>(kTo(LoadPiece<kLanes<float>>(x + i, size))), size, y + i);
+  });
+}
+
+template <typename T>
+constexpr nn::TypedLoops<T> kTypedLoops = {
+    kFunctions<T>,
+    sizeof(kFunctions<T>) / sizeof(nn::Function<T>),
+    Transpose<T>,
+    Multiply<T>,
+    MultiplyFew<T>,
+    MultiplyChannels<T>,
+    FinishSums<T>,
+    {kFoldLoops<Fold::kSum, T>, kFoldLoops<Fold::kProduct, T>, kFoldLoops<Fold::kMaximum, T>,
+     kFoldLoops<Fold::kMinimum, T>},
+    RoundDoubles<T>,
+    Softmax<T>};
+
+constexpr nn::Loops kLoops = {kTypedLoops<float>,
+                              kTypedLoops<double>,
+                              {Widen<FromFloat16>, Narrow<ToFloat16>},
+                              {Widen<FromBFloat16>, Narrow<ToBFloat16>}};
+
+}  // namespace
+}  // namespace tf_entropy::simd
+
+#endif  // TF_ENTROPY_KERNELS_PORTABLE_LOOPS_IMPL_H_

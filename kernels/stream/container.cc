@@ -1,0 +1,113 @@
+#include "kernels/stream/container.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/base/checksum.h"
+#include "kernels/stream/chunk.h"
+
+namespace tf_entropy {
+namespace {
+
+// A check, a head and one byte of a key.
+constexpr int64_t kSmallestChunk = 6;
+
+int IndexWidth(uint64_t largest) { return FloorLog2(largest | 1) / 8 + 1; }
+
+// Version 1 has neither the digest nor the padding that starts the chunks at an even place.
+bool HasDigestAndPadding(int version) { return version >= 2; }
+
+}  // namespace
+
+void StreamParts::AddRun(Bytes run) {
+  if (!runs.empty() && runs.back().end() == run.begin()) {
+    runs.back() = {runs.back().data(), runs.back().size() + run.size()};
+  } else {
+    runs.push_back(run);
+  }
+}
+
+void StreamParts::Write(const StringAllocator& allocate, const Executor& executor) const {
+  constexpr int64_t kBytesPerTask = 1 << 19;
+  const int64_t total = std::accumulate(chunk_sizes.begin(), chunk_sizes.end(), int64_t{0});
+  std::string index;
+  if (chunk_sizes.size() > 1) {
+    AppendFixed(index, digest, 4);
+    const int width = IndexWidth(total);
+    AppendFixed(index, width, 1);
+    int64_t end = 0;
+    for (int64_t size : chunk_sizes) AppendFixed(index, end += size, width);
+  }
+  if ((header.size() + index.size()) % 2 == 1) index.push_back(0);
+
+  char* out = allocate(header.size() + index.size() + total + 1);
+  out = std::copy(index.begin(), index.end(), std::copy(header.begin(), header.end(), out));
+  out[total] = static_cast<char>(kStreamTag);
+  Dims starts = {0};
+  for (Bytes run : runs) starts.push_back(starts.back() + run.size());
+  const auto copy = [&](int64_t begin, int64_t end, int) {
+    for (int64_t i = begin; i < end; ++i) AsText(runs[i]).copy(out + starts[i], runs[i].size());
+  };
+  if (total < kBytesPerTask) return copy(0, runs.size(), 0);
+  executor.ForRanges(runs.size(), runs.size() / (1 + total / kBytesPerTask), copy);
+}
+
+Result<StreamReader> StreamReader::Open(Bytes stream) {
+  TE_ASSIGN_OR_RETURN(Header header, Header::Read(stream));
+  StreamReader reader(std::move(header));
+  TE_RETURN_IF_ERROR(reader.ReadIndex(stream));
+  return reader;
+}
+
+Status StreamReader::ReadIndex(Bytes stream) {
+  const int64_t count = grid().size(), after_header = stream.size() - 1 - header_.bytes.size();
+  if (after_header < 0 || stream.back() != kStreamTag || count > after_header / kSmallestChunk) {
+    return WrongLength();
+  }
+  ByteReader reader(stream.subspan(header_.bytes.size(), after_header));
+  const bool current = HasDigestAndPadding(header_.version);
+  if (count > 1) {
+    if (current) digest_ = reader.Fixed(4);
+    index_width_ = reader.Fixed(1);
+    if (index_width_ < 1 || index_width_ > 8) return WrongLength();
+    index_ = reader.Take(count * index_width_);
+  }
+  const int64_t place = stream.size() - 1 - reader.rest().size();
+  const uint64_t padding = current ? reader.Fixed(place % 2) : 0;
+  if (!reader.ok() || padding != 0) return WrongLength();
+  chunks_ = reader.rest();
+  const uint64_t size = chunks_.size();
+  if (count <= 1) {
+    digest_ = count == 0 ? header_.check : CheckOf(chunks_);
+    return count == 0 && size > 0 ? WrongLength() : Status();
+  }
+  return ChunkEnd(count - 1) == size && index_width_ == IndexWidth(size) ? Status() : WrongLength();
+}
+
+uint64_t StreamReader::ChunkEnd(int64_t number) const {
+  return ByteReader(index_.subspan(number * index_width_)).Fixed(index_width_);
+}
+
+Result<Bytes> StreamReader::Chunk(int64_t number) const {
+  if (index_.empty()) return chunks_;
+  const uint64_t begin = number == 0 ? 0 : ChunkEnd(number - 1), end = ChunkEnd(number);
+  if (begin > end || end > static_cast<uint64_t>(chunks_.size())) {
+    return DataLoss("the stream's chunk index is damaged");
+  }
+  return chunks_.subspan(begin, end - begin);
+}
+
+Status StreamReader::CheckDigest() const {
+  if (index_.empty() || !HasDigestAndPadding(header_.version)) return {};
+  uint32_t digest = 0;
+  for (int64_t number = 0, count = grid().size(); number < count; ++number) {
+    TE_ASSIGN_OR_RETURN(const Bytes chunk, Chunk(number));
+    digest += DigestTerm(number, CheckOf(chunk));
+  }
+  if (digest == digest_) return {};
+  return DataLoss(
+      "the stream is damaged: its chunks do not belong together, as after an interrupted "
+      "overwrite");
+}
+
+}  // namespace tf_entropy

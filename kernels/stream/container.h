@@ -1,0 +1,64 @@
+// What lies around a stream's chunks: the header, the digest, the chunk index and the final tag.
+
+#ifndef TF_ENTROPY_KERNELS_STREAM_CONTAINER_H_
+#define TF_ENTROPY_KERNELS_STREAM_CONTAINER_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/base/executor.h"
+#include "kernels/stream/header.h"
+
+namespace tf_entropy {
+
+// Returns room for a string of bytes, or throws std::bad_alloc. Called once.
+using StringAllocator = std::function<char*(int64_t size)>;
+
+struct StreamParts {
+  // Adds the next piece. Keeps a view of it.
+  void AddRun(Bytes run);
+  void Write(const StringAllocator& allocate, const Executor& executor) const;
+
+  Bytes header;
+  // The sum of the DigestTerm of each chunk's check. It ties the chunks to each other.
+  uint32_t digest = 0;
+  Dims chunk_sizes = {};
+  // The chunks back to back, divided anywhere.
+  SmallVector<Bytes, 1> runs = {};
+};
+
+// A view of a stream whose header is sound. Opening takes no time that grows with the chunks.
+class StreamReader {
+ public:
+  static Result<StreamReader> Open(Bytes stream);
+
+  const Header& header() const { return header_; }
+  const ChunkGrid& grid() const { return header_.grid; }
+
+  // Depends on the header and on every value. It is not yet verified. In version 1, a stream of
+  // several chunks has none, and gives 0.
+  uint32_t digest() const { return digest_; }
+
+  // A chunk's bytes, not yet verified. `number` is below grid().size().
+  Result<Bytes> Chunk(int64_t number) const;
+
+  // Whether the chunks belong together. Call it once each has been verified.
+  Status CheckDigest() const;
+
+ private:
+  explicit StreamReader(Header header) : header_(std::move(header)) {}
+
+  Status ReadIndex(Bytes stream);
+  uint64_t ChunkEnd(int64_t number) const;
+
+  Header header_;
+  uint32_t digest_ = 0;
+  Bytes index_, chunks_;
+  int index_width_ = 0;
+};
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_STREAM_CONTAINER_H_

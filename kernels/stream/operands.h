@@ -1,0 +1,109 @@
+#ifndef TF_ENTROPY_KERNELS_STREAM_OPERANDS_H_
+#define TF_ENTROPY_KERNELS_STREAM_OPERANDS_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "kernels/coders/codebook.h"
+#include "kernels/fit/keys.h"
+#include "kernels/stream/latents.h"
+#include "kernels/tensor/selection.h"
+
+namespace tf_entropy {
+
+// What is encoded or decoded into, with all that goes with each value.
+struct Operands {
+  // Gives every view the shape of the values. When encoding latents, the values may broadcast too.
+  Result<Operands> ForEncoding() const;
+  Result<Operands> ForDecoding() const;
+
+  // Pass the outcome of coding through ExplainLatents.
+  Status ExplainEncoding(Status status) const {
+    if (status.cause() != Status::kBadLatent) return status;
+    return ExplainLatents(*LatentsShape(values.shape, *latents), values, *latents);
+  }
+  Status ExplainDecoding(Status status) const {
+    if (status.cause() != Status::kBadLatent) return status;
+    return ExplainLatents(values.shape, std::nullopt, *latents);
+  }
+
+  // The rest is for operands that have been broadcast.
+
+  // Replaces each view by change(view).
+  template <typename Change>
+  Operands Map(Change change) const {
+    Operands changed = {change(values), std::nullopt, latents};
+    if (indexes) changed.indexes = change(*indexes);
+    if (latents)
+      Latents::ForEachView(*changed.latents, [&](auto, View& view) { view = change(view); });
+    return changed;
+  }
+  Operands Crop(const Box& box) const {
+    return Map([&](const View& view) { return view.Crop(box); });
+  }
+
+  View values;
+  OptionalView indexes = {};  // The table of each value. Needed unless there is just one.
+  // If present, the values are floats to be rounded, and there must be tables.
+  std::optional<Latents> latents = {};
+};
+
+// Reads and writes operands of one shape, a block at a time. Values outside `where` are left out of
+// each block, so the coders never see them. Keeps references to its arguments.
+class OperandBlocks {
+ public:
+  // Without a codebook, indexes are ignored.
+  OperandBlocks(const Operands& operands, const KeyFormat& format, const Codebook* codebook);
+
+  int64_t size() const { return size_; }
+  bool masked() const { return latents_ && latents_->has_where(); }
+  int64_t blocks() const { return (size_ + kBlockSize - 1) / kBlockSize; }
+
+  // Makes these values the current block. Those from `next` on are worth prefetching.
+  Result<BlockInfo> Open(int64_t begin, int count, int64_t next = -1);
+  Result<BlockInfo> OpenForwards(int64_t block) { return OpenNumber(block, +1); }
+  Result<BlockInfo> OpenBackwards(int64_t block) { return OpenNumber(block, -1); }
+
+  // The CRC of the block's indexes, if there are several tables, and then of the places of its
+  // values, if some are left out. It exposes a decoder that was given others.
+  uint32_t checksum() const { return checksum_; }
+
+  Result<const void*> Keys();
+
+  // Where to put the block's keys, before calling Commit.
+  void* Room();
+  Status Commit();
+  // In place of those two, where the values are plain bytes: take(type, room) may write them, and
+  // returns whether it did.
+  template <typename Take>
+  bool WriteBytes(Take take) {
+    if (!keys_ || !keys_->plain_bytes()) return false;
+    BlockAccess& access = keys_->access();
+    if (!take(access.type(), static_cast<uint8_t*>(access.Room(begin_)))) return false;
+    access.Commit(begin_, count_);
+    return true;
+  }
+
+  // The error for a chunk whose check fails.
+  Status Mismatch(int64_t chunk) const;
+
+ private:
+  Result<BlockInfo> OpenNumber(int64_t block, int direction);
+  Result<uint16_t*> ReadIndexes();
+
+  const Codebook* const codebook_;
+  const int64_t size_;
+  std::optional<KeyBlocks> keys_;
+  std::optional<LatentBlocks> latents_;
+  std::optional<IndexBlocks> indexes_;
+
+  int64_t begin_ = 0;
+  int count_ = 0;
+  Selection kept_;
+  uint32_t checksum_ = 0;
+  Scratch kept_symbols_, all_symbols_;
+};
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_STREAM_OPERANDS_H_

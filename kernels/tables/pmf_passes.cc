@@ -1,0 +1,7 @@
+#include "kernels/tables/pmf_passes_impl.h"
+
+namespace tf_entropy {
+
+const RowPasses kPortableRowPasses = simd::kRowPasses;
+
+}  // namespace tf_entropy

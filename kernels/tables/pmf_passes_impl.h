@@ -1,0 +1,134 @@
+// The bodies of pmf_passes.h, compiled once for each instruction set.
+
+#ifndef TF_ENTROPY_KERNELS_TABLES_PMF_PASSES_IMPL_H_
+#define TF_ENTROPY_KERNELS_TABLES_PMF_PASSES_IMPL_H_
+
+#include <cfloat>
+
+#include "kernels/base/vector.h"
+#include "kernels/tables/pmf_passes.h"
+
+namespace tf_entropy::simd {
+namespace {
+
+// The passes between a row's first and last leave memory idle, so those two ask for the next rows.
+constexpr int kBytesAhead = 2048;
+
+// Calls visit(vector, position) along the row. Lanes past its end hold 0.
+template <typename Real, typename Visit>
+TE_INLINE void ForVectors(const Real* weights, int64_t size, Visit visit) {
+  int64_t i = 0;
+  for (; i + kLanes<Real> <= size; i += kLanes<Real>) visit(Load(weights + i), i);
+  if (i < size) visit(LoadFirst(weights + i, size - i), i);
+}
+
+// Sums what map(vector, position) returns. Blocks are short, to bound the rounding error.
+template <typename Real, typename Map>
+TE_INLINE double SumOver(const Real* weights, int64_t size, Map map) {
+  constexpr int64_t kBlock = 16 * kLanes<Real>;
+  double total = 0;
+  for (int64_t start = 0; start < size; start += kBlock) {
+    decltype(map(Vector<Real>{}, 0)) sum = {};
+    ForVectors(weights + start, Min(kBlock, size - start),
+               [&](Vector<Real> vector, int64_t i) { sum += map(vector, start + i); });
+    total += Sum<double>(sum);
+  }
+  return total;
+}
+
+template <typename Real>
+RowSummary Summarize(const Real* weights, int64_t size) {
+  Vector<Real> largest = {};
+  decltype(largest > 0) negative_or_nan = {}, positives = {};
+  ForVectors(weights, size, [&](Vector<Real> weight, int64_t i) {
+    Prefetch(weights + i, kBytesAhead);
+    largest = Max(largest, weight);
+    negative_or_nan |= ~(weight >= 0);
+    positives -= weight > 0;
+  });
+  const double top = Largest(largest);
+  return {!Any(negative_or_nan) && top <= DBL_MAX, top, size - Sum<int32_t>(positives)};
+}
+
+template <typename Real>
+double Round(const Real* weights, int64_t size, int32_t total, bool keep_zeros, float* caps,
+             int32_t* counts) {
+  constexpr Real kAllWhole = sizeof(Real) == 4 ? 0x1p23 : 0x1p52;
+  const Vector<Real> one = Splat<Real>(1), for_zero = Splat<Real>(keep_zeros ? 0 : 1);
+  const double sum = SumOver(weights, size, [&](Vector<Real> weight, int64_t i) {
+    const Vector<Real> exact = Min(weight, one) * static_cast<Real>(total);
+    const Vector<Real> whole = exact < kAllWhole ? (exact + kAllWhole) - kAllWhole : exact;
+    const Vector<Real> cap = weight > 0 ? Max(whole, one) : for_zero;
+    Store(Convert<float>(cap), caps + i);
+    Store(Convert<int32_t>(cap), counts + i);
+    return Convert<int32_t>(cap);
+  });
+  int64_t end = size;
+  for (; end % kLanes<Real> != 0; ++end) caps[end] = 0;
+  return sum - (keep_zeros ? 0 : end - size);
+}
+
+template <typename Real>
+double Share(const Real* weights, int64_t size, Real negligible, Real factor, Real other_factor,
+             float* shares) {
+  return SumOver(weights, size, [&](Vector<Real> weight, int64_t i) {
+    const Vector<Real> share = (weight < negligible ? 0 : weight) * factor * other_factor;
+    Store(Convert<float>(share), shares + i);
+    return share;
+  });
+}
+
+// At x = share * scale the count is floor(1 + 1 / expm1(1 / x)), and at least 1. This rational
+// stand-in steps within a factor of 1 ± 2^-21 of the same places, rounding errors included.
+Vector<int32_t> CountsAt(SharedRow row, int64_t i, float scale) {
+  const Vector<float> x = Load(row.shares + i) * scale;
+  const Vector<float> count = x + (0.5f + x / (12 * x * x + 0.1993f));
+  return Convert<int32_t>(Min(Max(count, Splat(1.f)), Load(row.caps + i)));
+}
+
+int32_t TotalAt(SharedRow row, float scale) {
+  Vector<int32_t> total = {};
+  for (int64_t i = 0; i < row.size; i += kLanes<float>) total += CountsAt(row, i, scale);
+  return Sum<int32_t>(total);
+}
+
+int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* ceilings,
+                int32_t* undecided, int32_t* sum_of_floors) {
+  Vector<int32_t> total = {};
+  int64_t listed = 0;
+  for (int64_t i = 0; i < row.size; i += kLanes<float>) {
+    const Vector<int32_t> floor = CountsAt(row, i, low), ceiling = CountsAt(row, i, high);
+    Store(floor, floors + i);
+    total += floor;
+    Store(ceiling, ceilings + i);
+    for (uint32_t lanes = LaneBits(ceiling > floor); lanes != 0; lanes &= lanes - 1) {
+      undecided[listed++] = static_cast<int32_t>(i + CountTrailingZeros(lanes));
+    }
+  }
+  *sum_of_floors = Sum<int32_t>(total);
+  return listed;
+}
+
+void Accumulate(const int32_t* counts, int64_t size, int32_t* cdf) {
+  constexpr int kWidth = kLanes<int32_t>;
+  int32_t sum = *cdf++ = 0;
+  int64_t i = 0;
+  for (; i + kWidth <= size; i += kWidth) {
+    PrefetchToWrite(cdf + i, kBytesAhead);
+    const Vector<int32_t> sums = RunningSums(Load(counts + i));
+    Store(sum + sums, cdf + i);
+    sum += sums[kWidth - 1];
+  }
+  for (; i < size; ++i) cdf[i] = sum += counts[i];
+}
+
+constexpr RowPasses kRowPasses = {{Summarize<float>, Round<float>, Share<float>},
+                                  {Summarize<double>, Round<double>, Share<double>},
+                                  TotalAt,
+                                  Bracket,
+                                  Accumulate};
+
+}  // namespace
+}  // namespace tf_entropy::simd
+
+#endif  // TF_ENTROPY_KERNELS_TABLES_PMF_PASSES_IMPL_H_

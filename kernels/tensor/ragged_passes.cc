@@ -1,7 +1,0 @@
-#include "kernels/tensor/ragged_passes_impl.h"
-
-namespace tf_entropy {
-
-TE_INSTANTIATE_RAGGED_PASSES(Isa::kPortable);
-
-}  // namespace tf_entropy

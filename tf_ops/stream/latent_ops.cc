@@ -1,0 +1,211 @@
+// The ops behind the entropy layers' `compress` and `decompress`.
+
+#include "kernels/tensor/broadcast.h"
+#include "tf_ops/stream/stream_support.h"
+
+namespace tf_entropy {
+namespace {
+
+// `loc` and `step` have types of their own, since TensorFlow cannot infer one from an empty list.
+#define TE_LATENT_MODEL()                                                     \
+  Input("scale: Tscale")                                                      \
+      .Input("loc: Tloc")                                                     \
+      .Input("step: Tstep")                                                   \
+      .Input("where: num_where * bool")                                       \
+      .TE_OPTIONAL_TABLES()                                                   \
+      .TE_OPTIONAL_INDEXES()                                                  \
+      .Attr("Tscale: list({float, double}) >= 0")                             \
+      .Attr("Tloc: list({float, double}) >= 0")                               \
+      .Attr("Tstep: list({float, double}) >= 0")                              \
+      .Attr("num_where: int >= 0")                                            \
+      .Attr("distribution: {'gaussian', 'laplace', 'logistic'} = 'gaussian'") \
+      .Attr("low: float = 0.11")                                              \
+      .Attr("high: float = 256")                                              \
+      .Attr("bare: bool = false")
+
+Status NoBatchAxis() { return InvalidArgument("y is a scalar; its first axis must be the batch"); }
+
+// Shape inference needs only the shapes of these views.
+Result<std::optional<Latents>> KnownLatents(InferenceContext* context) {
+  Latents latents;
+  for (const auto& [name, view] :
+       {std::pair("scale", &latents.scale), {"loc", &latents.loc}, {"step", &latents.step}}) {
+    TE_ASSIGN_OR_RETURN(const bool given, HasInput(context, name));
+    const PartialShape shape = InputShape(context, name);
+    if (given && !shape) return std::optional<Latents>();
+    if (given) *view = View{DType::kFloat32, nullptr, *shape, {}};
+  }
+  return std::optional(std::move(latents));
+}
+
+Status InferCompress(InferenceContext* context) {
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "tables", 0));
+  TE_ASSIGN_OR_RETURN(const std::optional<Latents> latents, KnownLatents(context));
+  const PartialShape y = InputShape(context, "y");
+  Dims shape = {kUnknownDim};
+  if (y && latents) {
+    TE_ASSIGN_OR_RETURN(shape, LatentsShape(*y, *latents));
+    if (shape.empty()) return NoBatchAxis();
+    TE_RETURN_IF_ERROR(CheckOperandShape(InputShape(context, "where"), "where", shape, "values"));
+  }
+  SetOutputShape(context, 0, Dims{shape[0]});
+  return {};
+}
+
+Status InferDecompress(InferenceContext* context) {
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "max_elements", 0));
+  TE_RETURN_IF_ERROR(CheckInputRank(context, "tables", 0));
+  TE_ASSIGN_OR_RETURN(const PartialShape item, OptionalItemShape(context));
+  PartialShape values = item ? InputShape(context, "strings") : std::nullopt;
+  if (values) values->insert(values->end(), item->begin(), item->end());
+  for (const char* name : {"scale", "loc", "step", "where", "indexes"}) {
+    TE_RETURN_IF_ERROR(CheckOperandShape(InputShape(context, name), name, values, "values"));
+  }
+  SetOutputShape(context, 0, values);
+  return {};
+}
+
+REGISTER_OP("TfEntropy>CompressLatents")
+    .Input("y: T")
+    .TE_LATENT_MODEL()
+    .Output("strings: string")
+    .Attr("T: {float, double}")
+    .SetShapeFn(ShapeFn<InferCompress>)
+    .Doc(R"(Encodes `round((y - loc) / step)`, a string for each item of the first axis.
+
+Each list input holds one tensor or none. `y`, `scale`, `loc` and `step` broadcast together.
+
+scale: Picks the tables: ScaleIndexes of `scale / step`, with `low` and `high`. If absent, `indexes` does.
+where: Values outside it are neither coded nor checked.
+tables: If absent, those of `distribution` for each scale from `low` to `high`.
+bare: As in Encode.
+)");
+
+REGISTER_OP("TfEntropy>DecompressLatents")
+    .Input("strings: string")
+    .Input("max_elements: int64")
+    .TE_OPTIONAL_ITEM_SHAPE()
+    .TE_LATENT_MODEL()
+    .Output("y_hat: dtype")
+    .Attr("dtype: {float, double}")
+    .SetShapeFn(ShapeFn<InferDecompress>)
+    .Doc("Undoes CompressLatents: `symbols * step + loc`, and 0 outside `where`. See Decode too.");
+
+// Found by the distribution and the range. Never destroyed, as TensorFlow's threads may outlive
+// that.
+Cache<TableSet>& LadderTables() {
+  static auto* cache =
+      new Cache<TableSet>(int64_t{64} << 20, [](const TableSet& set) { return set.memory(); });
+  return *cache;
+}
+
+class LatentsOp : public Op {
+ public:
+  explicit LatentsOp(OpKernelConstruction* context)
+      : Op(context),
+        bare_(Attr<bool>(context, "bare")),
+        distribution_(DistributionOf(context)),
+        low_(Attr<float>(context, "low")),
+        high_(Attr<float>(context, "high")) {}
+
+ protected:
+  // Fills in all but the values, which have `type`, and returns the tables.
+  Result<SharedTables> ReadModel(OpKernelContext* context, DType type, Operands& operands) const {
+    Latents& latents = operands.latents.emplace();
+    TE_ASSIGN_OR_RETURN(latents.scale, OptionalInputView(context, "scale"));
+    TE_ASSIGN_OR_RETURN(latents.loc, OptionalInputView(context, "loc"));
+    TE_ASSIGN_OR_RETURN(latents.step, OptionalInputView(context, "step"));
+    if ((latents.loc && latents.loc->type != type) ||
+        (latents.step && latents.step->type != type)) {
+      return InvalidArgument("loc and step must have the type of the latents, ", NameOf(type));
+    }
+    TE_ASSIGN_OR_RETURN(latents.where, OptionalInputView(context, "where"));
+    TE_ASSIGN_OR_RETURN(operands.indexes, OptionalInputView(context, "indexes"));
+    TE_ASSIGN_OR_RETURN(SharedTables tables, OptionalTables(context));
+    if (!latents.scale) return tables;
+    if (operands.indexes) return InvalidArgument("scale and indexes cannot both pick the tables");
+    TE_ASSIGN_OR_RETURN(latents.ladder, ScaleLadder::Between(low_, high_));
+    if (tables != nullptr) return tables;
+    const int32_t key[] = {static_cast<int32_t>(distribution_), BitCast<int32_t>(low_),
+                           BitCast<int32_t>(high_)};
+    return LadderTables().Get(
+        {reinterpret_cast<const char*>(key), sizeof(key)}, [&]() -> Result<SharedTables> {
+          TE_ASSIGN_OR_RETURN(const std::string built,
+                              latents.ladder->Tables(distribution_, PoolOf(context)));
+          return TableSet::Parse(AsBytes(built));
+        });
+  }
+
+  const bool bare_;
+
+ private:
+  const Distribution distribution_;
+  const float low_, high_;
+};
+
+class CompressLatentsOp : public LatentsOp {
+ public:
+  using LatentsOp::LatentsOp;
+
+  Status Run(OpKernelContext* context) override {
+    Operands operands = {ViewOf(Input(context, "y"))};
+    TE_ASSIGN_OR_RETURN(SharedTables tables, ReadModel(context, operands.values.type, operands));
+    TE_ASSIGN_OR_RETURN(const Dims shape, LatentsShape(operands.values.shape, *operands.latents));
+    if (shape.empty()) return NoBatchAxis();
+    return OutputStreams(context, *Batch::Dense(shape, 1), operands,
+                         {std::move(tables), {}, {}, bare_});
+  }
+};
+
+class DecompressLatentsOp : public LatentsOp {
+ public:
+  using LatentsOp::LatentsOp;
+
+  Status Run(OpKernelContext* context) override {
+    Operands operands = {};
+    TE_ASSIGN_OR_RETURN(SharedTables tables, ReadModel(context, DTypeOf(output_type(0)), operands));
+    TE_ASSIGN_OR_RETURN(BatchRequest request, ReadBatchRequest(context, /*ragged=*/false, bare_));
+    const Tensor& strings = Input(context, "strings");
+    if (strings.NumElements() == 0) {
+      TE_ASSIGN_OR_RETURN(request.parameters_shape, ShapeOfEmptyBatch(operands));
+    }
+    auto opened = BatchDecoder::Open(StringsOf(strings), DimsOf(strings), request);
+    if (const Status& status = opened.status(); status.cause() == Status::kNotAStream)
+      return status.Reworded(status.message() + " (not from compress, or written with bare=True)");
+    TE_ASSIGN_OR_RETURN(const BatchDecoder decoder, std::move(opened));
+    TE_ASSIGN_OR_RETURN(const Tensor* y_hat, AllocateOutput(context, 0, decoder.shape()));
+    operands.values = ViewOf(*y_hat);
+    const Status status =
+        decoder.Decode({std::move(tables), &CarriedModels()}, operands, PoolOf(context));
+    if (status.cause() != Status::kChunkMismatch && status.cause() != Status::kTablesDiffer)
+      return status;
+    return status.Reworded(status.message() +
+                           (operands.latents->scale
+                                ? " (the indexes come from scale, step and where, and the tables "
+                                  "from the layer's kind and scale_range)"
+                                : " (the indexes are the channels inside where, and the tables "
+                                  "come from the layer's weights)"));
+  }
+
+ private:
+  // With no string to tell the shape, it is that of the parameters, with a batch axis if they lack
+  // one.
+  static Result<Dims> ShapeOfEmptyBatch(const Operands& operands) {
+    TE_ASSIGN_OR_RETURN(
+        Dims shape,
+        LatentsShape(operands.indexes ? operands.indexes->shape : Dims(), *operands.latents));
+    if (const OptionalView& where = operands.latents->where) {
+      shape = BroadcastShapes(shape, where->shape).value_or(shape);  // Decode names a mismatch.
+    }
+    if (!shape.empty() && shape[0] > 1) shape.insert(shape.begin(), 1);
+    return shape;
+  }
+};
+
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>CompressLatents").Device(tensorflow::DEVICE_CPU),
+                        CompressLatentsOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>DecompressLatents").Device(tensorflow::DEVICE_CPU),
+                        DecompressLatentsOp);
+
+}  // namespace
+}  // namespace tf_entropy
