@@ -66,7 +66,7 @@ uint32_t AdvanceByDividing(uint32_t crc, const uint8_t* data, int size) {
   return AdvanceByTables(0, rest, kRest);
 }
 
-uint32_t AdvancePortable(uint32_t crc, const uint8_t* data, int64_t size) {
+uint32_t AdvancePlain(uint32_t crc, const uint8_t* data, int64_t size) {
   for (int piece; size >= kShortestPiece; data += piece, size -= piece) {
     piece = std::min<int64_t>(size, kLongestPiece) / kStep * kStep;
     crc = AdvanceByDividing(crc, data, piece);
@@ -81,7 +81,7 @@ uint32_t Crc32c(const void* data, int64_t size, uint32_t previous) {
 #if TE_X86
   if (UseAvx2()) return ~AdvanceCrc32cAvx2(~previous, bytes, size);
 #endif
-  return ~AdvancePortable(~previous, bytes, size);
+  return ~AdvancePlain(~previous, bytes, size);
 }
 
 }  // namespace tf_entropy

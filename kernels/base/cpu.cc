@@ -83,6 +83,7 @@ std::atomic<Isa>& Active() {
 }  // namespace
 
 const char* IsaName(Isa isa) {
+  // Users know plain C++ by the first.
   static constexpr const char* kNames[] = {"portable", "avx2", "avx512", "neon"};
   return kNames[static_cast<int>(isa)];
 }
@@ -90,13 +91,13 @@ const char* IsaName(Isa isa) {
 std::vector<Isa> SupportedIsas() {
 #if TE_X86
   static const Features cpu;
-  if (!HasAvx2(cpu)) return {Isa::kPortable};
-  if (!HasAvx512(cpu)) return {Isa::kPortable, Isa::kAvx2};
-  return {Isa::kPortable, Isa::kAvx2, Isa::kAvx512};
+  if (!HasAvx2(cpu)) return {Isa::kPlain};
+  if (!HasAvx512(cpu)) return {Isa::kPlain, Isa::kAvx2};
+  return {Isa::kPlain, Isa::kAvx2, Isa::kAvx512};
 #elif TE_ARM
-  return {Isa::kPortable, Isa::kNeon};
+  return {Isa::kPlain, Isa::kNeon};
 #else
-  return {Isa::kPortable};
+  return {Isa::kPlain};
 #endif
 }
 

@@ -8,11 +8,11 @@
 
 namespace tf_entropy {
 
-enum class Isa { kPortable, kAvx2, kAvx512, kNeon };
+enum class Isa { kPlain, kAvx2, kAvx512, kNeon };
 
 const char* IsaName(Isa isa);
 
-// What this CPU can run: kPortable first, the fastest last.
+// What this CPU can run: kPlain first, the fastest last.
 std::vector<Isa> SupportedIsas();
 
 // The supported one that TF_ENTROPY_ISA names, or else the fastest.

@@ -59,7 +59,8 @@ static_assert(FLT_EVAL_METHOD == 0, "wider intermediate floats would change stor
   TE_PRAGMA(GCC diagnostic ignored "-Wmaybe-uninitialized")
 #endif
 
-// Makes the compiler store `variable` here and load it again, where it would have shuffled lanes.
+// Makes the compiler store `variable` here and load it again, where it would have shuffled
+// elements.
 #define TE_KEEP_IN_MEMORY(variable) asm("" : "+m"(variable))
 
 // Hides what is known of an integer or a pointer, so that arithmetic on it does not become a
@@ -158,13 +159,13 @@ TE_INLINE void PrefetchToWrite(const void* address, intptr_t offset = 0) {
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + offset), 1);
 }
 
-// kCount values with lane-wise operators. vector.h builds on it.
+// kCount values with element-wise operators. vector.h builds on it.
 template <typename T, int kCount>
 struct VectorOf {
   typedef T Type __attribute__((vector_size(kCount * sizeof(T))));
 };
 
-// Converts each lane as static_cast would.
+// Converts each element as static_cast would.
 #define TE_CONVERT_VECTOR(vector, ...) __builtin_convertvector(vector, __VA_ARGS__)
 
 }  // namespace tf_entropy

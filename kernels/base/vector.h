@@ -24,33 +24,33 @@ namespace {
 constexpr int kVectorBytes = TE_VECTOR_BYTES;
 
 template <typename T>
-constexpr int kLanes = kVectorBytes / sizeof(T);
+constexpr int kElements = kVectorBytes / sizeof(T);
 
-template <typename T, int kCount = kLanes<T>>
+template <typename T, int kCount = kElements<T>>
 using Vector = typename VectorOf<T, kCount>::Type;
 
 template <typename V>
-constexpr int kLanesOf = sizeof(V) / sizeof(V{}[0]);
+constexpr int kElementsOf = sizeof(V) / sizeof(V{}[0]);
 
-template <typename T, size_t... kLane>
-Vector<T> LaneNumbers(std::index_sequence<kLane...>) {
-  return Vector<T>{kLane...};
+template <typename T, size_t... kElement>
+Vector<T> ElementNumbers(std::index_sequence<kElement...>) {
+  return Vector<T>{kElement...};
 }
 
 // 0, 1, 2 and so on.
 template <typename T>
-Vector<T> LaneNumbers() {
-  return LaneNumbers<T>(std::make_index_sequence<kLanes<T>>());
+Vector<T> ElementNumbers() {
+  return ElementNumbers<T>(std::make_index_sequence<kElements<T>>());
 }
 
-template <typename T, int kCount = kLanes<T>>
+template <typename T, int kCount = kElements<T>>
 Vector<T, kCount> Load(const T* from) {
   Vector<T, kCount> vector;
   std::memcpy(&vector, from, sizeof(vector));
   return vector;
 }
 
-// Reads only `count` values, fewer than a vector holds. The other lanes are 0.
+// Reads only `count` values, fewer than a vector holds. The other elements are 0.
 template <typename T>
 Vector<T> LoadFirst(const T* from, int count) {
 #if TE_VECTOR_BYTES == 64
@@ -58,12 +58,12 @@ Vector<T> LoadFirst(const T* from, int count) {
   return reinterpret_cast<Vector<T>>(_mm512_maskz_loadu_epi8(bytes, from));
 #elif TE_VECTOR_BYTES == 32
   if constexpr (sizeof(T) >= 4) {
-    const auto wanted = LaneNumbers<int32_t>() < count * int{sizeof(T) / 4};
+    const auto wanted = ElementNumbers<int32_t>() < count * int{sizeof(T) / 4};
     return reinterpret_cast<Vector<T>>(_mm256_maskload_ps(reinterpret_cast<const float*>(from),
                                                           reinterpret_cast<__m256i>(wanted)));
   }
 #endif
-  T values[kLanes<T>] = {};
+  T values[kElements<T>] = {};
   std::memcpy(values, from, count * sizeof(T));
   return Load(values);
 }
@@ -79,10 +79,10 @@ Vector<T> Splat(T value) {
   return value - Vector<T>{};
 }
 
-// Converts each lane as static_cast would.
+// Converts each element as static_cast would.
 template <typename To, typename V>
 auto Convert(V vector) {
-  using Converted = Vector<To, kLanesOf<V>>;
+  using Converted = Vector<To, kElementsOf<V>>;
 #if TE_VECTOR_BYTES == 32
   // GCC would widen these in two halves.
   if constexpr (std::is_same_v<To, double> && std::is_same_v<V, Vector<float, 4>>) {
@@ -117,26 +117,26 @@ TE_INLINE Vector<float> Max(Vector<float> a, Vector<float> b) { return _mm256_ma
 
 template <int kWhich, typename V>
 TE_INLINE auto Half(V vector) {
-  Vector<std::decay_t<decltype(vector[0])>, kLanesOf<V> / 2> halves[2];
+  Vector<std::decay_t<decltype(vector[0])>, kElementsOf<V> / 2> halves[2];
   std::memcpy(halves, &vector, sizeof(vector));
   return halves[kWhich];
 }
 
-// Combines the lanes in pairs. The order depends on the width, and so may a sum of floats.
+// Combines the elements in pairs. The order depends on the width, and so may a sum of floats.
 template <typename V, typename Combine>
 TE_INLINE auto Reduce(V vector, Combine combine) {
-  if constexpr (kLanesOf<V> == 2) {
+  if constexpr (kElementsOf<V> == 2) {
     return combine(vector[0], vector[1]);
   } else {
     return Reduce(combine(Half<0>(vector), Half<1>(vector)), combine);
   }
 }
 
-// Adds in the type Total, which is at most twice as wide as a lane.
+// Adds in the type Total, which is at most twice as wide as a element.
 template <typename Total, typename V>
 TE_INLINE Total Sum(V vector) {
   const auto add = [](auto a, auto b) { return a + b; };
-  if constexpr (kLanesOf<V> > kLanes<Total>) {
+  if constexpr (kElementsOf<V> > kElements<Total>) {
     return Reduce(Convert<Total>(Half<0>(vector)) + Convert<Total>(Half<1>(vector)), add);
   } else {
     return Reduce(Convert<Total>(vector), add);
@@ -148,26 +148,26 @@ TE_INLINE auto Largest(V vector) {
   return Reduce(vector, [](auto a, auto b) { return Max(a, b); });
 }
 
-// Moves every integer up kShift lanes, and fills with zeros.
-template <int kShift, typename V, size_t... kLane>
-TE_INLINE V ShiftUp(V vector, std::index_sequence<kLane...>) {
-  const V rotated = {vector[(kLane - kShift) % sizeof...(kLane)]...};
-  return rotated & V{(kLane < kShift ? 0 : -1)...};
+// Moves every integer up kShift elements, and fills with zeros.
+template <int kShift, typename V, size_t... kElement>
+TE_INLINE V ShiftUp(V vector, std::index_sequence<kElement...>) {
+  const V rotated = {vector[(kElement - kShift) % sizeof...(kElement)]...};
+  return rotated & V{(kElement < kShift ? 0 : -1)...};
 }
 
-// Each lane plus all those below it.
+// Each element plus all those below it.
 template <int kShift = 1, typename V>
 TE_INLINE V RunningSums(V vector) {
-  if constexpr (kShift == kLanesOf<V>) {
+  if constexpr (kShift == kElementsOf<V>) {
     return vector;
   } else {
-    constexpr auto kEachLane = std::make_index_sequence<kLanesOf<V>>();
-    return RunningSums<2 * kShift>(vector + ShiftUp<kShift>(vector, kEachLane));
+    constexpr auto kEachElement = std::make_index_sequence<kElementsOf<V>>();
+    return RunningSums<2 * kShift>(vector + ShiftUp<kShift>(vector, kEachElement));
   }
 }
 
-// A bit for each lane of a whole vector in which a comparison of 32-bit values held.
-TE_INLINE uint32_t LaneBits(Vector<int32_t> mask) {
+// A bit for each element of a whole vector in which a comparison of 32-bit values held.
+TE_INLINE uint32_t ElementBits(Vector<int32_t> mask) {
 #if TE_VECTOR_BYTES == 64
   return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask));
 #elif TE_VECTOR_BYTES == 32
@@ -177,11 +177,11 @@ TE_INLINE uint32_t LaneBits(Vector<int32_t> mask) {
 #endif
 }
 
-// Whether a comparison held in any lane.
+// Whether a comparison held in any element.
 template <typename V>
 TE_INLINE bool Any(V mask) {
   if constexpr (kVectorBytes > 16 && sizeof(mask[0]) >= 4) {
-    return LaneBits(reinterpret_cast<Vector<int32_t>>(mask)) != 0;
+    return ElementBits(reinterpret_cast<Vector<int32_t>>(mask)) != 0;
   } else {
     return Reduce(reinterpret_cast<Vector<uint64_t>>(mask), [](auto a, auto b) { return a | b; });
   }

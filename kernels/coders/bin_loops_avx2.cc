@@ -16,8 +16,8 @@ uint32_t GuessBinsAvx2(const PackedBin* bins, const BinGuesses& guesses, const i
   }
   Vector used = All(0);
   for (int i = 0; i < count; i += 8) {
-    const auto [first, field] =
-        GatherPairs([&](int lane) TE_INLINE_LAMBDA { return bins + cells[fields[i + lane]]; });
+    const auto [first, field] = GatherPairs(
+        [&](int element) TE_INLINE_LAMBDA { return bins + cells[fields[i + element]]; });
     const Vector low = _mm256_and_si256(field, All(0xFF));
     const Vector high = _mm256_and_si256(_mm256_srli_epi32(field, 8), All(0xFF));
     const Vector raw_mask =
@@ -29,9 +29,9 @@ uint32_t GuessBinsAvx2(const PackedBin* bins, const BinGuesses& guesses, const i
     Store(symbols + i, _mm256_srli_epi32(field, 16));
     Store(fields + i, field);
   }
-  uint32_t lanes[8], all = 0;
-  Store(lanes, used);
-  for (uint32_t lane : lanes) all |= lane;
+  uint32_t elements[8], all = 0;
+  Store(elements, used);
+  for (uint32_t element : elements) all |= element;
   return all;
 }
 
@@ -39,7 +39,7 @@ void OpenBinsAvx2(const PackedBin* bins, int32_t* symbols, int count, uint32_t* 
   const auto* numbers = reinterpret_cast<const uint32_t*>(symbols);
   for (int i = 0; i < count; i += 8) {
     const auto [first, field] =
-        GatherPairs([&](int lane) TE_INLINE_LAMBDA { return bins + numbers[i + lane]; });
+        GatherPairs([&](int element) TE_INLINE_LAMBDA { return bins + numbers[i + element]; });
     Store(symbols + i, first);
     Store(fields + i, field);
   }

@@ -12,8 +12,8 @@
 
 namespace tf_entropy {
 
-// A stream's model, prepared for coding: tables of symbols, and the keys that the symbols stand
-// for. Safe to share between threads.
+// What a stream is coded with, prepared for that: tables of symbols, and the keys that the symbols
+// stand for. Safe to share between threads.
 //
 // With given tables, or with bins of one key each that lie close together, a symbol is its key.
 // Otherwise the codebook is binned: a symbol is the number of a bin, counted over all the tables.

@@ -13,19 +13,19 @@ int64_t CountFalls(const int32_t* values, int64_t count, bool flat_too) {
   // A step that does not go up is one that does not go down when taken backwards.
   const int32_t* from = values + flat_too;
   const int32_t* to = values + !flat_too;
-  using Lanes = VectorOf<int32_t, 4>::Type;
-  Lanes lanes = {};
+  using Elements = VectorOf<int32_t, 4>::Type;
+  Elements elements = {};
   int64_t i = 0;
   for (; i + 16 <= count; i += 16) {
     TE_UNROLL(4)
     for (int part = 0; part < 16; part += 4) {
-      Lanes before, after;
+      Elements before, after;
       std::memcpy(&before, from + i + part, sizeof(before));
       std::memcpy(&after, to + i + part, sizeof(after));
-      lanes -= after < before;
+      elements -= after < before;
     }
   }
-  int64_t falls = int64_t{lanes[0]} + lanes[1] + lanes[2] + lanes[3];
+  int64_t falls = int64_t{elements[0]} + elements[1] + elements[2] + elements[3];
   for (; i < count; ++i) falls += to[i] < from[i];
   return flat_too ? count - falls : falls;
 }

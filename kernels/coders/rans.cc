@@ -26,7 +26,7 @@ bool UseVectors() {
 #if defined(__wasm_simd128__)
   return true;
 #else
-  return ActiveIsa() != Isa::kPortable;
+  return ActiveIsa() != Isa::kPlain;
 #endif
 }
 
@@ -72,7 +72,7 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
   uint8_t* escaped = escapes_.Reset(block.count);
   if (lookup_ != nullptr) {
     const Lanes lanes(block, lanes_, states_, escaped, values);
-    words_ = PutPortable(*lookup_, lanes.all, lanes.vectors.count, values, words_);
+    words_ = PutPlain(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     if (lanes.vectors.count > 0)
       words_ = VectorLoops(lanes_).put(*lookup_, lanes.vectors, values, words_);
     return escapes_;
@@ -89,7 +89,7 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
 
 void RansEncoder::PutRaw(int count, const RawPass& pass, const uint32_t* keys) {
   const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
-  words_ = PutRawPortable(pass, lanes.all, lanes.vectors.count, keys, words_);
+  words_ = PutRawPlain(pass, lanes.all, lanes.vectors.count, keys, words_);
   if (lanes.vectors.count > 0)
     words_ = VectorLoops(lanes_).put_raw(pass, lanes.vectors, keys, words_);
 }
@@ -136,7 +136,7 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
     const Lanes lanes(block, lanes_, states_, escaped, values);
     if (lanes.vectors.count > 0)
       words_ = VectorLoops(lanes_).take(*lookup_, lanes.vectors, values, words_);
-    words_ = TakePortable(*lookup_, lanes.all, lanes.vectors.count, values, words_);
+    words_ = TakePlain(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     return escapes_;
   }
   for (int i = 0; i < block.count; ++i) {
@@ -165,7 +165,7 @@ void RansDecoder::TakeRaw(int count, const RawPass& pass, uint32_t* keys) {
   const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
   if (lanes.vectors.count > 0)
     words_ = VectorLoops(lanes_).take_raw(pass, lanes.vectors, keys, words_);
-  words_ = TakeRawPortable(pass, lanes.all, lanes.vectors.count, keys, words_);
+  words_ = TakeRawPlain(pass, lanes.all, lanes.vectors.count, keys, words_);
 }
 
 bool RansDecoder::AtEnd() const {

@@ -79,7 +79,7 @@ struct RawPass {
 // Encoders go from the last value to the first, write words downwards from `words`, and return the
 // lowest. Decoders read at most one word per value, unchecked, and return the next.
 //
-// The portable loops start at value `first`. The others need at least eight lanes, and a count
+// The plain loops start at value `first`. The others need at least eight lanes, and a count
 // that is a multiple of the lanes.
 struct LaneLoops {
   uint8_t* (*put)(const EncodeLookup&, const LaneBlock&, const int32_t* values, uint8_t* words);
@@ -100,14 +100,14 @@ extern const LaneLoops kAvx512Lanes[2];
 std::remove_pointer_t<decltype(LaneLoops::put)> PutAvx512;
 std::remove_pointer_t<decltype(LaneLoops::put_raw)> PutRawAvx512;
 
-uint8_t* PutPortable(const EncodeLookup& lookup, const LaneBlock& block, int first,
-                     const int32_t* values, uint8_t* words);
-const uint8_t* TakePortable(const DecodeLookup& lookup, const LaneBlock& block, int first,
-                            int32_t* values, const uint8_t* words);
-uint8_t* PutRawPortable(const RawPass& pass, const LaneBlock& block, int first,
-                        const uint32_t* keys, uint8_t* words);
-const uint8_t* TakeRawPortable(const RawPass& pass, const LaneBlock& block, int first,
-                               uint32_t* keys, const uint8_t* words);
+uint8_t* PutPlain(const EncodeLookup& lookup, const LaneBlock& block, int first,
+                  const int32_t* values, uint8_t* words);
+const uint8_t* TakePlain(const DecodeLookup& lookup, const LaneBlock& block, int first,
+                         int32_t* values, const uint8_t* words);
+uint8_t* PutRawPlain(const RawPass& pass, const LaneBlock& block, int first, const uint32_t* keys,
+                     uint8_t* words);
+const uint8_t* TakeRawPlain(const RawPass& pass, const LaneBlock& block, int first, uint32_t* keys,
+                            const uint8_t* words);
 
 }  // namespace tf_entropy
 

@@ -17,7 +17,7 @@ constexpr int64_t kEntriesPerTask = 1 << 12;
 constexpr double kLargestCount = 0x1p31;
 
 // Scores are differences of rounded logarithms, so the rounding must be libm's: to nearest, which
-// portable::Log does not promise. Each squaring of the mantissa yields one more bit.
+// ieee::Log does not promise. Each squaring of the mantissa yields one more bit.
 double ComputeLog2(uint64_t count) {
   const int exponent = FloorLog2(count);
   uint64_t mantissa = count << (63 - exponent), fraction = 0;

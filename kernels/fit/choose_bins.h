@@ -14,7 +14,7 @@ struct BinChoice {
 };
 
 // The bins that code the census's population in the fewest bits, or in nearly as few and faster.
-// Nothing here is a stored format: a decoder takes any bins. The model has this many tables.
+// Nothing here is a stored format: a decoder takes any bins. The codebook has this many tables.
 BinChoice ChooseBins(const Census& census, int key_bits, int64_t tables);
 
 // Whether counting every value could give much shorter codes than this choice from a sample.

@@ -1,4 +1,4 @@
-// Counts how often each table meets each value: in a histogram if the values lie close together, or
+// Counts how often each table meets each value: in a grid if the values lie close together, or
 // else by sorting. Large inputs are sampled, at places that depend on their size alone, so the
 // constants here decide the tables' bytes.
 
@@ -24,7 +24,7 @@ constexpr int kCountedRun = 1024;
 constexpr int kLeastSample = 1 << 18, kSamplePerTable = 1 << 13;
 // A lone table gains next to nothing from counting more values than this, in all and for each cell.
 constexpr int64_t kEnoughCounted = 1 << 21, kEnoughPerCell = 4096;
-// A histogram is quicker than sorting while it has this many values for each cell, within bounds.
+// A grid is quicker than sorting while it has this many values for each cell, within bounds.
 constexpr int64_t kValuesPerCell = 8, kFewCells = 256, kMostCells = 1 << 22;
 
 struct Data {
@@ -69,7 +69,7 @@ struct Extent {
 
   int64_t width() const { return int64_t{highest} - lowest + 1; }
   int64_t cells() const { return width() * (last_table + 1); }
-  // Data too spread out for a histogram is sorted instead: all of it, or about this many values.
+  // Data too spread out for a grid is sorted instead: all of it, or about this many values.
   int64_t sample_size() const { return std::max(kLeastSample, (last_table + 1) * kSamplePerTable); }
 };
 
@@ -107,12 +107,12 @@ Result<Extent> FindExtent(const Data& data, const Executor& executor) {
   return all;
 }
 
-void AddCount(TableModel& model, int32_t value, double count) {
-  model.values.push_back(value);
-  model.weights.push_back(count);
+void AddCount(Histogram& histogram, int32_t value, double count) {
+  histogram.values.push_back(value);
+  histogram.weights.push_back(count);
 }
 
-// Adds a block to `copies` interleaved histograms: repeats of one counter would wait on each other.
+// Adds a block to `copies` interleaved grids: repeats of one counter would wait on each other.
 template <int kCopies>
 void CountBlock(const int32_t* values, const uint16_t* indexes, int count, const Extent& extent,
                 uint32_t* counts) {
@@ -136,8 +136,8 @@ int64_t RunStart(int64_t run, int64_t length, int64_t stride) {
   return run * stride + (run * kScatter) % (stride - length + 1);
 }
 
-Status CountInHistogram(const Data& data, const Extent& extent, const Executor& executor,
-                        std::vector<TableModel>& models) {
+Status CountInGrid(const Data& data, const Extent& extent, const Executor& executor,
+                        std::vector<Histogram>& histograms) {
   const int64_t cells = extent.cells();
   const int copies = cells <= 2048 && data.size >= 16 * cells ? 4 : 1;
   std::vector<int64_t> totals(cells);
@@ -165,12 +165,13 @@ Status CountInHistogram(const Data& data, const Extent& extent, const Executor& 
                                         std::max(kTaskSize, 16 * cells) / kCountedRun, count_runs));
   for (int64_t cell = 0; cell < cells; ++cell) {
     if (totals[cell] == 0) continue;
-    AddCount(models[cell / extent.width()], extent.lowest + cell % extent.width(), totals[cell]);
+    AddCount(histograms[cell / extent.width()], extent.lowest + cell % extent.width(),
+             totals[cell]);
   }
   return {};
 }
 
-Status CountBySorting(const Data& data, const Extent& extent, std::vector<TableModel>& models) {
+Status CountBySorting(const Data& data, const Extent& extent, std::vector<Histogram>& histograms) {
   std::vector<int64_t> cells;
   PairReader reader(data);
   const auto add = [&](const int32_t* values, const uint16_t* indexes, int count) {
@@ -187,16 +188,17 @@ Status CountBySorting(const Data& data, const Extent& extent, std::vector<TableM
   std::sort(cells.begin(), cells.end());
   for (auto first = cells.begin(); first != cells.end();) {
     const auto end = std::find_if(first, cells.end(), [&](int64_t cell) { return cell != *first; });
-    AddCount(models[*first / extent.width()], extent.lowest + *first % extent.width(), end - first);
+    AddCount(histograms[*first / extent.width()], extent.lowest + *first % extent.width(),
+             end - first);
     first = end;
   }
   return {};
 }
 
 // Small inputs are counted in full either way, so there the choice never shows.
-bool SuitsHistogram(const Data& data, const Extent& extent) {
+bool SuitsGrid(const Data& data, const Extent& extent) {
   if (extent.cells() <= std::clamp(data.size / kValuesPerCell, kFewCells, kMostCells)) return true;
-  // Many tables take a large sample, and a histogram of no greater size is quicker.
+  // Many tables take a large sample, and a grid of no greater size is quicker.
   return extent.last_table > 0 &&
          extent.cells() <= std::min({data.size, extent.sample_size(), kMaxTotalWidth});
 }
@@ -206,19 +208,19 @@ bool SuitsHistogram(const Data& data, const Extent& extent) {
 Result<std::string> FitTables(const View& values, const OptionalView& indexes,
                               const Executor& executor) {
   const Data data{values, indexes, NumElements(values.shape)};
-  std::vector<TableModel> models(1);
+  std::vector<Histogram> histograms(1);
   if (data.size > 0) {
     TE_ASSIGN_OR_RETURN(const Extent extent, FindExtent(data, executor));
-    models.resize(extent.last_table + 1);
-    TE_RETURN_IF_ERROR(SuitsHistogram(data, extent)
-                           ? CountInHistogram(data, extent, executor, models)
-                           : CountBySorting(data, extent, models));
+    histograms.resize(extent.last_table + 1);
+    TE_RETURN_IF_ERROR(SuitsGrid(data, extent)
+                           ? CountInGrid(data, extent, executor, histograms)
+                           : CountBySorting(data, extent, histograms));
   }
-  const auto model = [&](int64_t i) -> Result<TableModel> {
-    models[i].fitted = true;
-    return std::move(models[i]);
+  const auto histogram = [&](int64_t i) -> Result<Histogram> {
+    histograms[i].fitted = true;
+    return std::move(histograms[i]);
   };
-  return BuildTables(models.size(), model, executor);
+  return BuildTables(histograms.size(), histogram, executor);
 }
 
 }  // namespace tf_entropy

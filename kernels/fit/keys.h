@@ -14,7 +14,7 @@
 namespace tf_entropy {
 
 struct KeyFormat {
-  // For a stream that carries its model. Needs ScopedIeeeArithmetic.
+  // For a stream that carries its codebook. Needs ScopedIeeeArithmetic.
   static KeyFormat Of(DType type, std::optional<double> tolerance);
   // Tables code integers that fit int32, so there the key is the value.
   static KeyFormat ForTables(DType type);

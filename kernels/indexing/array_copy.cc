@@ -1,6 +1,6 @@
-// The result of a key has three groups of axes: outer ones, the picks, and inner ones. Each pick
-// moves one strided block, made of the inner axes, for each place along the outer ones. The other
-// side of the move is called the part: the output of a read, or the value of an update.
+// The result of a subscript has three groups of axes: outer ones, the picks, and inner ones. Each
+// pick moves one strided block, made of the inner axes, for each place along the outer ones. The
+// other side of the move is called the part: the output of a read, or the value of an update.
 
 #include "kernels/indexing/array_copy.h"
 
@@ -252,8 +252,8 @@ void BlendRows(const uint8_t* mask, const void* fill, const char* input, char* o
   }
 }
 
-// Copies `input` and fills in one pass, if the key is just a mask and whole axes. The axes behind
-// the mask make up a row.
+// Copies `input` and fills in one pass, if the subscript is just a mask and whole axes. The axes
+// behind the mask make up a row.
 bool TryFillMasked(const ResolvedPicks& picks, const void* input, const View& element, void* output,
                    const Executor& executor) {
   const PickedAxis& picked = picks.picked.front();

@@ -1,5 +1,5 @@
-// Reads and writes the elements that a key with arrays selects. The key must have been resolved
-// with every shape and value known.
+// Reads and writes the elements that a subscript with arrays selects. The subscript must have been
+// resolved with every shape and value known.
 
 #ifndef TF_ENTROPY_KERNELS_INDEXING_ARRAY_COPY_H_
 #define TF_ENTROPY_KERNELS_INDEXING_ARRAY_COPY_H_
@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "kernels/base/executor.h"
-#include "kernels/indexing/array_key.h"
+#include "kernels/indexing/array_subscript.h"
 #include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy {

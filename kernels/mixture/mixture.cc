@@ -14,7 +14,7 @@ const MixturePasses& NarrowPasses() {
 #if TE_X86
   if (UseAvx2()) return kAvx2MixturePasses;
 #endif
-  return kPortableMixturePasses;
+  return kPlainMixturePasses;
 }
 
 const MixturePasses& WidestPasses() {

@@ -6,8 +6,8 @@
 #include <type_traits>
 
 #include "kernels/base/byte_io.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/base/platform.h"
-#include "kernels/base/portable_math.h"
 #include "kernels/coders/interval_coder.h"
 #include "kernels/mixture/mixture_stream.h"
 #include "kernels/tensor/broadcast.h"
@@ -53,9 +53,9 @@ class ChunkEncoder {
       for (int i = 0; i < reader_.coded().count; ++i) {
         probability *= (bins_.end[i] - bins_.start[i]) * (1.0 / kMixtureTotal);
       }
-      nats -= portable::Log(probability);
+      nats -= ieee::Log(probability);
     }
-    return runs == 0 ? 0.0 : nats / portable::Log(256) * count / (runs * kRun);
+    return runs == 0 ? 0.0 : nats / ieee::Log(256) * count / (runs * kRun);
   }
 
   Status Encode(EncodedChunk& chunk) {

@@ -2,6 +2,6 @@
 
 namespace tf_entropy {
 
-const MixturePasses kPortableMixturePasses = simd::kMixturePasses;
+const MixturePasses kPlainMixturePasses = simd::kMixturePasses;
 
 }  // namespace tf_entropy

@@ -82,7 +82,7 @@ struct MixturePasses {
                       MixtureBins& bins);
 };
 
-extern const MixturePasses kPortableMixturePasses;
+extern const MixturePasses kPlainMixturePasses;
 extern const MixturePasses kAvx2MixturePasses;
 extern const MixturePasses kAvx512MixturePasses;
 

@@ -17,7 +17,7 @@ namespace {
 using Floats = Vector<float>;
 using Ints = Vector<int32_t>;
 using Words = Vector<uint32_t>;
-constexpr int kWidth = kLanes<float>;
+constexpr int kWidth = kElements<float>;
 
 constexpr float kLargestRadius = 1 << 21;         // Edges between the bins stay exact in float32.
 constexpr float kLeastShare = 0x1p-29f;           // Lighter components get no count, and no window.

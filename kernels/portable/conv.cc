@@ -12,7 +12,7 @@
 #include "kernels/portable/loops.h"
 #include "kernels/portable/product.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 namespace {
 
 // These keep all index arithmetic within int64.
@@ -264,4 +264,4 @@ void Convolve(const ConvOptions& options, const View& x, const View& filters, co
   VisitReal(y, [&](auto zero) { ConvolveAs<decltype(zero)>(options, x, filters, y, executor); });
 }
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable

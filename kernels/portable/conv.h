@@ -4,7 +4,7 @@
 #include "kernels/base/executor.h"
 #include "kernels/tensor/view.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 // Each of the vectors has a number for each of one to three image axes. Along each, tap t of window
 // w lies on pixel w * stride + t * dilation - padding. Windows are outputs and pixels are inputs
@@ -23,6 +23,6 @@ Status CheckConv(const ConvOptions& options, const Dims& x, const Dims& filters,
 void Convolve(const ConvOptions& options, const View& x, const View& filters, const View& y,
               const Executor& executor);
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TF_ENTROPY_KERNELS_PORTABLE_CONV_H_

@@ -9,7 +9,7 @@
 #include "kernels/portable/loops.h"
 #include "kernels/portable/product.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 namespace {
 
 constexpr int kOutput = 2;
@@ -133,7 +133,8 @@ void Contract(Plan& plan, const std::array<const View*, 3>& views, const Executo
     right = label.strides[1] != 0;
     own_outputs[right] *= label.size;
   }
-  if (own_outputs[right] < std::min<int64_t>(kSumLanes, own_outputs[1 - right])) right = 1 - right;
+  if (own_outputs[right] < std::min<int64_t>(kPartialSums, own_outputs[1 - right]))
+    right = 1 - right;
   const int left = 1 - right;
 
   Matrices<T> matrices[3] = {
@@ -195,4 +196,4 @@ Status Einsum(std::string_view equation, const View& a, const View& b, const Vie
   return {};
 }
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable

@@ -6,7 +6,7 @@
 #include "kernels/base/executor.h"
 #include "kernels/tensor/view.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 // An equation has two operands and an output, as in "...mk,...kn->...mn". The axes that "..."
 // stands for broadcast, and must be in the output. Shapes may be partly unknown.
@@ -18,6 +18,6 @@ Result<PartialShape> EinsumShape(std::string_view equation, const PartialShape& 
 Status Einsum(std::string_view equation, const View& a, const View& b, const View& y,
               const Executor& executor);
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TF_ENTROPY_KERNELS_PORTABLE_EINSUM_H_

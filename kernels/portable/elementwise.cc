@@ -10,7 +10,7 @@
 #include "kernels/portable/offsets.h"
 #include "kernels/tensor/broadcast.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 namespace {
 
 constexpr int64_t kPiece = 1024;     // Values that scratch holds.
@@ -141,4 +141,4 @@ void Cast(const View& x, const View& y, const Executor& executor) {
   });
 }
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable

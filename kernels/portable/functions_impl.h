@@ -7,7 +7,7 @@
 #ifndef TF_ENTROPY_KERNELS_PORTABLE_FUNCTIONS_IMPL_H_
 #define TF_ENTROPY_KERNELS_PORTABLE_FUNCTIONS_IMPL_H_
 
-#include "kernels/portable/lanes_impl.h"
+#include "kernels/portable/elements_impl.h"
 
 namespace tf_entropy::simd {
 namespace {
@@ -81,7 +81,7 @@ constexpr double kExpMost = kIsSingle<V> ? 89 : 710;
 
 // Adding this rounds a small number, and leaves it in the low bits as an integer.
 template <typename V>
-constexpr Lane<V> kRounder = 1.5 * kWhole<V>;
+constexpr Element<V> kRounder = 1.5 * kWhole<V>;
 
 constexpr double ExpCoefficient(int k) { return 1 / Factorial(k + 2); }
 
@@ -161,7 +161,7 @@ constexpr double LogCoefficient(int k) { return 2.0 / (2 * k + 3); }
 template <typename V>
 struct LogParts {
   TE_INLINE explicit LogParts(V x) {
-    constexpr Lane<V> kLeastNormal = std::numeric_limits<Lane<V>>::min();
+    constexpr Element<V> kLeastNormal = std::numeric_limits<Element<V>>::min();
     const auto denormal = x < kLeastNormal;
     const auto root = BitsOf(All<V>(0.7071067811865476));
     const auto bits = BitsOf(denormal ? x * kWhole<V> : x) + (BitsOf(All<V>(1)) - root);
@@ -361,11 +361,11 @@ Doubles SinOfMagnitude(Doubles x, uint64_t more_quarters) {
     angle.rest = Fma(rounded - kRounder<Doubles>, All<Doubles>(-part), angle.rest);
   }
   if (const auto large = (a >= kLargeAngle) & (a < kInfinity<Doubles>); Any(large)) {
-    for (int lane = 0; lane < kLanes<double>; ++lane) {
-      if (!large[lane]) continue;
-      const auto [quarters, rest] = SplitLargeAngle(a[lane]);
-      angle.quarters[lane] = quarters;
-      angle.rest[lane] = rest;
+    for (int element = 0; element < kElements<double>; ++element) {
+      if (!large[element]) continue;
+      const auto [quarters, rest] = SplitLargeAngle(a[element]);
+      angle.quarters[element] = quarters;
+      angle.rest[element] = rest;
     }
   }
   const auto quarters = angle.quarters + more_quarters;

@@ -38,8 +38,8 @@ Doubles Lgamma(Doubles x) {
                                      : positive;
 }
 
-// The sums below need about the square root of a parameter in terms. Each lane stops by itself, so
-// that its neighbours cannot change it. One that has not converged gives NaN.
+// The sums below need about the square root of a parameter in terms. Each element stops by itself,
+// so that its neighbours cannot change it. One that has not converged gives NaN.
 constexpr int kMostTerms = 2000;
 constexpr double kConverged = 0x1p-50;
 
@@ -47,7 +47,7 @@ struct Term {
   Doubles numerator, denominator;
 };
 
-// 1 / (first + a1 / (b1 + a2 / (b2 + ...))) in the `wanted` lanes, by Lentz's method.
+// 1 / (first + a1 / (b1 + a2 / (b2 + ...))) in the `wanted` elements, by Lentz's method.
 template <typename Mask, typename Terms>
 Doubles ContinuedFraction(Mask wanted, Doubles first, Terms term) {
   const auto not_zero = [](Doubles x) { return Abs(x) < 0x1p-900 ? All<Doubles>(0x1p-900) : x; };

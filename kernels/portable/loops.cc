@@ -11,15 +11,15 @@ constexpr int kTileVectors = 2;
 // IEEE 754 defines both results exactly, so it does not matter who computes them.
 template <typename V>
 TE_NOINLINE V Fma(V a, V b, V c) {
-  for (int lane = 0; lane < kLanesOf<V>; ++lane) {
-    c[lane] = FusedMultiplyAdd(a[lane], b[lane], c[lane]);
+  for (int element = 0; element < kElementsOf<V>; ++element) {
+    c[element] = FusedMultiplyAdd(a[element], b[element], c[element]);
   }
   return c;
 }
 
 template <typename V>
 TE_NOINLINE V Sqrt(V x) {
-  for (int lane = 0; lane < kLanesOf<V>; ++lane) x[lane] = std::sqrt(x[lane]);
+  for (int element = 0; element < kElementsOf<V>; ++element) x[element] = std::sqrt(x[element]);
   return x;
 }
 
@@ -28,7 +28,7 @@ TE_NOINLINE V Sqrt(V x) {
 
 #include "kernels/portable/loops_impl.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 const Loops kPlainLoops = simd::kLoops;
 
@@ -42,4 +42,4 @@ const Loops& ActiveLoops() {
   return kPlainLoops;
 }
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable

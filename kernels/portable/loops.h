@@ -2,7 +2,8 @@
 // results is a stored format, which docs/portable-arithmetic.md specifies: never change one.
 //
 // Float arithmetic is exactly defined once its order is. So a vector only ever holds one number
-// from each of several outputs, or from each of kSumLanes partial sums, and its width never shows.
+// from each of several outputs, or from each of kPartialSums partial sums, and its width never
+// shows.
 
 #ifndef TF_ENTROPY_KERNELS_PORTABLE_LOOPS_H_
 #define TF_ENTROPY_KERNELS_PORTABLE_LOOPS_H_
@@ -10,14 +11,14 @@
 #include <cstdint>
 #include <limits>
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 // A product adds this many terms from zero, and then adds that sum to its total. It keeps rounding
 // errors near those of a tree, and the factors in the nearest cache.
 inline constexpr int kBlockTerms = 128;
 
 // A reduction deals its values to this many float64 partial results, in turn.
-inline constexpr int kSumLanes = 8;
+inline constexpr int kPartialSums = 8;
 
 // Rows of scratch are padded to this many values, so that the loops may use whole vectors.
 inline constexpr int kWidestVector = 16;
@@ -54,8 +55,8 @@ template <typename T>
 struct FoldLoops {
   // Combines x[i] into results[i].
   void (*across)(const T* x, int64_t count, double* results);
-  // Combines x[i] into lanes[i % kSumLanes].
-  void (*along)(const T* x, int64_t count, double* lanes);
+  // Combines x[i] into elements[i % kPartialSums].
+  void (*along)(const T* x, int64_t count, double* elements);
 };
 
 template <typename T>
@@ -109,6 +110,6 @@ const TypedLoops<T>& ActiveLoopsOf() {
   }
 }
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TF_ENTROPY_KERNELS_PORTABLE_LOOPS_H_

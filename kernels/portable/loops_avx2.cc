@@ -23,10 +23,10 @@ TE_INLINE Vector<double> Sqrt(Vector<double> x) { return _mm256_sqrt_pd(x); }
 
 #include "kernels/portable/loops_impl.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 const Loops kAvx2Loops = simd::kLoops;
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TE_X86

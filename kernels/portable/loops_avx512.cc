@@ -23,10 +23,10 @@ TE_INLINE Vector<double> Sqrt(Vector<double> x) { return _mm512_sqrt_pd(x); }
 
 #include "kernels/portable/loops_impl.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 const Loops kAvx512Loops = simd::kLoops;
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TE_X86

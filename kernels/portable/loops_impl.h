@@ -12,8 +12,8 @@
 namespace tf_entropy::simd {
 namespace {
 
-using nn::Fold;
-using nn::kSumLanes;
+using portable::Fold;
+using portable::kPartialSums;
 
 // Elementwise functions
 
@@ -81,9 +81,10 @@ auto Equal(V a, V b) {
 template <typename T, auto kFunction, typename V, size_t... kInput>
 void Apply(const T* const* inputs, int64_t count, void* output) {
   const T* const from[] = {inputs[kInput]...};
-  ForEachPiece<kLanesOf<V>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
-    const auto y = kFunction(Convert<Lane<V>>(LoadPiece<kLanesOf<V>>(from[kInput] + i, size))...);
-    if constexpr (std::is_integral_v<Lane<decltype(y)>>) {
+  ForEachPiece<kElementsOf<V>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    const auto y =
+        kFunction(Convert<Element<V>>(LoadPiece<kElementsOf<V>>(from[kInput] + i, size))...);
+    if constexpr (std::is_integral_v<Element<decltype(y)>>) {
       StorePiece(Convert<int8_t>(y & 1), size, static_cast<int8_t*>(output) + i);
     } else {
       StorePiece(WithOneNan(Convert<T>(y)), size, static_cast<T*>(output) + i);
@@ -92,9 +93,10 @@ void Apply(const T* const* inputs, int64_t count, void* output) {
 }
 
 template <typename T, auto kFunction, typename Y, typename V, typename... More, size_t... kInput>
-constexpr nn::Function<T> Describe(const char* name, Y (*)(V, More...),
-                                   std::index_sequence<kInput...>) {
-  return {name, sizeof...(kInput), std::is_integral_v<Lane<Y>>, Apply<T, kFunction, V, kInput...>};
+constexpr portable::Function<T> Describe(const char* name, Y (*)(V, More...),
+                                         std::index_sequence<kInput...>) {
+  return {name, sizeof...(kInput), std::is_integral_v<Element<Y>>,
+          Apply<T, kFunction, V, kInput...>};
 }
 
 template <typename Y, typename... V>
@@ -104,12 +106,12 @@ constexpr auto EachInput(Y (*)(V...)) {
 
 // The function's signature says how many inputs it takes, and in which type it computes.
 template <typename T, auto kFunction>
-constexpr nn::Function<T> Named(const char* name) {
+constexpr portable::Function<T> Named(const char* name) {
   return Describe<T, kFunction>(name, kFunction, EachInput(kFunction));
 }
 
 template <typename T, typename V = Vector<T>>
-constexpr nn::Function<T> kFunctions[] = {
+constexpr portable::Function<T> kFunctions[] = {
     Named<T, Add<V>>("add"),
     Named<T, Subtract<V>>("subtract"),
     Named<T, Times<V>>("multiply"),
@@ -160,7 +162,7 @@ constexpr nn::Function<T> kFunctions[] = {
 
 // Reductions
 
-constexpr int kDoubles = kLanes<double>;
+constexpr int kDoubles = kElements<double>;
 
 template <Fold kFold>
 TE_INLINE Doubles Combine(Doubles a, Doubles b) {
@@ -178,13 +180,13 @@ void FoldAcross(const T* x, int64_t count, double* results) {
 }
 
 template <Fold kFold, typename T>
-void FoldAlong(const T* x, int64_t count, double* lanes) {
-  constexpr int kVectors = kSumLanes / kDoubles;
-  constexpr T kNeutral = nn::kNeutral[static_cast<int>(kFold)];
+void FoldAlong(const T* x, int64_t count, double* elements) {
+  constexpr int kVectors = kPartialSums / kDoubles;
+  constexpr T kNeutral = portable::kNeutral[static_cast<int>(kFold)];
   Doubles results[kVectors];
   TE_UNROLL(4)
-  for (int v = 0; v < kVectors; ++v) results[v] = Load(lanes + v * kDoubles);
-  ForEachPiece<kSumLanes>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+  for (int v = 0; v < kVectors; ++v) results[v] = Load(elements + v * kDoubles);
+  ForEachPiece<kPartialSums>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
     TE_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
       const int left = size - v * kDoubles;
@@ -195,11 +197,11 @@ void FoldAlong(const T* x, int64_t count, double* lanes) {
     }
   });
   TE_UNROLL(4)
-  for (int v = 0; v < kVectors; ++v) Store(results[v], lanes + v * kDoubles);
+  for (int v = 0; v < kVectors; ++v) Store(results[v], elements + v * kDoubles);
 }
 
 template <Fold kFold, typename T>
-constexpr nn::FoldLoops<T> kFoldLoops = {FoldAcross<kFold, T>, FoldAlong<kFold, T>};
+constexpr portable::FoldLoops<T> kFoldLoops = {FoldAcross<kFold, T>, FoldAlong<kFold, T>};
 
 template <typename T>
 void RoundDoubles(const double* x, int64_t count, T* y) {
@@ -213,27 +215,27 @@ void Softmax(const T* x, int64_t count, bool log, T* y) {
   using V = Vector<T>;
   // Max may lose a NaN or the sign of a zero, depending on the width. Neither reaches the results.
   V most = All<V>(-kInfinity<V>);
-  ForEachPiece<kLanes<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
-    most = Max(LoadPiece<kLanes<T>>(x + i, size, -kInfinity<V>), most);
+  ForEachPiece<kElements<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    most = Max(LoadPiece<kElements<T>>(x + i, size, -kInfinity<V>), most);
   });
   most = Splat(Largest(most));
 
   constexpr int kPart = 256;
-  double lanes[kSumLanes] = {}, total = 0;
+  double elements[kPartialSums] = {}, total = 0;
   ForEachPiece<kPart>(count, [&](int64_t start, int part) {
     T scratch[kPart];
     T* const powers = log ? scratch : y + start;
-    ForEachPiece<kLanes<T>>(part, [&](int64_t i, int size) TE_INLINE_LAMBDA {
-      const V values = LoadPiece<kLanes<T>>(x + start + i, size, -kInfinity<V>);
+    ForEachPiece<kElements<T>>(part, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+      const V values = LoadPiece<kElements<T>>(x + start + i, size, -kInfinity<V>);
       StorePiece(Exp(values - most), size, powers + i);
     });
-    FoldAlong<Fold::kSum>(powers, part, lanes);
+    FoldAlong<Fold::kSum>(powers, part, elements);
   });
-  for (double lane : lanes) total += lane;
+  for (double element : elements) total += element;
 
   const V norm = All<V>(log ? Log(All<Doubles>(total))[0] : total);
-  ForEachPiece<kLanes<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
-    const V values = LoadPiece<kLanes<T>>((log ? x : y) + i, size);
+  ForEachPiece<kElements<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    const V values = LoadPiece<kElements<T>>((log ? x : y) + i, size);
     StorePiece(WithOneNan(log ? (values - most) - norm : values / norm), size, y + i);
   });
 }
@@ -268,23 +270,23 @@ TE_INLINE Words ToFloat16(Floats x) {
 
 template <Floats (*kFrom)(Words)>
 void Widen(const uint16_t* x, int64_t count, float* y) {
-  ForEachPiece<kLanes<float>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
-    const Words bits = Convert<uint32_t>(LoadPiece<kLanes<float>>(x + i, size));
+  ForEachPiece<kElements<float>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    const Words bits = Convert<uint32_t>(LoadPiece<kElements<float>>(x + i, size));
     StorePiece(WithOneNan(kFrom(bits)), size, y + i);
   });
 }
 
 template <Words (*kTo)(Floats)>
 void Narrow(const float* x, int64_t count, uint16_t* y) {
-  ForEachPiece<kLanes<float>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
-    StorePiece(Convert<uint16_t>(kTo(LoadPiece<kLanes<float>>(x + i, size))), size, y + i);
+  ForEachPiece<kElements<float>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    StorePiece(Convert<uint16_t>(kTo(LoadPiece<kElements<float>>(x + i, size))), size, y + i);
   });
 }
 
 template <typename T>
-constexpr nn::TypedLoops<T> kTypedLoops = {
+constexpr portable::TypedLoops<T> kTypedLoops = {
     kFunctions<T>,
-    sizeof(kFunctions<T>) / sizeof(nn::Function<T>),
+    sizeof(kFunctions<T>) / sizeof(portable::Function<T>),
     Transpose<T>,
     Multiply<T>,
     MultiplyFew<T>,
@@ -295,10 +297,10 @@ constexpr nn::TypedLoops<T> kTypedLoops = {
     RoundDoubles<T>,
     Softmax<T>};
 
-constexpr nn::Loops kLoops = {kTypedLoops<float>,
-                              kTypedLoops<double>,
-                              {Widen<FromFloat16>, Narrow<ToFloat16>},
-                              {Widen<FromBFloat16>, Narrow<ToBFloat16>}};
+constexpr portable::Loops kLoops = {kTypedLoops<float>,
+                                    kTypedLoops<double>,
+                                    {Widen<FromFloat16>, Narrow<ToFloat16>},
+                                    {Widen<FromBFloat16>, Narrow<ToBFloat16>}};
 
 }  // namespace
 }  // namespace tf_entropy::simd

@@ -23,10 +23,10 @@ TE_INLINE Vector<double> Sqrt(Vector<double> x) { return vsqrtq_f64(x); }
 
 #include "kernels/portable/loops_impl.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 const Loops kNeonLoops = simd::kLoops;
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TE_ARM

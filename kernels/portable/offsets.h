@@ -6,7 +6,7 @@
 
 #include "kernels/tensor/view.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 struct Range {
   int64_t begin, size;
@@ -79,6 +79,6 @@ T* DataOf(const View& view) {
   return reinterpret_cast<T*>(view.data);
 }
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TF_ENTROPY_KERNELS_PORTABLE_OFFSETS_H_

@@ -10,7 +10,7 @@
 
 #include "kernels/portable/loops.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 namespace {
 
 // Both factors and the sums of the largest block take about 450 KB of float32.
@@ -214,4 +214,4 @@ template void Multiply(const CopyLeft<float>&, const Matrices<float>&, const Mat
 template void Multiply(const CopyLeft<double>&, const Matrices<double>&, const Matrices<double>&,
                        const Executor&);
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable

@@ -9,7 +9,7 @@
 #include "kernels/base/executor.h"
 #include "kernels/portable/offsets.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 // Element (row, column) of matrix `item` is data[items[item] + rows[row] + columns[column]].
 template <typename T>
@@ -31,6 +31,6 @@ template <typename T>
 void Multiply(const CopyLeft<T>& left, const Matrices<T>& right, const Matrices<T>& output,
               const Executor& executor);
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TF_ENTROPY_KERNELS_PORTABLE_PRODUCT_H_

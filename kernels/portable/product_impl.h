@@ -4,36 +4,36 @@
 #ifndef TF_ENTROPY_KERNELS_PORTABLE_PRODUCT_IMPL_H_
 #define TF_ENTROPY_KERNELS_PORTABLE_PRODUCT_IMPL_H_
 
-#include "kernels/portable/lanes_impl.h"
+#include "kernels/portable/elements_impl.h"
 #include "kernels/portable/loops.h"
 
 namespace tf_entropy::simd {
 namespace {
 
-using nn::kBlockTerms;
-using nn::ProductBlock;
+using portable::kBlockTerms;
+using portable::ProductBlock;
 
 constexpr int kTileRows = 6;
 
-// Lanes of `a` and `b` in turn, from lane kFirst on.
-template <int kFirst, typename V, size_t... kLane>
-TE_INLINE V Zip(V a, V b, std::index_sequence<kLane...>) {
-  return V{(kLane % 2 == 0 ? a : b)[kFirst + kLane / 2]...};
+// Elements of `a` and `b` in turn, from element kFirst on.
+template <int kFirst, typename V, size_t... kElement>
+TE_INLINE V Zip(V a, V b, std::index_sequence<kElement...>) {
+  return V{(kElement % 2 == 0 ? a : b)[kFirst + kElement / 2]...};
 }
 
 // A perfect shuffle of all the values, log2(kSide) times over, transposes them.
 template <int kStep = 1, typename V, int kSide>
-TE_INLINE void StoreTransposed(const V (&square)[kSide], Lane<V>* to, int64_t stride) {
+TE_INLINE void StoreTransposed(const V (&square)[kSide], Element<V>* to, int64_t stride) {
   if constexpr (kStep == kSide) {
     TE_UNROLL(16)
     for (int i = 0; i < kSide; ++i) Store(square[i], to + i * stride);
   } else {
-    constexpr auto kEachLane = std::make_index_sequence<kSide>();
+    constexpr auto kEachElement = std::make_index_sequence<kSide>();
     V shuffled[kSide];
     TE_UNROLL(8)
     for (int i = 0; i < kSide / 2; ++i) {
-      shuffled[2 * i] = Zip<0>(square[i], square[i + kSide / 2], kEachLane);
-      shuffled[2 * i + 1] = Zip<kSide / 2>(square[i], square[i + kSide / 2], kEachLane);
+      shuffled[2 * i] = Zip<0>(square[i], square[i + kSide / 2], kEachElement);
+      shuffled[2 * i + 1] = Zip<kSide / 2>(square[i], square[i + kSide / 2], kEachElement);
     }
     StoreTransposed<2 * kStep>(shuffled, to, stride);
   }
@@ -42,7 +42,7 @@ TE_INLINE void StoreTransposed(const V (&square)[kSide], Lane<V>* to, int64_t st
 template <typename T>
 void Transpose(const T* from, int64_t height, const int64_t* columns, int64_t width, T* to,
                int64_t stride) {
-  constexpr int kSide = kLanes<T>;
+  constexpr int kSide = kElements<T>;
   const int64_t whole_height = height - height % kSide, whole_width = width - width % kSide;
   for (int64_t c = 0; c < whole_width; c += kSide) {
     for (int64_t r = 0; r < whole_height; r += kSide) {
@@ -73,7 +73,7 @@ TE_INLINE void MultiplyTile(const ProductBlock<T>& block, const T* right, int64_
   for (right += column; left != end; ++left, right += stride) {
     Vector<T> factors[kVectors];
     TE_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) factors[v] = Load(right + v * kLanes<T>);
+    for (int v = 0; v < kVectors; ++v) factors[v] = Load(right + v * kElements<T>);
     TE_UNROLL(6)
     for (int r = 0; r < kRows; ++r) {
       const Vector<T> factor = Splat(left[r * kBlockTerms]);
@@ -87,7 +87,7 @@ TE_INLINE void MultiplyTile(const ProductBlock<T>& block, const T* right, int64_
   for (int r = 0; r < kRows; ++r) {
     TE_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      T* const to = sums + r * stride + v * kLanes<T>;
+      T* const to = sums + r * stride + v * kElements<T>;
       Store(first ? tile[r][v] : Load(to) + tile[r][v], to);
     }
   }
@@ -104,7 +104,8 @@ void MultiplyPanel(const ProductBlock<T>& block, const T* right, int64_t row, in
 
 template <int kVectors, typename T>
 void MultiplyPanels(const ProductBlock<T>& block, const T* right, int64_t column) {
-  for (; column + (kVectors - 1) * kLanes<T> < block.columns; column += kVectors * kLanes<T>) {
+  for (; column + (kVectors - 1) * kElements<T> < block.columns;
+       column += kVectors * kElements<T>) {
     MultiplyPanel<kVectors>(block, right, 0, column);
   }
   if constexpr (kVectors > 1) MultiplyPanels<kVectors - 1>(block, right, column);
@@ -122,11 +123,11 @@ void AddRows(const T* left, const T* right, const int64_t* offsets, int64_t colu
   const T* rows[kTerms];
   TE_UNROLL(8)
   for (int k = 0; k < kTerms; ++k) factors[k] = Splat(left[k]), rows[k] = right + offsets[k];
-  ForEachPiece<kLanes<T>>(columns, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+  ForEachPiece<kElements<T>>(columns, [&](int64_t i, int size) TE_INLINE_LAMBDA {
     Vector<T> sum = Load(sums + i);
     TE_UNROLL(8)
     for (int k = 0; k < kTerms; ++k) {
-      sum = Fma(factors[k], LoadPiece<kLanes<T>>(rows[k] + i, size), sum);
+      sum = Fma(factors[k], LoadPiece<kElements<T>>(rows[k] + i, size), sum);
     }
     Store(sum, sums + i);
   });
@@ -148,7 +149,7 @@ void MultiplyFew(const ProductBlock<T>& block, const T* right, const int64_t* of
     k += many ? kTogether : 1;
   }
   if (block.first) return;
-  for (int64_t i = 0; i < size; i += kLanes<T>) {
+  for (int64_t i = 0; i < size; i += kElements<T>) {
     Store(Load(block.sums + i) + Load(scratch + i), block.sums + i);
   }
 }
@@ -161,17 +162,18 @@ TE_INLINE V Finished(V sum) {
 
 template <typename T>
 void FinishSums(const T* sums, int64_t count, T* y) {
-  ForEachPiece<kLanes<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+  ForEachPiece<kElements<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
     StorePiece(Finished(Load(sums + i)), size, y + i);
   });
 }
 
 template <typename T>
 void MultiplyChannels(const T* const* a, const T* const* b, int64_t terms, int64_t count, T* y) {
-  ForEachPiece<kLanes<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+  ForEachPiece<kElements<T>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
     Vector<T> sum = {};
     for (int64_t k = 0; k < terms; ++k) {
-      sum = Fma(LoadPiece<kLanes<T>>(a[k] + i, size), LoadPiece<kLanes<T>>(b[k] + i, size), sum);
+      sum = Fma(LoadPiece<kElements<T>>(a[k] + i, size), LoadPiece<kElements<T>>(b[k] + i, size),
+                sum);
     }
     StorePiece(Finished(sum), size, y + i);
   });

@@ -6,7 +6,7 @@
 #include "kernels/portable/loops.h"
 #include "kernels/portable/offsets.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 namespace {
 
 constexpr int64_t kWidth = 256;      // Neighbouring outputs that are made together.
@@ -53,45 +53,45 @@ class Reduction {
     executor.ForRanges(kept_.count(), grain, [&](int64_t begin, int64_t end, int) {
       for (int64_t start = begin; start < end; start += kWidth) {
         const Range outputs = {start, std::min(kWidth, end - start)};
-        Lanes lanes;
-        const int used = std::clamp<int64_t>(count, 1, kSumLanes);
-        for (int lane = 0; lane < used; ++lane) {
-          std::fill_n(lanes[lane], outputs.size, kNeutral[fold_]);
+        Elements elements;
+        const int used = std::clamp<int64_t>(count, 1, kPartialSums);
+        for (int element = 0; element < used; ++element) {
+          std::fill_n(elements[element], outputs.size, kNeutral[fold_]);
         }
-        if (count > 0) across ? FoldAcross(outputs, lanes) : FoldAlong(outputs, lanes);
-        for (int lane = 1; lane < used; ++lane) {
-          ActiveLoopsOf<double>().folds[fold_].across(lanes[lane], outputs.size, lanes[0]);
+        if (count > 0) across ? FoldAcross(outputs, elements) : FoldAlong(outputs, elements);
+        for (int element = 1; element < used; ++element) {
+          ActiveLoopsOf<double>().folds[fold_].across(elements[element], outputs.size, elements[0]);
         }
-        for (int64_t i = 0; mean_ && i < outputs.size; ++i) lanes[0][i] /= count;
-        loops_.round(lanes[0], outputs.size, y + start);
+        for (int64_t i = 0; mean_ && i < outputs.size; ++i) elements[0][i] /= count;
+        loops_.round(elements[0], outputs.size, y + start);
       }
     });
   }
 
  private:
-  using Lanes = double[kSumLanes][kWidth];
+  using Elements = double[kPartialSums][kWidth];
 
   // Where neighbouring outputs have neighbouring values.
-  void FoldAcross(Range outputs, Lanes& lanes) const {
+  void FoldAcross(Range outputs, Elements& elements) const {
     const int64_t step = reduced_.inner().stride;
     kept_.ForEachRun(outputs, [&](int64_t done, int64_t first, int64_t width) {
       reduced_.ForEachRun({0, reduced_.count()}, [&](int64_t index, int64_t offset, int64_t size) {
         for (int64_t i = 0; i < size; ++i) {
           loops_.folds[fold_].across(x_ + first + offset + i * step, width,
-                                     lanes[(index + i) % kSumLanes] + done);
+                                     elements[(index + i) % kPartialSums] + done);
         }
       });
     });
   }
 
   // Where the values of one output lie in runs.
-  void FoldAlong(Range outputs, Lanes& lanes) const {
+  void FoldAlong(Range outputs, Elements& elements) const {
     const auto along = loops_.folds[fold_].along;
     const int64_t count = reduced_.count();
     for (int64_t i = 0; i < outputs.size; ++i) {
       const T* const x = x_ + kept_[outputs.begin + i];
-      double own[kSumLanes];
-      std::fill_n(own, kSumLanes, kNeutral[fold_]);
+      double own[kPartialSums];
+      std::fill_n(own, kPartialSums, kNeutral[fold_]);
       if (reduced_.consecutive()) along(x, count, own);
       for (int64_t start = 0; !reduced_.consecutive() && start < count; start += kWidth) {
         T values[kWidth];
@@ -101,7 +101,7 @@ class Reduction {
         });
         along(values, piece.size, own);
       }
-      for (int lane = 0; lane < kSumLanes; ++lane) lanes[lane][i] = own[lane];
+      for (int element = 0; element < kPartialSums; ++element) elements[element][i] = own[element];
     }
   }
 
@@ -206,4 +206,4 @@ void Softmax(const View& x, bool log, const View& y, const Executor& executor) {
   });
 }
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable

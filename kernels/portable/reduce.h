@@ -9,7 +9,7 @@
 #include "kernels/base/executor.h"
 #include "kernels/tensor/view.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 
 // Negative axes count from the end. Dimensions may be unknown.
 Result<Dims> ReducedShape(const Dims& x, const Dims& axes, bool keep_dims);
@@ -32,6 +32,6 @@ Status Scan(std::string_view function, const ScanOptions& options, const View& x
 // Over the last axis, which must exist. `y` may be `x`.
 void Softmax(const View& x, bool log, const View& y, const Executor& executor);
 
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable
 
 #endif  // TF_ENTROPY_KERNELS_PORTABLE_REDUCE_H_

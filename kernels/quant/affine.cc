@@ -35,7 +35,7 @@ int64_t QuantizeVectors(Span<const float> reals, Affine affine, Interval range, 
   const Vector<float> high = Splat<float>(range.max - affine.zero_point);
   Mask not_finite = {};
   int64_t i = 0;
-  for (; i + kLanes<float> <= reals.size(); i += kLanes<float>) {
+  for (; i + kElements<float> <= reals.size(); i += kElements<float>) {
     const Vector<float> values = Load(&reals[i]);
     not_finite |= values - values != 0;
     const Vector<float> steps = Min(Max(values / affine.scale, low), high);

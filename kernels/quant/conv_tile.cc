@@ -46,8 +46,8 @@ void Rescale(const int32_t* sums, const Rescaling& rescaling, uint8_t* outputs) 
   }
 }
 
-constexpr TileKernels kPortableTileKernels = {2,       1,       PackPairs,  Multiply,
-                                              Rescale, AddSums, RescaleWide};
+constexpr TileKernels kPlainTileKernels = {2,       1,       PackPairs,  Multiply,
+                                           Rescale, AddSums, RescaleWide};
 
 }  // namespace
 
@@ -58,7 +58,7 @@ const TileKernels& ActiveTileKernels([[maybe_unused]] bool all_int8) {
 #elif TE_ARM
   if (ActiveIsa() == Isa::kNeon) return kNeonTileKernels;
 #endif
-  return kPortableTileKernels;
+  return kPlainTileKernels;
 }
 
 void PackPairs(const FilterBlock& block, PackedWord* packed, int step) {

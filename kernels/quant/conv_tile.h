@@ -91,7 +91,7 @@ struct TileKernels {
 // Those of the active instruction set. Only int8 inputs with int8 filters can go in quads.
 const TileKernels& ActiveTileKernels(bool all_int8);
 
-// The portable steps that other instruction sets share.
+// The plain steps that other instruction sets share.
 void PackPairs(const FilterBlock& block, PackedWord* packed, int step);
 void AddSums(const int32_t* sums, int64_t* totals);
 void RescaleWide(const int64_t* totals, const WideRescaling& rescaling, int16_t* outputs);

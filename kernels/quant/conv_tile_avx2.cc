@@ -32,7 +32,7 @@ int64_t PackAdjacentOutputs(const FilterBlock block, PackedWord* packed, int ste
   return input;
 }
 
-// Transposes 16 outputs by 8 pairs at a time, as an 8 by 8 matrix of byte pairs in each lane.
+// Transposes 16 outputs by 8 pairs at a time, as an 8 by 8 matrix of byte pairs in each element.
 int64_t PackAdjacentInputs(const FilterBlock block, PackedWord* packed, int step) {
   int64_t input = 0;
   for (; input + 16 <= block.inputs; input += 16) {

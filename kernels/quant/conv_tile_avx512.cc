@@ -38,17 +38,17 @@ struct ByteMatrix {
 
 void PackAdjacentOutputs(const FilterBlock& block, int64_t words, PackedWord* packed, int step) {
   const ByteMatrix matrix = {block.bytes, block.inputs, block.input_step, block.outputs};
-  // Each transposes a 4 by 4 matrix: of words, and of the bytes in a lane.
+  // Each transposes a 4 by 4 matrix: of words, and of the bytes in a element.
   const __m512i word_order =
       _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   const __m512i byte_order = _mm512_broadcast_i32x4(_mm512_cvtepi32_epi8(word_order));
   for (int64_t word = 0; word < words; ++word) {
-    const __m512i lanes = _mm512_permutexvar_epi32(word_order, matrix.FourRows(4 * word, 1, 0));
-    _mm512_store_si512(packed + word * step, _mm512_shuffle_epi8(lanes, byte_order));
+    const __m512i elements = _mm512_permutexvar_epi32(word_order, matrix.FourRows(4 * word, 1, 0));
+    _mm512_store_si512(packed + word * step, _mm512_shuffle_epi8(elements, byte_order));
   }
 }
 
-// Transposes 16 outputs by 4 words at a time, as a 4 by 4 matrix in each lane.
+// Transposes 16 outputs by 4 words at a time, as a 4 by 4 matrix in each element.
 void PackAdjacentInputs(const FilterBlock& block, int64_t words, PackedWord* packed, int step) {
   const ByteMatrix matrix = {block.bytes, block.outputs, block.output_step, block.inputs};
   for (int64_t word = 0; word < words; word += 4) {

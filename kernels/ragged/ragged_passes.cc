@@ -2,6 +2,6 @@
 
 namespace tf_entropy {
 
-TE_INSTANTIATE_RAGGED_PASSES(Isa::kPortable);
+TE_INSTANTIATE_RAGGED_PASSES(Isa::kPlain);
 
 }  // namespace tf_entropy

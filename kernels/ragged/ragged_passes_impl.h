@@ -23,8 +23,8 @@ TE_INLINE Vector<T, kCount> LoadRows(PerRow<T> input, int64_t row) {
 
 TE_INLINE bool UnitStepLengths(const RangeRows<int32_t>& rows, int64_t row,
                                Vector<int32_t>& lengths) {
-  const auto start = LoadRows<kLanes<int32_t>>(rows.starts, row);
-  const auto limit = Max(LoadRows<kLanes<int32_t>>(rows.limits, row), start);
+  const auto start = LoadRows<kElements<int32_t>>(rows.starts, row);
+  const auto limit = Max(LoadRows<kElements<int32_t>>(rows.limits, row), start);
   const Vector<uint32_t> distance = Convert<uint32_t>(limit) - Convert<uint32_t>(start);
   lengths = Convert<int32_t>(distance);
   return !Any(distance > kLongestPlainRow);
@@ -34,8 +34,8 @@ TE_INLINE bool UnitStepLengths(const RangeRows<int32_t>& rows, int64_t row,
 TE_INLINE bool UnitStepLengths(const RangeRows<float>& rows, int64_t row,
                                Vector<int32_t>& lengths) {
   constexpr float kBound = kLongestPlainRow / 2;
-  const auto start = LoadRows<kLanes<float>>(rows.starts, row);
-  const auto limit = LoadRows<kLanes<float>>(rows.limits, row);
+  const auto start = LoadRows<kElements<float>>(rows.starts, row);
+  const auto limit = LoadRows<kElements<float>>(rows.limits, row);
   if (Any(~((Max(start, -start) < kBound) & (Max(limit, -limit) < kBound)))) return false;
   const Vector<int32_t> first = Convert<int32_t>(start), truncated = Convert<int32_t>(limit);
   const Vector<int32_t> end = Convert<float>(truncated) < limit ? truncated + 1 : truncated;
@@ -47,10 +47,10 @@ TE_INLINE bool UnitStepLengths(const RangeRows<float>& rows, int64_t row,
 // does not. That is nearly always the whole number nearest to the quotient, or the next.
 template <typename T>
 TE_INLINE bool AnyStepLengths(const RangeRows<T>& rows, int64_t row,
-                              Vector<int32_t, kLanes<double>>& lengths) {
+                              Vector<int32_t, kElements<double>>& lengths) {
   using Doubles = Vector<double>;
   const auto load = [row](PerRow<T> input) {
-    return Convert<double>(LoadRows<kLanes<double>>(input, row));
+    return Convert<double>(LoadRows<kElements<double>>(input, row));
   };
   Doubles start = load(rows.starts), limit = load(rows.limits), delta = load(rows.deltas);
   // Rounding is symmetric, so a falling row is as long as its mirror image.
@@ -97,7 +97,7 @@ void Count(CountJob<T, Split>& job) {
 
 // Values are written this many at a time, so that a short row takes no branch on its length.
 template <typename T>
-constexpr int kBurst = kLanes<T> > 16 ? kLanes<T> : 16;
+constexpr int kBurst = kElements<T> > 16 ? kElements<T> : 16;
 
 // Overlapping stores wait for each other, so each cache line is asked for this far ahead.
 constexpr int kBytesAhead = 2048;
@@ -106,10 +106,10 @@ constexpr int kBytesAhead = 2048;
 template <typename T>
 class IntegerSteps {
  public:
-  static constexpr int kWidth = kLanes<T>;
+  static constexpr int kWidth = kElements<T>;
 
   IntegerSteps(T start, T delta, uint64_t first)
-      : next_(static_cast<T>(start + first * delta) + LaneNumbers<T>() * delta),
+      : next_(static_cast<T>(start + first * delta) + ElementNumbers<T>() * delta),
         stride_(Splat(static_cast<T>(delta * kWidth))) {}
 
   void Write(T* out) {
@@ -124,14 +124,14 @@ class IntegerSteps {
 template <typename T>
 class FloatSteps {
  public:
-  static constexpr int kWidth = kLanes<double>;
+  static constexpr int kWidth = kElements<double>;
 
   // An infinite delta makes a row of one value, which 0 * delta would turn into NaN. Its inverse
   // is the zero of the same sign.
   FloatSteps(T start, T delta, int64_t first)
       : start_(start),
         delta_(TE_UNLIKELY(delta - delta != 0) ? 1 / delta : delta),
-        index_(LaneNumbers<double>() + static_cast<double>(first)) {}
+        index_(ElementNumbers<double>() + static_cast<double>(first)) {}
 
   void Write(T* out) {
     if constexpr (std::is_same_v<T, float>) {
@@ -139,8 +139,8 @@ class FloatSteps {
     } else {
       Vector<double> values = {};
       TE_UNROLL(8)
-      for (int lane = 0; lane < kWidth; ++lane) {
-        values[lane] = FusedMultiplyAdd(index_[lane], delta_, start_);
+      for (int element = 0; element < kWidth; ++element) {
+        values[element] = FusedMultiplyAdd(index_[element], delta_, start_);
       }
       Store(values, out);
     }
@@ -176,7 +176,7 @@ void Fill(const FillJob<T, Split> job) {
     PrefetchToWrite(job.values + at, kBytesAhead);
     if (rows_begin_alike && first == 0 && row_end - at <= kBurst<T>) {
       TE_UNROLL(8)
-      for (int i = 0; i < kBurst<T>; i += kLanes<T>) Store(Load(head + i), job.values + at + i);
+      for (int i = 0; i < kBurst<T>; i += kElements<T>) Store(Load(head + i), job.values + at + i);
     } else {
       Steps steps(*start, *delta, first);
       do {
@@ -206,9 +206,9 @@ namespace tf_entropy {
 template <Isa kIsa, typename T, typename Split>
 void CountPlainRows(CountJob<T, Split>& job) {
   if (job.rows.deltas.stride == 0 && *job.rows.deltas.data == 1) {
-    simd::Count<T, simd::kLanes<T>, simd::UnitStepLengths>(job);
+    simd::Count<T, simd::kElements<T>, simd::UnitStepLengths>(job);
   }
-  simd::Count<T, simd::kLanes<double>, simd::AnyStepLengths<T>>(job);
+  simd::Count<T, simd::kElements<double>, simd::AnyStepLengths<T>>(job);
 }
 
 template <Isa kIsa, typename T, typename Split>

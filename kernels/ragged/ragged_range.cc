@@ -29,7 +29,7 @@ void WithActiveIsa(Visit visit) {
   if (ActiveIsa() == Isa::kAvx512) return visit(std::integral_constant<Isa, Isa::kAvx512>());
   if (ActiveIsa() == Isa::kAvx2) return visit(std::integral_constant<Isa, Isa::kAvx2>());
 #endif
-  visit(std::integral_constant<Isa, Isa::kPortable>());
+  visit(std::integral_constant<Isa, Isa::kPlain>());
 }
 
 template <typename T>

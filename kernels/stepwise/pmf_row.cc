@@ -16,20 +16,20 @@ constexpr double kFullCount = 1 << 24;
 constexpr double kLeastSum = 1e-300, kLargestSum = 1e300;
 constexpr int64_t kSearchBlock = 128;
 
-// The portable loops have the shape that compilers vectorize.
+// The plain loops have the shape that compilers vectorize.
 template <typename T>
-bool SumMassLanes(const T* TE_RESTRICT masses, int64_t size, double* TE_RESTRICT sums) {
+bool SumMasses(const T* TE_RESTRICT masses, int64_t size, double* TE_RESTRICT sums) {
 #if TE_X86
-  if (UseAvx2()) return SumMassLanesAvx2(masses, size, sums);
+  if (UseAvx2()) return SumMassesAvx2(masses, size, sums);
 #endif
-  T least[kMassLanes] = {};
-  for (const T* end = masses + size; masses < end; masses += kMassLanes) {
-    for (int i = 0; i < kMassLanes; ++i) {
+  T least[kPartialSums] = {};
+  for (const T* end = masses + size; masses < end; masses += kPartialSums) {
+    for (int i = 0; i < kPartialSums; ++i) {
       sums[i] += masses[i];
       least[i] = least[i] < masses[i] ? least[i] : masses[i];
     }
   }
-  return *std::min_element(least, least + kMassLanes) < 0;
+  return *std::min_element(least, least + kPartialSums) < 0;
 }
 
 template <typename T>
@@ -38,8 +38,8 @@ uint32_t SumScaled(const T* masses, int64_t size, double scale) {
   if (UseAvx2()) return SumScaledAvx2(masses, size, scale);
 #endif
   int32_t sum = 0;
-  for (const T* end = masses + size; masses < end; masses += kMassLanes) {
-    for (int i = 0; i < kMassLanes; ++i) sum += static_cast<int32_t>(masses[i] * scale);
+  for (const T* end = masses + size; masses < end; masses += kPartialSums) {
+    for (int i = 0; i < kPartialSums; ++i) sum += static_cast<int32_t>(masses[i] * scale);
   }
   return sum;
 }
@@ -61,15 +61,15 @@ Status ExplainBadRow(Span<const T> pmf, Span<const int64_t> shape, int64_t row, 
 template <typename T>
 Result<PmfRow<T>> PmfRow<T>::Read(Span<const T> pmf, Span<const int64_t> shape, int64_t row) {
   const Span<const T> masses = pmf.subspan(row * shape.back(), shape.back());
-  const int64_t whole = masses.size() / kMassLanes * kMassLanes;
-  double sums[kMassLanes] = {};
-  bool negative = whole > 0 && SumMassLanes(masses.data(), whole, sums);
+  const int64_t whole = masses.size() / kPartialSums * kPartialSums;
+  double sums[kPartialSums] = {};
+  bool negative = whole > 0 && SumMasses(masses.data(), whole, sums);
   for (int64_t i = whole; i < masses.size(); ++i) {
     sums[i - whole] += masses[i];
     negative |= masses[i] < 0;
   }
   TE_UNROLL(4)
-  for (int half = kMassLanes / 2; half > 0; half /= 2) {
+  for (int half = kPartialSums / 2; half > 0; half /= 2) {
     TE_UNROLL(8)
     for (int i = 0; i < half; ++i) sums[i] += sums[i + half];
   }
@@ -81,7 +81,7 @@ Result<PmfRow<T>> PmfRow<T>::Read(Span<const T> pmf, Span<const int64_t> shape, 
 
 template <typename T>
 uint32_t PmfRow<T>::SumCounts(int64_t begin, int64_t end) const {
-  const int64_t whole = (end - begin) / kMassLanes * kMassLanes;
+  const int64_t whole = (end - begin) / kPartialSums * kPartialSums;
   uint32_t sum = whole > 0 ? SumScaled(&masses_[begin], whole, scale_) + whole : 0;
   for (int64_t symbol = begin + whole; symbol < end; ++symbol) sum += Count(symbol);
   return sum;

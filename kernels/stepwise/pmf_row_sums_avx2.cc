@@ -11,7 +11,7 @@ namespace {
 __m256d Load(const float* masses) { return _mm256_cvtps_pd(_mm_loadu_ps(masses)); }
 __m256d Load(const double* masses) { return _mm256_loadu_pd(masses); }
 
-// Lanes whose sign bit is set if one of kMassLanes masses is below zero. Minus zero is not.
+// Elements whose sign bit is set if one of kPartialSums masses is below zero. Minus zero is not.
 __m256 Negatives(const float* masses) {
   const __m256 least = _mm256_min_ps(_mm256_loadu_ps(masses), _mm256_loadu_ps(masses + 8));
   return _mm256_cmp_ps(least, _mm256_setzero_ps(), _CMP_LT_OQ);
@@ -26,10 +26,10 @@ __m256 Negatives(const double* masses) {
 }  // namespace
 
 template <typename T>
-bool SumMassLanesAvx2(const T* masses, int64_t size, double* sums) {
+bool SumMassesAvx2(const T* masses, int64_t size, double* sums) {
   __m256d a = _mm256_setzero_pd(), b = a, c = a, d = a;
   __m256 negatives = _mm256_setzero_ps();
-  for (const T* end = masses + size; masses < end; masses += kMassLanes) {
+  for (const T* end = masses + size; masses < end; masses += kPartialSums) {
     a = _mm256_add_pd(a, Load(masses));
     b = _mm256_add_pd(b, Load(masses + 4));
     c = _mm256_add_pd(c, Load(masses + 8));
@@ -50,7 +50,7 @@ uint32_t SumScaledAvx2(const T* masses, int64_t size, double scale) {
     return _mm256_cvttpd_epi32(_mm256_mul_pd(Load(four), factor));
   };
   __m128i sum = _mm_setzero_si128();
-  for (const T* end = masses + size; masses < end; masses += kMassLanes) {
+  for (const T* end = masses + size; masses < end; masses += kPartialSums) {
     sum = _mm_add_epi32(sum, _mm_add_epi32(scaled(masses), scaled(masses + 4)));
     sum = _mm_add_epi32(sum, _mm_add_epi32(scaled(masses + 8), scaled(masses + 12)));
   }
@@ -58,8 +58,8 @@ uint32_t SumScaledAvx2(const T* masses, int64_t size, double scale) {
   return _mm_cvtsi128_si32(sum) + _mm_extract_epi32(sum, 1);
 }
 
-template bool SumMassLanesAvx2(const float*, int64_t, double*);
-template bool SumMassLanesAvx2(const double*, int64_t, double*);
+template bool SumMassesAvx2(const float*, int64_t, double*);
+template bool SumMassesAvx2(const double*, int64_t, double*);
 template uint32_t SumScaledAvx2(const float*, int64_t, double);
 template uint32_t SumScaledAvx2(const double*, int64_t, double);
 

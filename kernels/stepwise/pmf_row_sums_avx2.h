@@ -6,13 +6,13 @@
 namespace tf_entropy {
 
 // The number of running sums that a row's masses are dealt to. Part of the stream format.
-inline constexpr int kMassLanes = 16;
+inline constexpr int kPartialSums = 16;
 
-// Both take float or double, and a size that is a multiple of kMassLanes.
+// Both take float or double, and a size that is a multiple of kPartialSums.
 
-// Sets sums[i % kMassLanes] to the sum of those masses[i]. Returns whether any is negative.
+// Sets sums[i % kPartialSums] to the sum of those masses[i]. Returns whether any is negative.
 template <typename T>
-bool SumMassLanesAvx2(const T* masses, int64_t size, double* sums);
+bool SumMassesAvx2(const T* masses, int64_t size, double* sums);
 
 // The sum of masses[i] * scale, each rounded down.
 template <typename T>

@@ -120,7 +120,7 @@ Status DecodeBlocks(ChunkId id, Bytes chunk, Source&& source, OperandBlocks& blo
   return fits;
 }
 
-Result<std::shared_ptr<const Codebook>> ParseModel(const Header& header) {
+Result<std::shared_ptr<const Codebook>> ParseCodebook(const Header& header) {
   if (header.version == 1) {
     TE_ASSIGN_OR_RETURN(SharedTables tables, TableSet::Parse(header.carried, TableSet::kCarried));
     return std::make_shared<const Codebook>(std::move(tables));
@@ -133,9 +133,9 @@ Result<std::shared_ptr<const Codebook>> ParseModel(const Header& header) {
 }  // namespace
 
 Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, SharedTables tables,
-                                         ModelCache* cache) {
+                                         CodebookCache* cache) {
   const ScopedIeeeArithmetic ieee;
-  if (header.model == Header::kGiven) {
+  if (header.codebook == Header::kGiven) {
     if (tables == nullptr) {
       return InvalidArgument("tables is missing: pass the ones that the stream was encoded with");
     }
@@ -152,8 +152,8 @@ Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, SharedTables tabl
   }
   KeyFormat format = header.version == 1 ? KeyFormat::ForTables(header.type)
                                          : KeyFormat::Of(header.type, header.tolerance);
-  if (header.model == Header::kNone) return ChunkCoder(header, std::move(format), nullptr);
-  const auto parse = [&] { return ParseModel(header); };
+  if (header.codebook == Header::kNone) return ChunkCoder(header, std::move(format), nullptr);
+  const auto parse = [&] { return ParseCodebook(header); };
   TE_ASSIGN_OR_RETURN(auto codebook, cache ? cache->Get(AsText(header.bytes), parse) : parse());
   return ChunkCoder(header, std::move(format), std::move(codebook));
 }

@@ -19,10 +19,10 @@ struct ChunkId {
   int64_t number;
 };
 
-// The prepared models of streams that carry their own.
-class ModelCache : public Cache<Codebook> {
+// The prepared codebooks of streams that carry their own.
+class CodebookCache : public Cache<Codebook> {
  public:
-  explicit ModelCache(int64_t most_bytes)
+  explicit CodebookCache(int64_t most_bytes)
       : Cache(most_bytes, [](const Codebook& codebook) { return codebook.memory(); }) {}
 };
 
@@ -48,9 +48,10 @@ class ChunkRun {
 class ChunkCoder {
  public:
   // `tables` must be null unless the stream was given some. `cache` may be null.
-  static Result<ChunkCoder> ForStream(const Header& header, SharedTables tables, ModelCache* cache);
+  static Result<ChunkCoder> ForStream(const Header& header, SharedTables tables,
+                                      CodebookCache* cache);
 
-  // `codebook` is null if the header has no model.
+  // `codebook` is null if the header has no codebook.
   ChunkCoder(const Header& header, KeyFormat format, std::shared_ptr<const Codebook> codebook)
       : version_(header.version),
         header_check_(header.check),

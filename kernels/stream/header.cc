@@ -10,7 +10,7 @@ namespace tf_entropy {
 namespace {
 
 // The fields of the flags.
-constexpr int kTypeMask = 0x0F, kHasChunkShape = 0x10, kModelShift = 5, kHasTolerance = 0x80;
+constexpr int kTypeMask = 0x0F, kHasChunkShape = 0x10, kCodebookShift = 5, kHasTolerance = 0x80;
 
 Dims ReadDims(ByteReader& reader, int rank) {
   Dims dims(rank);
@@ -43,7 +43,7 @@ std::optional<ChunkGrid> ReadGrid(ByteReader& reader, bool has_chunk_shape) {
 std::string Header::Write() {
   const bool chunked = grid.chunk_shape() != WholeChunk(grid.shape());
   const int flags = static_cast<int>(type) | (chunked ? kHasChunkShape : 0) |
-                    (model << kModelShift) | (tolerance ? kHasTolerance : 0);
+                    (codebook << kCodebookShift) | (tolerance ? kHasTolerance : 0);
   std::string out = {static_cast<char>(kStreamTag), kStreamVersion, static_cast<char>(flags),
                      static_cast<char>(grid.shape().size())};
   for (int64_t size : grid.shape()) AppendVarint(out, size);
@@ -51,8 +51,8 @@ std::string Header::Write() {
     for (int64_t size : grid.chunk_shape()) AppendVarint(out, size);
   }
   if (tolerance) AppendFixed(out, BitCast<uint64_t>(*tolerance), 8);
-  if (model == kGiven) AppendFixed(out, fingerprint, 4);
-  if (model == kCarried) {
+  if (codebook == kGiven) AppendFixed(out, fingerprint, 4);
+  if (codebook == kCarried) {
     AppendVarint(out, carried.size());
     out += AsText(carried);
   }
@@ -74,26 +74,32 @@ Result<Header> Header::Read(Bytes stream) {
     return DataLoss("the stream has format version ", version, ", but this tf-entropy reads up to ",
                     kStreamVersion, ": it is damaged, or needs a newer tf-entropy");
   }
-  const int flags = reader.Fixed(1), model = (flags >> kModelShift) & 3;
+  const int flags = reader.Fixed(1), codebook = (flags >> kCodebookShift) & 3;
   const auto type = static_cast<DType>(flags & kTypeMask);
   std::optional<ChunkGrid> grid = ReadGrid(reader, flags & kHasChunkShape);
   std::optional<double> tolerance;
   if (flags & kHasTolerance) tolerance = BitCast<double>(reader.Fixed(8));
-  const uint32_t fingerprint = model == kGiven ? reader.Fixed(4) : 0;
-  const Bytes carried = model == kCarried ? reader.Take(reader.Varint()) : Bytes();
+  const uint32_t fingerprint = codebook == kGiven ? reader.Fixed(4) : 0;
+  const Bytes carried = codebook == kCarried ? reader.Take(reader.Varint()) : Bytes();
   const uint32_t check = reader.Fixed(4);
   if (!reader.ok()) return WrongLength();
   const Bytes bytes = stream.subspan(0, stream.size() - reader.rest().size());
   if (check != Seal(Crc32c(bytes.data(), bytes.size() - 4))) return WrongHeaderCheck();
   const bool sound_tolerance =
       !tolerance || (IsFloat(type) && *tolerance > 0 && std::isfinite(*tolerance));
-  if (!grid || type > DType::kFloat64 || model > kCarried || !sound_tolerance ||
-      (model == kGiven && !IsInteger(type))) {
+  if (!grid || type > DType::kFloat64 || codebook > kCarried || !sound_tolerance ||
+      (codebook == kGiven && !IsInteger(type))) {
     return MalformedHeader();
   }
-  return Header{
-      version, type, std::move(*grid), tolerance, static_cast<Model>(model), fingerprint, carried,
-      bytes,   check};
+  return Header{version,
+                type,
+                std::move(*grid),
+                tolerance,
+                static_cast<CodebookKind>(codebook),
+                fingerprint,
+                carried,
+                bytes,
+                check};
 }
 
 }  // namespace tf_entropy

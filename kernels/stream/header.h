@@ -19,7 +19,7 @@ inline constexpr int kStreamVersion = 2;
 
 struct Header {
   // The values are stored.
-  enum Model {
+  enum CodebookKind {
     kNone,     // Every chunk is stored as it is.
     kGiven,    // The decoder needs the tables that have `fingerprint`.
     kCarried,  // It is in `carried`.
@@ -35,7 +35,7 @@ struct Header {
   DType type;
   ChunkGrid grid;
   std::optional<double> tolerance = {};
-  Model model = kNone;
+  CodebookKind codebook = kNone;
   uint32_t fingerprint = 0;
   Bytes carried = {};
 

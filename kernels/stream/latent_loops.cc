@@ -2,6 +2,6 @@
 
 namespace tf_entropy {
 
-const LatentLoops kPortableLatentLoops = kLatentLoops;
+const LatentLoops kPlainLatentLoops = kLatentLoops;
 
 }  // namespace tf_entropy

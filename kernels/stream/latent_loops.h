@@ -25,7 +25,7 @@ struct LatentLoops {
   bool (*restore)(const LatentBlock&, const int32_t* symbols, void* y_hat);
 };
 
-extern const LatentLoops kPortableLatentLoops, kAvx2LatentLoops, kAvx512LatentLoops;
+extern const LatentLoops kPlainLatentLoops, kAvx2LatentLoops, kAvx512LatentLoops;
 
 }  // namespace tf_entropy
 

@@ -16,15 +16,15 @@ namespace {
 // times.
 template <typename Real, bool kWhole>
 struct Group {
-  static constexpr int kLanes = simd::kLanes<Real>;
+  static constexpr int kElements = simd::kElements<Real>;
   using Reals = simd::Vector<Real>;
   using Mask = decltype(Reals{} < 0);
 
   template <typename T>
-  TE_INLINE simd::Vector<T, kLanes> Load(const void* from) const {
+  TE_INLINE simd::Vector<T, kElements> Load(const void* from) const {
     const T* first = static_cast<const T*>(from) + i;
-    simd::Vector<T, kLanes> values;
-    if (!kWhole) return *first - simd::Vector<T, kLanes>{};
+    simd::Vector<T, kElements> values;
+    if (!kWhole) return *first - simd::Vector<T, kElements>{};
     std::memcpy(&values, first, sizeof(values));
     return values;
   }
@@ -36,26 +36,26 @@ struct Group {
 
   TE_INLINE Mask Inside(const uint8_t* where) const {
     if (where == nullptr) return ~Mask{};
-    // Widening in one step would be done lane by lane.
-    using Lane = std::decay_t<decltype(Mask{}[0])>;
-    return simd::Convert<Lane>(
+    // Widening in one step would be done element by element.
+    using Element = std::decay_t<decltype(Mask{}[0])>;
+    return simd::Convert<Element>(
                simd::Convert<int32_t>(simd::Convert<uint16_t>(Load<uint8_t>(where)))) != 0;
   }
 
   int i;
 };
 
-// Calls each(group), which returns the lanes that are sound, and says whether all were.
+// Calls each(group), which returns the elements that are sound, and says whether all were.
 template <typename Real, typename Each>
 TE_INLINE bool ForGroups(const LatentBlock& block, Each each) {
-  constexpr int kLanes = simd::kLanes<Real>;
+  constexpr int kElements = simd::kElements<Real>;
   typename Group<Real, true>::Mask wrong = {};
   const auto run = [&](auto group) TE_INLINE_LAMBDA {
     const auto inside = group.Inside(block.where);
     wrong |= inside & ~each(group, inside);
   };
   int i = 0;
-  for (; i + kLanes <= block.count; i += kLanes) run(Group<Real, true>{i});
+  for (; i + kElements <= block.count; i += kElements) run(Group<Real, true>{i});
   for (; i < block.count; ++i) run(Group<Real, false>{i});
   return !simd::Any(wrong);
 }
@@ -89,7 +89,7 @@ bool FindIndexes(const LatentBlock block, const void* scales, int32_t low, int32
       scale /= step;
     }
     // Positive floats sort as their bits do, infinity included, and negative ones are negative.
-    using Bits = simd::Vector<int32_t, simd::kLanes<Real>>;
+    using Bits = simd::Vector<int32_t, simd::kElements<Real>>;
     const auto bits = reinterpret_cast<Bits>(simd::Convert<float>(scale));
     const Bits clamped = simd::Min(simd::Max(bits, low - Bits{}), high - Bits{});
     const Bits index = (clamped - (low - (1 << (step_bits - 1)))) >> step_bits;

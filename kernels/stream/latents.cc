@@ -14,7 +14,7 @@ const LatentLoops& ActiveLoops() {
   if (ActiveIsa() == Isa::kAvx512) return kAvx512LatentLoops;
   if (UseAvx2()) return kAvx2LatentLoops;
 #endif
-  return kPortableLatentLoops;
+  return kPlainLatentLoops;
 }
 
 Status BadLatent() {

@@ -32,8 +32,8 @@ class CompressedTensor {
   // `rows` is dense.
   Status Gather(const View& rows, const Allocator& allocate, const Executor& executor) const;
 
-  // Writes the stream of the updated tensor, with the same type, model, tolerance and chunks. One
-  // of an older version is first encoded anew. `value` and `writer` have this tensor's type;
+  // Writes the stream of the updated tensor, with the same type, codebook, tolerance and chunks.
+  // One of an older version is first encoded anew. `value` and `writer` have this tensor's type;
   // `value_shape` comes from AlignValue.
   Status Update(const ResolvedSlice& slice, const void* value, const Dims& value_shape,
                 const Writer& writer, const StringAllocator& allocate,

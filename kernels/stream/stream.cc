@@ -12,7 +12,7 @@
 namespace tf_entropy {
 namespace {
 
-// A model that would save less than this share is not worth the time of coding.
+// A codebook that would save less than this share is not worth the time of coding.
 constexpr double kLeastSaving = 0.002;
 // Below this many bits a value, the lanes of a default chunk take over 0.04% of it.
 constexpr double kShortCodeBits = 4;
@@ -55,7 +55,7 @@ Result<bool> WriteStream(Header& header, const KeyFormat& format,
   return true;
 }
 
-// The size of a stream that has no model, without its index.
+// The size of a stream that has no codebook, without its index.
 int64_t SizeIfStored(Header& header, const KeyFormat& format) {
   int64_t size = header.Write().size();
   for (int64_t number = 0, chunks = header.grid.size(); number < chunks; ++number) {
@@ -71,14 +71,14 @@ Status WriteFitted(Header& plain, bool default_chunks, const Operands& item,
     TE_ASSIGN_OR_RETURN(const FittedBins fitted,
                         FitBins(item.values, item.indexes, format, executor));
     if (fitted.bytes < (1 - kLeastSaving) * count * SizeOf(format.narrowest)) {
-      const std::string model = SerializeBins(fitted.tables);
+      const std::string codebook = SerializeBins(fitted.tables);
       Header header = plain;
       if (default_chunks) {
         const Dims& shape = item.values.shape;
         header.grid = {shape, DefaultChunkShape(shape, 8 * fitted.bytes < kShortCodeBits * count)};
       }
-      header.model = Header::kCarried;
-      header.carried = AsBytes(model);
+      header.codebook = Header::kCarried;
+      header.carried = AsBytes(codebook);
       TE_ASSIGN_OR_RETURN(const bool written,
                           WriteStream(header, format, std::make_shared<Codebook>(fitted.tables),
                                       item, SizeIfStored(plain, format), allocate, executor));
@@ -144,7 +144,7 @@ Status EncodeItem(const Operands& item, const EncodeOptions& options,
                    ChunkGrid(item.values.shape, std::move(chunk_shape)), options.tolerance};
   if (options.tables == nullptr)
     return WriteFitted(header, options.chunk_shape.empty(), item, allocate, executor);
-  header.model = Header::kGiven;
+  header.codebook = Header::kGiven;
   header.fingerprint = options.tables->fingerprint();
   return WriteStream(header, KeyFormat::ForTables(header.type),
                      std::make_shared<Codebook>(options.tables), item, INT64_MAX, allocate,
@@ -156,7 +156,7 @@ Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, cons
                   const Executor& executor) {
   const ScopedIeeeArithmetic ieee;
   const Header& header = stream.header();
-  if (item.latents && header.model != Header::kGiven) {
+  if (item.latents && header.codebook != Header::kGiven) {
     return InvalidArgument("the stream carries its own tables, so it holds no latents")
         .Because(Status::kTablesDiffer);
   }

@@ -11,7 +11,7 @@
 namespace tf_entropy {
 
 struct EncodeOptions {
-  // If null, the stream fits and carries its own model, and the values may have any type up to
+  // If null, the stream fits and carries its own codebook, and the values may have any type up to
   // float64. Otherwise they are latents, or integers that fit int32.
   SharedTables tables = nullptr;
   Dims chunk_shape = {};  // See ResolveChunkShape.
@@ -21,7 +21,7 @@ struct EncodeOptions {
 
 struct DecodeOptions {
   SharedTables tables = nullptr;
-  ModelCache* cache = nullptr;
+  CodebookCache* cache = nullptr;
 };
 
 // The operands are as the user gave them: all three broadcast them.

@@ -78,7 +78,7 @@ class BitReader {
 
 // A column is one number for each of several bins, all of one order. It starts with that order plus
 // one, or is a lone 0 if all its numbers are. Counts have no such short form: at a bit or more for
-// each bin, a short stream cannot describe a large model.
+// each bin, a short stream cannot describe a large codebook.
 using Column = std::vector<uint64_t>;
 enum class Zeros { kFree, kSpelledOut };
 

@@ -1,4 +1,4 @@
-// The model that a stream fits and carries, and its stored form (docs/format.md).
+// The codebook that a stream fits and carries, and its stored form (docs/format.md).
 //
 // A key splits into a bin, which is entropy-coded, and some bits that are stored as they are. That
 // one idea serves every kind of data. Bins of one key make a histogram, or a dictionary if they lie
@@ -16,7 +16,7 @@
 
 namespace tf_entropy {
 
-// Over all the tables of a model.
+// Over all the tables of a codebook.
 inline constexpr int64_t kMaxBins = int64_t{1} << 24;
 
 // The keys that equal `first` but for their bits from `low` up to, and not including, `high`. The

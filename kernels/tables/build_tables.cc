@@ -7,7 +7,7 @@
 #include <map>
 
 #include "kernels/base/byte_io.h"
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/tables/escape.h"
 #include "kernels/tables/pmf_quantizer.h"
 #include "kernels/tensor/dims.h"
@@ -21,30 +21,30 @@ constexpr double kBitsPerNat = 1.4426950408889634;
 // finer table. A fitted table takes room in the stream too, so it is allowed more.
 constexpr double kAllowedLength = 1.0005, kAllowedFittedLength = 1.002, kAllowedBits = 0.0004;
 
-double Bits(double probability) { return portable::Log(probability) * -kBitsPerNat; }
+double Bits(double probability) { return ieee::Log(probability) * -kBitsPerNat; }
 
 struct Symbol {
   int32_t value;
   double probability;
 };
 
-// A model with its weights summing to one, less the values that cannot occur.
+// A histogram with its weights summing to one, less the values that cannot occur.
 struct Source {
   std::vector<Symbol> symbols;
   double tail = 0;
   bool keeps_neighbours_of_zero = false;
 };
 
-Source Normalize(const TableModel& model) {
-  double largest = model.tail;
-  for (double weight : model.weights) largest = std::max(largest, weight);
+Source Normalize(const Histogram& histogram) {
+  double largest = histogram.tail;
+  for (double weight : histogram.weights) largest = std::max(largest, weight);
   if (largest == 0) return {};
-  double total = model.tail / largest;
-  for (double weight : model.weights) total += weight / largest;
-  Source source{{}, model.tail / largest / total, model.keeps_neighbours_of_zero};
-  for (size_t i = 0; i < model.weights.size(); ++i) {
-    const int32_t value = model.values.empty() ? model.offset + i : model.values[i];
-    const double probability = model.weights[i] / largest / total;
+  double total = histogram.tail / largest;
+  for (double weight : histogram.weights) total += weight / largest;
+  Source source{{}, histogram.tail / largest / total, histogram.keeps_neighbours_of_zero};
+  for (size_t i = 0; i < histogram.weights.size(); ++i) {
+    const int32_t value = histogram.values.empty() ? histogram.offset + i : histogram.values[i];
+    const double probability = histogram.weights[i] / largest / total;
     if (probability > 0) source.symbols.push_back({value, probability});
   }
   return source;
@@ -122,15 +122,15 @@ Result<Candidate> TryDesign(const Source& source, Span<const Symbol> window, con
 }
 
 // The first design that is close enough to the entropy, or else the one with the shortest code.
-Result<Table> BuildTable(const TableModel& model, int64_t max_width, int64_t max_slots) {
-  const Source source = Normalize(model);
+Result<Table> BuildTable(const Histogram& histogram, int64_t max_width, int64_t max_slots) {
+  const Source source = Normalize(histogram);
   if (source.symbols.empty()) return Table();
   double entropy = source.tail > 0 ? source.tail * Bits(source.tail) : 0;
   for (const Symbol& symbol : source.symbols) {
     entropy += symbol.probability * Bits(symbol.probability);
   }
   const double close_enough =
-      entropy * (model.fitted ? kAllowedFittedLength : kAllowedLength) + kAllowedBits;
+      entropy * (histogram.fitted ? kAllowedFittedLength : kAllowedLength) + kAllowedBits;
   const Span<const Symbol> window = LikeliestWindow(source.symbols, max_width);
   Candidate best;
   for (const Design& design : kDesigns) {
@@ -144,12 +144,12 @@ Result<Table> BuildTable(const TableModel& model, int64_t max_width, int64_t max
 
 // The mass above x at scale 1, for x > 0.
 double Tail(Distribution distribution, double x) {
-  if (distribution == Distribution::kGaussian) return portable::NormalTail(x);
-  const double decay = portable::Exp(-x);
+  if (distribution == Distribution::kGaussian) return ieee::NormalTail(x);
+  const double decay = ieee::Exp(-x);
   return distribution == Distribution::kLaplace ? decay / 2 : decay / (1 + decay);
 }
 
-TableModel DistributionModel(Distribution distribution, double scale) {
+Histogram DistributionHistogram(Distribution distribution, double scale) {
   constexpr double kRarestKept = 0x1p-19;  // An eighth of a slot at the highest precision.
   constexpr double kLeastMass = 0x1p-200;  // Stands for one that rounding wiped out.
   double tail = Tail(distribution, 0.5 / scale);
@@ -160,13 +160,13 @@ TableModel DistributionModel(Distribution distribution, double scale) {
     half.push_back(std::max(tail - next_tail, kLeastMass));
     tail = next_tail;
   }
-  TableModel model;
-  model.offset = 1 - static_cast<int32_t>(half.size());
-  model.weights.assign(half.rbegin(), half.rend());
-  model.weights.insert(model.weights.end(), half.begin() + 1, half.end());
-  model.tail = 2 * tail;
-  model.keeps_neighbours_of_zero = true;
-  return model;
+  Histogram histogram;
+  histogram.offset = 1 - static_cast<int32_t>(half.size());
+  histogram.weights.assign(half.rbegin(), half.rend());
+  histogram.weights.insert(histogram.weights.end(), half.begin() + 1, half.end());
+  histogram.tail = 2 * tail;
+  histogram.keeps_neighbours_of_zero = true;
+  return histogram;
 }
 
 // Refuses scales that are far past the limit on the total width, without building their tables. The
@@ -183,9 +183,9 @@ Status CheckTotalWidth(Distribution distribution, Span<const float> scales) {
     const int32_t below = BitCast<int32_t>(scale) >> kQuarterOctave;
     for (const int32_t rung : {below, below + 1}) {
       if (widths.count(rung) > 0) continue;
-      const TableModel model =
-          DistributionModel(distribution, BitCast<float>(rung << kQuarterOctave));
-      TE_ASSIGN_OR_RETURN(const Table table, BuildTable(model, kMaxTableWidth, kMaxTotalSlots));
+      const Histogram histogram =
+          DistributionHistogram(distribution, BitCast<float>(rung << kQuarterOctave));
+      TE_ASSIGN_OR_RETURN(const Table table, BuildTable(histogram, kMaxTableWidth, kMaxTotalSlots));
       widths[rung] = table.width;
     }
     total += std::min(widths[below], widths[below + 1]) / 2;
@@ -194,7 +194,7 @@ Status CheckTotalWidth(Distribution distribution, Span<const float> scales) {
   return {};
 }
 
-Result<TableModel> RowModel(Span<const double> row, int64_t number, int32_t offset) {
+Result<Histogram> RowHistogram(Span<const double> row, int64_t number, int32_t offset) {
   if (offset + row.size() - 1 > std::numeric_limits<int32_t>::max()) {
     return InvalidArgument("offsets: row ", number, " of pmf has ", row.size(), " values from ",
                            offset, " up, which passes the largest int32");
@@ -208,16 +208,16 @@ Result<TableModel> RowModel(Span<const double> row, int64_t number, int32_t offs
     has_mass |= row[i] > 0;
   }
   if (!has_mass) return InvalidArgument("row ", number, " of pmf has no positive probability");
-  TableModel model;
-  model.offset = offset;
-  model.weights.assign(row.begin(), row.end());
-  return model;
+  Histogram histogram;
+  histogram.offset = offset;
+  histogram.weights.assign(row.begin(), row.end());
+  return histogram;
 }
 
 }  // namespace
 
 Result<std::string> BuildTables(int64_t count,
-                                const std::function<Result<TableModel>(int64_t)>& model,
+                                const std::function<Result<Histogram>(int64_t)>& histogram,
                                 const Executor& executor) {
   if (count > kMaxTables) {
     return InvalidArgument("there would be ", count, " tables; the limit is ", kMaxTables);
@@ -227,7 +227,7 @@ Result<std::string> BuildTables(int64_t count,
   TE_RETURN_IF_ERROR(executor.TryEach(count, [&](int64_t i, int) -> Status {
     // Past the limit, spare the work: SerializeTables will refuse the tables built so far.
     if (total_width > kMaxTotalWidth) return {};
-    TE_ASSIGN_OR_RETURN(const TableModel each, model(i));
+    TE_ASSIGN_OR_RETURN(const Histogram each, histogram(i));
     // Fitting must succeed on any data, so there each table keeps to its share of the limits.
     const int64_t shares = each.fitted ? count : 1;
     const int64_t width = std::min(kMaxTotalWidth / shares, kMaxTableWidth);
@@ -247,8 +247,8 @@ Result<std::string> DistributionTables(Distribution distribution, Span<const flo
     }
   }
   if (scales.size() <= kMaxTables) TE_RETURN_IF_ERROR(CheckTotalWidth(distribution, scales));
-  const auto model = [&](int64_t i) { return DistributionModel(distribution, scales[i]); };
-  return BuildTables(scales.size(), model, executor);
+  const auto histogram = [&](int64_t i) { return DistributionHistogram(distribution, scales[i]); };
+  return BuildTables(scales.size(), histogram, executor);
 }
 
 Result<std::string> PmfTables(Span<const double> pmf, Span<const int64_t> row_splits,
@@ -258,11 +258,11 @@ Result<std::string> PmfTables(Span<const double> pmf, Span<const int64_t> row_sp
   if (offsets.size() != 1 && offsets.size() != rows) {
     return InvalidArgument("offsets has ", offsets.size(), " entries, but pmf has ", rows, " rows");
   }
-  const auto model = [&](int64_t row) {
-    return RowModel(pmf.subspan(row_splits[row], row_splits[row + 1] - row_splits[row]), row,
-                    offsets[offsets.size() == 1 ? 0 : row]);
+  const auto histogram = [&](int64_t row) {
+    return RowHistogram(pmf.subspan(row_splits[row], row_splits[row + 1] - row_splits[row]), row,
+                        offsets[offsets.size() == 1 ? 0 : row]);
   };
-  return BuildTables(rows, model, executor);
+  return BuildTables(rows, histogram, executor);
 }
 
 }  // namespace tf_entropy

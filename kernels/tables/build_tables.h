@@ -1,4 +1,4 @@
-// Probability models to tables. Users rebuild tables in order to decode, so every choice made here
+// Histograms to tables. Users rebuild tables in order to decode, so every choice made here
 // is part of the stored format.
 
 #ifndef TF_ENTROPY_KERNELS_TABLES_BUILD_TABLES_H_
@@ -15,7 +15,7 @@
 namespace tf_entropy {
 
 // Weights are finite, not negative, and need not sum to one.
-struct TableModel {
+struct Histogram {
   // Rising. If empty, weights[i] belongs to the value `offset + i`.
   std::vector<int32_t> values;
   int32_t offset = 0;
@@ -28,9 +28,10 @@ struct TableModel {
   bool fitted = false;
 };
 
-// Serialized tables, one from model(i) for each i below `count`. `model` is called in parallel.
+// Serialized tables, one from histogram(i) for each i below `count`. `histogram` is called in
+// parallel.
 Result<std::string> BuildTables(int64_t count,
-                                const std::function<Result<TableModel>(int64_t)>& model,
+                                const std::function<Result<Histogram>(int64_t)>& histogram,
                                 const Executor& executor);
 
 enum class Distribution { kGaussian, kLaplace, kLogistic };

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernels/base/checksum.h"
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/tables/build_tables.h"
 
 namespace tf_entropy {
@@ -19,10 +19,8 @@ constexpr double kNegligibleTail = 0x1p-19;
 // Stands for a mass that rounding wiped out, so that the median's neighbours keep their slots.
 constexpr double kLeastMass = 0x1p-200;
 
-double Softplus(double x) {
-  return std::max(x, 0.0) + portable::Log1p(portable::Exp(-std::abs(x)));
-}
-double Tanh(double x) { return std::copysign(1 - 2 / (portable::Exp(2 * std::abs(x)) + 1), x); }
+double Softplus(double x) { return std::max(x, 0.0) + ieee::Log1p(ieee::Exp(-std::abs(x))); }
+double Tanh(double x) { return std::copysign(1 - 2 / (ieee::Exp(2 * std::abs(x)) + 1), x); }
 
 // One channel's network.
 class Network {
@@ -72,14 +70,14 @@ std::vector<double> Tails(const Network& logit, double direction, int64_t most_d
   std::vector<double> tails;
   for (int64_t distance = 0; distance <= most_distance; ++distance) {
     const double outwards = direction * (logit(direction * (distance + 0.5)) - at_median);
-    tails.push_back(1 / (1 + portable::Exp(outwards)));
+    tails.push_back(1 / (1 + ieee::Exp(outwards)));
     if (distance > 0 && !(tails.back() >= kNegligibleTail)) break;
   }
   return tails;
 }
 
-Result<TableModel> ChannelModel(const FactorizedPrior& prior, int64_t channel, int64_t row_size,
-                                int64_t most_distance) {
+Result<Histogram> ChannelHistogram(const FactorizedPrior& prior, int64_t channel, int64_t row_size,
+                                   int64_t most_distance) {
   const Span<const double> row(&prior.weights[channel * row_size], row_size);
   for (double weight : row) {
     if (std::isfinite(weight)) continue;
@@ -89,32 +87,33 @@ Result<TableModel> ChannelModel(const FactorizedPrior& prior, int64_t channel, i
   const Network logit(prior.filters, row.subspan(1));
   const std::vector<double> below = Tails(logit, -1, most_distance),
                             above = Tails(logit, 1, most_distance);
-  TableModel model;
-  model.offset = 1 - static_cast<int32_t>(below.size());
-  for (size_t i = below.size() - 1; i > 0; --i) model.weights.push_back(below[i - 1] - below[i]);
-  model.weights.push_back(1 - below[0] - above[0]);
-  for (size_t i = 1; i < above.size(); ++i) model.weights.push_back(above[i - 1] - above[i]);
-  for (double& mass : model.weights) {
+  Histogram histogram;
+  histogram.offset = 1 - static_cast<int32_t>(below.size());
+  for (size_t i = below.size() - 1; i > 0; --i)
+    histogram.weights.push_back(below[i - 1] - below[i]);
+  histogram.weights.push_back(1 - below[0] - above[0]);
+  for (size_t i = 1; i < above.size(); ++i) histogram.weights.push_back(above[i - 1] - above[i]);
+  for (double& mass : histogram.weights) {
     if (std::isnan(mass)) {
       return InvalidArgument("the weights of the prior's channel ", channel, " overflow float64");
     }
     mass = std::max(mass, kLeastMass);
   }
-  model.tail = below.back() + above.back();
-  model.keeps_neighbours_of_zero = true;
-  return model;
+  histogram.tail = below.back() + above.back();
+  histogram.keeps_neighbours_of_zero = true;
+  return histogram;
 }
 
-TableModel MediansChecksum(const FactorizedPrior& prior, int64_t row_size) {
+Histogram MediansChecksum(const FactorizedPrior& prior, int64_t row_size) {
   uint32_t checksum = 0;
   for (size_t i = 0; i < prior.weights.size(); i += row_size) {
     const double median = prior.weights[i] + 0.0;  // Makes the two zeros one.
     checksum = Crc32c(&median, sizeof(median), checksum);
   }
-  TableModel model;
-  model.offset = checksum >> 1;
-  model.weights = {1};
-  return model;
+  Histogram histogram;
+  histogram.offset = checksum >> 1;
+  histogram.weights = {1};
+  return histogram;
 }
 
 }  // namespace
@@ -144,11 +143,11 @@ Result<std::string> PriorTables(const FactorizedPrior& prior, const Executor& ex
   }
   // Each table keeps to its share of the limit on their total width.
   const int64_t most_distance = (std::min(kMaxTableWidth, kMaxTotalWidth / (channels + 1)) - 1) / 2;
-  const auto model = [&](int64_t i) -> Result<TableModel> {
+  const auto histogram = [&](int64_t i) -> Result<Histogram> {
     if (i == channels) return MediansChecksum(prior, row_size);
-    return ChannelModel(prior, i, row_size, most_distance);
+    return ChannelHistogram(prior, i, row_size, most_distance);
   };
-  return BuildTables(channels + 1, model, executor);
+  return BuildTables(channels + 1, histogram, executor);
 }
 
 }  // namespace tf_entropy

@@ -2,6 +2,6 @@
 
 namespace tf_entropy {
 
-const RowPasses kPortableRowPasses = simd::kRowPasses;
+const RowPasses kPlainRowPasses = simd::kRowPasses;
 
 }  // namespace tf_entropy

@@ -52,7 +52,7 @@ struct RowPasses {
   void (*accumulate)(const int32_t* counts, int64_t size, int32_t* cdf);
 };
 
-extern const RowPasses kPortableRowPasses;
+extern const RowPasses kPlainRowPasses;
 extern const RowPasses kAvx2RowPasses;
 extern const RowPasses kAvx512RowPasses;
 

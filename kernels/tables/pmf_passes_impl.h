@@ -14,18 +14,18 @@ namespace {
 // The passes between a row's first and last leave memory idle, so those two ask for the next rows.
 constexpr int kBytesAhead = 2048;
 
-// Calls visit(vector, position) along the row. Lanes past its end hold 0.
+// Calls visit(vector, position) along the row. Elements past its end hold 0.
 template <typename Real, typename Visit>
 TE_INLINE void ForVectors(const Real* weights, int64_t size, Visit visit) {
   int64_t i = 0;
-  for (; i + kLanes<Real> <= size; i += kLanes<Real>) visit(Load(weights + i), i);
+  for (; i + kElements<Real> <= size; i += kElements<Real>) visit(Load(weights + i), i);
   if (i < size) visit(LoadFirst(weights + i, size - i), i);
 }
 
 // Sums what map(vector, position) returns. Blocks are short, to bound the rounding error.
 template <typename Real, typename Map>
 TE_INLINE double SumOver(const Real* weights, int64_t size, Map map) {
-  constexpr int64_t kBlock = 16 * kLanes<Real>;
+  constexpr int64_t kBlock = 16 * kElements<Real>;
   double total = 0;
   for (int64_t start = 0; start < size; start += kBlock) {
     decltype(map(Vector<Real>{}, 0)) sum = {};
@@ -64,7 +64,7 @@ double Round(const Real* weights, int64_t size, int32_t total, bool keep_zeros, 
     return Convert<int32_t>(cap);
   });
   int64_t end = size;
-  for (; end % kLanes<Real> != 0; ++end) caps[end] = 0;
+  for (; end % kElements<Real> != 0; ++end) caps[end] = 0;
   return sum - (keep_zeros ? 0 : end - size);
 }
 
@@ -88,7 +88,7 @@ Vector<int32_t> CountsAt(SharedRow row, int64_t i, float scale) {
 
 int32_t TotalAt(SharedRow row, float scale) {
   Vector<int32_t> total = {};
-  for (int64_t i = 0; i < row.size; i += kLanes<float>) total += CountsAt(row, i, scale);
+  for (int64_t i = 0; i < row.size; i += kElements<float>) total += CountsAt(row, i, scale);
   return Sum<int32_t>(total);
 }
 
@@ -96,13 +96,14 @@ int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* 
                 int32_t* undecided, int32_t* sum_of_floors) {
   Vector<int32_t> total = {};
   int64_t listed = 0;
-  for (int64_t i = 0; i < row.size; i += kLanes<float>) {
+  for (int64_t i = 0; i < row.size; i += kElements<float>) {
     const Vector<int32_t> floor = CountsAt(row, i, low), ceiling = CountsAt(row, i, high);
     Store(floor, floors + i);
     total += floor;
     Store(ceiling, ceilings + i);
-    for (uint32_t lanes = LaneBits(ceiling > floor); lanes != 0; lanes &= lanes - 1) {
-      undecided[listed++] = static_cast<int32_t>(i + CountTrailingZeros(lanes));
+    for (uint32_t elements = ElementBits(ceiling > floor); elements != 0;
+         elements &= elements - 1) {
+      undecided[listed++] = static_cast<int32_t>(i + CountTrailingZeros(elements));
     }
   }
   *sum_of_floors = Sum<int32_t>(total);
@@ -110,7 +111,7 @@ int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* 
 }
 
 void Accumulate(const int32_t* counts, int64_t size, int32_t* cdf) {
-  constexpr int kWidth = kLanes<int32_t>;
+  constexpr int kWidth = kElements<int32_t>;
   int32_t sum = *cdf++ = 0;
   int64_t i = 0;
   for (; i + kWidth <= size; i += kWidth) {

@@ -11,7 +11,7 @@
 
 #include "kernels/base/cpu.h"
 #include "kernels/base/half.h"
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/tables/pmf_passes.h"
 
 namespace tf_entropy {
@@ -24,7 +24,7 @@ const RowPasses& Passes() {
   if (ActiveIsa() == Isa::kAvx512) return kAvx512RowPasses;
   if (UseAvx2()) return kAvx2RowPasses;
 #endif
-  return kPortableRowPasses;
+  return kPlainRowPasses;
 }
 
 const WeightPasses<float>& PassesFor(const float*) { return Passes().floats; }
@@ -38,11 +38,11 @@ double PowerOfTwo(int exponent) {
 double UnitGain(int32_t count) {
   static const auto kOfSmallCounts = [] {
     std::array<double, 4096> gains = {};
-    for (size_t i = 1; i < gains.size(); ++i) gains[i] = portable::Log1p(1.0 / i);
+    for (size_t i = 1; i < gains.size(); ++i) gains[i] = ieee::Log1p(1.0 / i);
     return gains;
   }();
   const bool is_small = count < static_cast<int32_t>(kOfSmallCounts.size());
-  return is_small ? kOfSmallCounts[count] : portable::Log1p(1.0 / count);
+  return is_small ? kOfSmallCounts[count] : ieee::Log1p(1.0 / count);
 }
 
 Status TooManySymbols(std::string_view row, int64_t symbols, std::string_view kind, int precision) {

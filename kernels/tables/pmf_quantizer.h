@@ -3,7 +3,7 @@
 // Every symbol starts with a count of 1, or with 0 if it is a kept zero. Raising symbol i from c to
 // c + 1 is a "seat", which shortens the expected code by its gain,
 //
-//   weight[i] * portable::Log1p(1.0 / c),  rounded to 53 bits with an unbounded exponent.
+//   weight[i] * ieee::Log1p(1.0 / c),  rounded to 53 bits with an unbounded exponent.
 //
 // Seats are granted in order of falling gain, and at equal gain of rising i, until the total is
 // 2^precision. Code length is convex in each count, so no other counts give a shorter code.

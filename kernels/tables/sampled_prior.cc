@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/base/ieee_math.h"
 #include "kernels/base/platform.h"
-#include "kernels/base/portable_math.h"
 #include "kernels/tables/build_tables.h"
 
 namespace tf_entropy {
@@ -29,7 +29,7 @@ Result<std::vector<double>> ReadTails(Span<const float> log_cdf) {
   if (log_cdf.size() != kSamples) {
     return InvalidArgument("log_cdf has ", log_cdf.size(), " samples, not ", kSamples);
   }
-  if (std::isnan(log_cdf[0]) || std::abs(portable::Exp(log_cdf[0]) - 0.5) > kSlack) {
+  if (std::isnan(log_cdf[0]) || std::abs(ieee::Exp(log_cdf[0]) - 0.5) > kSlack) {
     return InvalidArgument("log_cdf is ", log_cdf[0],
                            " at 0; a distribution that is symmetric about 0 has log(1/2) there");
   }
@@ -37,7 +37,7 @@ Result<std::vector<double>> ReadTails(Span<const float> log_cdf) {
   std::vector<double> tails = {0.5};
   for (int64_t i = 1; i < kSamples && tails.back() > 0; ++i) {
     if (std::isnan(log_cdf[i])) return InvalidArgument("log_cdf is NaN at ", points[i]);
-    const double tail = portable::Exp(log_cdf[i]);
+    const double tail = ieee::Exp(log_cdf[i]);
     if (tail > tails.back() + kSlack) {
       return InvalidArgument("log_cdf is ", log_cdf[i], " at ", points[i], ", but ", log_cdf[i - 1],
                              " at ", points[i - 1], "; it must rise towards 0");
@@ -61,7 +61,7 @@ double TailAt(const std::vector<double>& tails, double distance) {
   return tails[before] + share * (tails[before + 1] - tails[before]);
 }
 
-TableModel ModelAtScale(const std::vector<double>& tails, double scale) {
+Histogram HistogramAtScale(const std::vector<double>& tails, double scale) {
   // beyond[i] is the mass above i + 1/2. The density may have gaps, so a rare value ends nothing.
   std::vector<double> beyond = {TailAt(tails, 0.5 / scale)};
   int32_t largest = 1;
@@ -70,16 +70,16 @@ TableModel ModelAtScale(const std::vector<double>& tails, double scale) {
     if (beyond[value - 1] - beyond[value] >= kRarestKept) largest = value;
     if (beyond[value] < kRarestKept) break;
   }
-  TableModel model;
-  model.offset = -largest;
+  Histogram histogram;
+  histogram.offset = -largest;
   for (int32_t value = -largest; value <= largest; ++value) {
     const int32_t distance = std::abs(value);
     const double mass = value == 0 ? 1 - 2 * beyond[0] : beyond[distance - 1] - beyond[distance];
-    model.weights.push_back(std::max(mass, 0x1p-200));  // A weight of 0 would get no slot.
+    histogram.weights.push_back(std::max(mass, 0x1p-200));  // A weight of 0 would get no slot.
   }
-  model.tail = 2 * beyond[largest];
-  model.keeps_neighbours_of_zero = true;
-  return model;
+  histogram.tail = 2 * beyond[largest];
+  histogram.keeps_neighbours_of_zero = true;
+  return histogram;
 }
 
 }  // namespace
@@ -96,10 +96,10 @@ std::vector<float> PriorSamplePoints() {
 Result<std::string> SampledPriorTables(Span<const float> log_cdf, Span<const float> scales,
                                        const Executor& executor) {
   TE_ASSIGN_OR_RETURN(const std::vector<double> tails, ReadTails(log_cdf));
-  const auto model = [&](int64_t i) -> Result<TableModel> {
-    return ModelAtScale(tails, scales[i]);
+  const auto histogram = [&](int64_t i) -> Result<Histogram> {
+    return HistogramAtScale(tails, scales[i]);
   };
-  return BuildTables(scales.size(), model, executor);
+  return BuildTables(scales.size(), histogram, executor);
 }
 
 }  // namespace tf_entropy

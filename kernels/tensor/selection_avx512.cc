@@ -21,7 +21,7 @@ TE_INLINE __mmask16 Next16(const uint8_t* mask) {
 }  // namespace
 
 int FindPlacesAvx512(const uint8_t* mask, int count, uint16_t* places) {
-  auto numbers = simd::LaneNumbers<uint16_t>();
+  auto numbers = simd::ElementNumbers<uint16_t>();
   int size = 0;
   for (int i = 0; i < count; i += 32, numbers += 32) {
     const __mmask32 keeps = Next32(mask + i);

@@ -28,17 +28,17 @@ Result<Cut> CutIndex(Bound index, int64_t dim, int axis) {
   return Consecutive(*index < 0 ? *index + dim : *index, 1, dim);
 }
 
-Cut CutRange(const SliceKey& key, int position, int64_t dim) {
-  const bool open_begin = HasBit(key.masks.begin, position);
-  const bool open_end = HasBit(key.masks.end, position);
-  const Bound stride = key.strides[position];
+Cut CutRange(const Subscript& subscript, int position, int64_t dim) {
+  const bool open_begin = HasBit(subscript.masks.begin, position);
+  const bool open_end = HasBit(subscript.masks.end, position);
+  const Bound stride = subscript.strides[position];
   if (dim == 0 || (dim == 1 && open_begin && open_end)) return WholeAxis(dim);
   if (!stride) return {};
 
   // An open bound is one that lies past that end of any axis.
   const bool forward = *stride > 0;
-  const Bound begin = open_begin ? Bound(forward ? 0 : -1) : key.begin[position];
-  const Bound end = open_end ? Bound(forward ? INT64_MAX : INT64_MIN) : key.end[position];
+  const Bound begin = open_begin ? Bound(forward ? 0 : -1) : subscript.begin[position];
+  const Bound end = open_end ? Bound(forward ? INT64_MAX : INT64_MIN) : subscript.end[position];
   if (dim == kUnknownDim && stride == 1 && begin == 0 && end == INT64_MAX) return WholeAxis(dim);
   if (!begin || !end) return {{}, {}, stride};
   if (dim == kUnknownDim) {
@@ -61,7 +61,7 @@ Cut CutRange(const SliceKey& key, int position, int64_t dim) {
 
 void AddOutputAxis(ResolvedSlice& slice, int64_t size, int position, int input_axis) {
   slice.output_shape.push_back(size);
-  slice.output_to_key.push_back(position);
+  slice.output_to_subscript.push_back(position);
   slice.output_to_input.push_back(input_axis);
 }
 
@@ -71,7 +71,7 @@ void AddInputAxis(ResolvedSlice& slice, const Cut& cut, int position, bool kept)
   slice.end.push_back(cut.end);
   slice.strides.push_back(cut.stride);
   slice.dense_shape.push_back(cut.size);
-  slice.input_to_key.push_back(position);
+  slice.input_to_subscript.push_back(position);
   slice.input_to_output.push_back(kept ? static_cast<int>(slice.output_shape.size()) : kNoAxis);
   if (kept) AddOutputAxis(slice, cut.size, position, axis);
   slice.is_identity &= cut.whole;
@@ -81,15 +81,15 @@ void AddInputAxis(ResolvedSlice& slice, const Cut& cut, int position, bool kept)
 
 }  // namespace
 
-KeyEntry EntryAt(const SliceMasks& masks, int position) {
-  if (HasBit(masks.ellipsis, position)) return KeyEntry::kEllipsis;
-  if (HasBit(masks.new_axis, position)) return KeyEntry::kNewAxis;
-  return HasBit(masks.shrink_axis, position) ? KeyEntry::kIndex : KeyEntry::kRange;
+SubscriptEntry EntryAt(const SliceMasks& masks, int position) {
+  if (HasBit(masks.ellipsis, position)) return SubscriptEntry::kEllipsis;
+  if (HasBit(masks.new_axis, position)) return SubscriptEntry::kNewAxis;
+  return HasBit(masks.shrink_axis, position) ? SubscriptEntry::kIndex : SubscriptEntry::kRange;
 }
 
-int CountEntries(const SliceKey& key, KeyEntry entry) {
+int CountEntries(const Subscript& subscript, SubscriptEntry entry) {
   int count = 0;
-  for (size_t i = 0; i < key.begin.size(); ++i) count += EntryAt(key.masks, i) == entry;
+  for (size_t i = 0; i < subscript.begin.size(); ++i) count += EntryAt(subscript.masks, i) == entry;
   return count;
 }
 
@@ -103,34 +103,36 @@ Status CheckIndexCount(int count, const Dims& shape) {
   return InvalidArgument("too many indexes: the key has ", count, " for shape ", FormatDims(shape));
 }
 
-Status CheckKeyLength(int64_t length) {
-  if (length <= kMaxKeyLength) return {};
-  return InvalidArgument("the key has ", length, " entries; the limit is ", kMaxKeyLength);
+Status CheckSubscriptLength(int64_t length) {
+  if (length <= kMaxSubscriptLength) return {};
+  return InvalidArgument("the key has ", length, " entries; the limit is ", kMaxSubscriptLength);
 }
 
-Status CheckKey(const SliceKey& key) {
-  const size_t length = key.begin.size();
-  if (key.end.size() != length || key.strides.size() != length) {
+Status CheckSubscript(const Subscript& subscript) {
+  const size_t length = subscript.begin.size();
+  if (subscript.end.size() != length || subscript.strides.size() != length) {
     return InvalidArgument("begin, end and strides must be equally long, but have ", length, ", ",
-                           key.end.size(), " and ", key.strides.size(), " entries");
+                           subscript.end.size(), " and ", subscript.strides.size(), " entries");
   }
-  TE_RETURN_IF_ERROR(CheckKeyLength(length));
-  if (CountEntries(key, KeyEntry::kEllipsis) > 1) {
+  TE_RETURN_IF_ERROR(CheckSubscriptLength(length));
+  if (CountEntries(subscript, SubscriptEntry::kEllipsis) > 1) {
     return InvalidArgument("a key can have only one ellipsis");
   }
   for (size_t i = 0; i < length; ++i) {
-    const KeyEntry entry = EntryAt(key.masks, i);
-    if ((entry == KeyEntry::kRange || entry == KeyEntry::kIndex) && key.strides[i] == 0) {
+    const SubscriptEntry entry = EntryAt(subscript.masks, i);
+    if ((entry == SubscriptEntry::kRange || entry == SubscriptEntry::kIndex) &&
+        subscript.strides[i] == 0) {
       return InvalidArgument("strides[", i, "] is 0; a slice's step cannot be zero");
     }
   }
   return {};
 }
 
-Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key) {
-  TE_RETURN_IF_ERROR(CheckKey(key));
+Result<ResolvedSlice> ResolveSlice(const Dims& shape, const Subscript& subscript) {
+  TE_RETURN_IF_ERROR(CheckSubscript(subscript));
   const int rank = shape.size();
-  const int indexed = CountEntries(key, KeyEntry::kIndex) + CountEntries(key, KeyEntry::kRange);
+  const int indexed = CountEntries(subscript, SubscriptEntry::kIndex) +
+                      CountEntries(subscript, SubscriptEntry::kRange);
   TE_RETURN_IF_ERROR(CheckIndexCount(indexed, shape));
 
   ResolvedSlice slice;
@@ -139,21 +141,21 @@ Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key) {
   const auto take_whole_axes = [&](int count, int position) {
     for (; count > 0; --count) AddInputAxis(slice, WholeAxis(shape[axis++]), position, true);
   };
-  for (int position = 0; position < static_cast<int>(key.begin.size()); ++position) {
-    const KeyEntry entry = EntryAt(key.masks, position);
-    const bool has_input = entry == KeyEntry::kIndex || entry == KeyEntry::kRange;
-    const bool has_output = entry == KeyEntry::kNewAxis || entry == KeyEntry::kRange;
-    slice.key_to_input.push_back(has_input ? axis : kNoAxis);
-    slice.key_to_output.push_back(has_output ? static_cast<int>(slice.output_shape.size())
-                                             : kNoAxis);
-    if (entry == KeyEntry::kEllipsis) {
+  for (int position = 0; position < static_cast<int>(subscript.begin.size()); ++position) {
+    const SubscriptEntry entry = EntryAt(subscript.masks, position);
+    const bool has_input = entry == SubscriptEntry::kIndex || entry == SubscriptEntry::kRange;
+    const bool has_output = entry == SubscriptEntry::kNewAxis || entry == SubscriptEntry::kRange;
+    slice.subscript_to_input.push_back(has_input ? axis : kNoAxis);
+    slice.subscript_to_output.push_back(has_output ? static_cast<int>(slice.output_shape.size())
+                                                   : kNoAxis);
+    if (entry == SubscriptEntry::kEllipsis) {
       take_whole_axes(rank - indexed, position);
-    } else if (entry == KeyEntry::kNewAxis) {
+    } else if (entry == SubscriptEntry::kNewAxis) {
       AddOutputAxis(slice, 1, position, kNoAxis);
-    } else if (entry == KeyEntry::kRange) {
-      AddInputAxis(slice, CutRange(key, position, shape[axis++]), position, true);
+    } else if (entry == SubscriptEntry::kRange) {
+      AddInputAxis(slice, CutRange(subscript, position, shape[axis++]), position, true);
     } else {
-      TE_ASSIGN_OR_RETURN(const Cut cut, CutIndex(key.begin[position], shape[axis], axis));
+      TE_ASSIGN_OR_RETURN(const Cut cut, CutIndex(subscript.begin[position], shape[axis], axis));
       AddInputAxis(slice, cut, position, false);
       ++axis;
     }

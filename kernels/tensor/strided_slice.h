@@ -16,7 +16,7 @@ namespace tf_entropy {
 // Empty where the value is not known yet.
 using Bound = std::optional<int64_t>;
 
-// Bit i describes position i of the key, as in tf.strided_slice. Where bits meet, `ellipsis`
+// Bit i describes position i of the subscript, as in tf.strided_slice. Where bits meet, `ellipsis`
 // overrides `new_axis`, which overrides `shrink_axis`, which overrides `begin` and `end`.
 struct SliceMasks {
   int64_t begin = 0;
@@ -27,10 +27,10 @@ struct SliceMasks {
 };
 
 // One bit of a mask for each.
-inline constexpr int kMaxKeyLength = 64;
+inline constexpr int kMaxSubscriptLength = 64;
 
-// A key as written: one entry for each integer, slice, ellipsis or new axis.
-struct SliceKey {
+// A subscript as written: one entry for each integer, slice, ellipsis or new axis.
+struct Subscript {
   std::vector<Bound> begin, end, strides;
   SliceMasks masks;
 };
@@ -39,10 +39,10 @@ inline bool HasBit(int64_t mask, int position) {
   return (static_cast<uint64_t>(mask) >> position) & 1;
 }
 
-enum class KeyEntry { kEllipsis, kNewAxis, kIndex, kRange };
+enum class SubscriptEntry { kEllipsis, kNewAxis, kIndex, kRange };
 
-KeyEntry EntryAt(const SliceMasks& masks, int position);
-int CountEntries(const SliceKey& key, KeyEntry entry);
+SubscriptEntry EntryAt(const SliceMasks& masks, int position);
+int CountEntries(const Subscript& subscript, SubscriptEntry entry);
 
 // In a map between positions and axes, stands where there is no counterpart.
 inline constexpr int kNoAxis = -1;
@@ -52,16 +52,16 @@ struct ResolvedSlice {
 
   // For each input axis, the slice takes begin, begin + stride, ... and stops short of end, which
   // may be -1. An axis that gives at most one element has stride 1, and an empty one begins at 0.
-  // All are known if the shape and the key are.
+  // All are known if the shape and the subscript are.
   std::vector<Bound> begin, end, strides;
 
   Dims dense_shape;   // One size for each input axis; 1 where an integer picks an element.
   Dims output_shape;  // With those axes removed and the new ones inserted.
 
   // An ellipsis maps to no axis, while each axis that it spans maps to it.
-  std::vector<int> key_to_input, key_to_output;
-  std::vector<int> input_to_key, input_to_output;
-  std::vector<int> output_to_key, output_to_input;
+  std::vector<int> subscript_to_input, subscript_to_output;
+  std::vector<int> input_to_subscript, input_to_output;
+  std::vector<int> output_to_subscript, output_to_input;
 
   // Each is set only if it holds whatever the unknowns turn out to be.
   bool is_identity = true;           // Every element, in order.
@@ -70,13 +70,13 @@ struct ResolvedSlice {
 };
 
 // Fails where NumPy does, as soon as the cause is known.
-Result<ResolvedSlice> ResolveSlice(const Dims& shape, const SliceKey& key);
+Result<ResolvedSlice> ResolveSlice(const Dims& shape, const Subscript& subscript);
 
 // The checks of ResolveSlice that need no shape.
-Status CheckKey(const SliceKey& key);
-Status CheckKeyLength(int64_t length);
+Status CheckSubscript(const Subscript& subscript);
+Status CheckSubscriptLength(int64_t length);
 
-// Those that do. `count` is the number of axes that the key indexes.
+// Those that do. `count` is the number of axes that the subscript indexes.
 Status CheckIndex(int64_t index, int64_t dim, int axis);
 Status CheckIndexCount(int count, const Dims& shape);
 

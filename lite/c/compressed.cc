@@ -16,14 +16,14 @@ Result<ResolvedSlice> SliceOf(const te_compressed* compressed, const te_range* r
   TE_RETURN_IF_ERROR(Required(compressed, "compressed"));
   if (count < 0) return InvalidArgument("the count of ranges cannot be negative");
   if (count > 0) TE_RETURN_IF_ERROR(Required(ranges, "ranges"));
-  TE_RETURN_IF_ERROR(CheckKeyLength(count));
-  SliceKey key;
+  TE_RETURN_IF_ERROR(CheckSubscriptLength(count));
+  Subscript subscript;
   for (const te_range& range : Span<const te_range>(ranges, count)) {
-    key.begin.push_back(range.start);
-    key.end.push_back(range.stop);
-    key.strides.push_back(range.step);
+    subscript.begin.push_back(range.start);
+    subscript.end.push_back(range.stop);
+    subscript.strides.push_back(range.step);
   }
-  return ResolveSlice(compressed->tensor.shape(), key);
+  return ResolveSlice(compressed->tensor.shape(), subscript);
 }
 
 CompressedTensor::Allocator AllocatorOf(const Output& output, DType type) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/base/checksum.h"
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/tensor/dims.h"
 #include "tests/support/testing.h"
 
@@ -36,18 +36,18 @@ TEST(ExecutorRethrowsToTheCaller) {
   EXPECT(caught);
 }
 
-TEST(PortableMathAgreesWithLibm) {
+TEST(IeeeMathAgreesWithLibm) {
   const auto error = [](double ours, double libm) { return std::abs(ours / libm - 1); };
   Random random(1);
   for (int i = 0; i < 20000; ++i) {
     const double x = (random.Uniform() - 0.5) * (i % 2 ? 1400 : 6);
-    EXPECT(error(portable::Exp(x), std::exp(x)) < 1e-14);
-    EXPECT(error(portable::Log(std::exp(x)), std::log(std::exp(x))) < 1e-14);
-    EXPECT(error(portable::Log1p(std::exp(x)), std::log1p(std::exp(x))) < 1e-14);
+    EXPECT(error(ieee::Exp(x), std::exp(x)) < 1e-14);
+    EXPECT(error(ieee::Log(std::exp(x)), std::log(std::exp(x))) < 1e-14);
+    EXPECT(error(ieee::Log1p(std::exp(x)), std::log1p(std::exp(x))) < 1e-14);
     const double z = i % 2 ? x / 20 : x;
-    EXPECT(error(portable::NormalTail(z), std::erfc(z / std::sqrt(2.0)) / 2) < 1e-12);
+    EXPECT(error(ieee::NormalTail(z), std::erfc(z / std::sqrt(2.0)) / 2) < 1e-12);
   }
-  EXPECT(error(portable::Log(5e-324), std::log(5e-324)) < 1e-14);
+  EXPECT(error(ieee::Log(5e-324), std::log(5e-324)) < 1e-14);
 }
 
 TEST(Crc32cAgreesWithItsDefinition) {

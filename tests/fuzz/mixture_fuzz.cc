@@ -59,7 +59,7 @@ void Check(Bytes input) {
   const auto streams =
       EncodeMixture(View::Dense(DType::kFloat64, y.data(), {1, count / row, row}), model, {});
   Require(streams.ok() || !sound || count == 0);
-  SetIsaForTesting(Isa::kPortable);
+  SetIsaForTesting(Isa::kPlain);
   if (streams.ok()) Require(Decode(streams->front(), model, again) && again == values);
 }
 

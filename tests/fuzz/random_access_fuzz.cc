@@ -135,20 +135,20 @@ void CheckUpdate(const Case& test, const CompressedTensor& tensor, const Resolve
 
 void Check(ByteReader reader) {
   Case test;
-  SliceKey key;
+  Subscript subscript;
   for (int rank = reader.Fixed(1) % 5; rank > 0; --rank) {
     test.shape.push_back(std::abs(ReadNumber(reader)));
     const int64_t whole = std::max<int64_t>(test.shape.back(), 1);
     test.chunk_shape.push_back(std::clamp<int64_t>(ReadNumber(reader), 1, whole));
-    key.begin.push_back(ReadNumber(reader));
-    key.end.push_back(ReadNumber(reader));
-    key.strides.push_back(ReadNumber(reader));
+    subscript.begin.push_back(ReadNumber(reader));
+    subscript.end.push_back(ReadNumber(reader));
+    subscript.strides.push_back(ReadNumber(reader));
   }
   const int options = reader.Fixed(1);
   Dims rows(options / 2 % 8);
   for (int64_t& row : rows) row = ReadNumber(reader);
   const Result<int64_t> count = CheckedNumElements(test.shape, "shape");
-  const Result<ResolvedSlice> slice = ResolveSlice(test.shape, key);
+  const Result<ResolvedSlice> slice = ResolveSlice(test.shape, subscript);
   if (!count.ok() || !slice.ok()) return;
   test.indexes = {0};
   FillStream(test, *count, reader);

@@ -1,4 +1,4 @@
-// Resolves arbitrary keys against arbitrary shapes. Checks that the result stays within each
+// Resolves arbitrary subscripts against arbitrary shapes. Checks that the result stays within each
 // axis, that hiding facts never changes what stays known, and that the copy loops agree.
 
 #include <cstdlib>
@@ -39,14 +39,14 @@ void CheckAxes(const ResolvedSlice& slice) {
   }
 }
 
-void CheckWithFactsHidden(const ResolvedSlice& slice, SliceKey key, uint64_t hidden) {
+void CheckWithFactsHidden(const ResolvedSlice& slice, Subscript subscript, uint64_t hidden) {
   const auto hide = [&hidden] { return (hidden = hidden >> 1 | hidden << 63) & 1; };
   Dims shape = slice.input_shape;
   for (int64_t& size : shape) size = hide() ? kUnknownDim : size;
-  for (std::vector<Bound>* bounds : {&key.begin, &key.end, &key.strides}) {
+  for (std::vector<Bound>* bounds : {&subscript.begin, &subscript.end, &subscript.strides}) {
     for (Bound& bound : *bounds) bound = hide() ? Bound() : bound;
   }
-  const Result<ResolvedSlice> partial = ResolveSlice(shape, key);
+  const Result<ResolvedSlice> partial = ResolveSlice(shape, subscript);
   Require(partial.ok() && partial->output_shape.size() == slice.output_shape.size());
   for (size_t axis = 0; axis < slice.output_shape.size(); ++axis) {
     const int64_t size = partial->output_shape[axis];
@@ -75,21 +75,21 @@ void CheckLoops(const ResolvedSlice& slice) {
 void Check(ByteReader reader) {
   Dims shape(reader.Fixed(1) % 12);
   for (int64_t& size : shape) size = ReadNumber(reader) & INT64_MAX;
-  SliceKey key;
+  Subscript subscript;
   for (int length = reader.Fixed(1) % 70; length > 0; --length) {
-    key.begin.push_back(ReadNumber(reader));
-    key.end.push_back(ReadNumber(reader));
-    key.strides.push_back(ReadNumber(reader));
+    subscript.begin.push_back(ReadNumber(reader));
+    subscript.end.push_back(ReadNumber(reader));
+    subscript.strides.push_back(ReadNumber(reader));
   }
-  SliceMasks& masks = key.masks;
+  SliceMasks& masks = subscript.masks;
   for (int64_t* mask :
        {&masks.begin, &masks.end, &masks.ellipsis, &masks.new_axis, &masks.shrink_axis}) {
     *mask = UnZigZag(reader.Varint());
   }
-  const Result<ResolvedSlice> slice = ResolveSlice(shape, key);
+  const Result<ResolvedSlice> slice = ResolveSlice(shape, subscript);
   if (!slice.ok()) return;
   CheckAxes(*slice);
-  CheckWithFactsHidden(*slice, key, reader.Fixed(8));
+  CheckWithFactsHidden(*slice, subscript, reader.Fixed(8));
   const Result<int64_t> count = CheckedNumElements(shape, "shape");
   if (count.ok() && *count <= 100'000) CheckLoops(*slice);
 }

@@ -78,7 +78,7 @@ void ReadWithHeaderOfItsOwn(Case test) {
 }
 
 // The bytes are a count of values, a model of `layout` bytes, and one chunk.
-void ReadWithCarriedModel(const Case& test) {
+void ReadWithCarriedCodebook(const Case& test) {
   ByteReader reader(test.bytes);
   const int flags = reader.Fixed(1);
   const Dims shape = {1 + static_cast<int64_t>(reader.Fixed(2))};
@@ -220,7 +220,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (data[0] < 128) {
     second_kind ? CheckRoundTrip(test, data[0] & 64) : ReadWithHeaderOfItsOwn(test);
   } else if (!second_kind) {
-    test.tables ? ReadBare(test) : ReadWithCarriedModel(test);
+    test.tables ? ReadBare(test) : ReadWithCarriedCodebook(test);
   } else {
     test.tables ? CheckMaskedLatents(test) : ReadPack(test);
   }

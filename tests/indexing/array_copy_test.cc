@@ -10,7 +10,7 @@ namespace {
 using Values = std::vector<uint32_t>;
 
 // [::-1, array, :]
-ArrayKey KeyWith(const IndexArray& array) {
+ArraySubscript KeyWith(const IndexArray& array) {
   return {{{0, 0}, {0, 0}, {-1, 1}, {1, 1, 0, 0, 0}}, 2, {array}};
 }
 
@@ -82,10 +82,10 @@ TEST(AMaskFillsRowsOfAnySize) {
 
 TEST(PicksAreCheckedAsSoonAsTheyAreKnown) {
   const int64_t indexes[] = {0, INT64_MIN};
-  const ArrayKey known = KeyWith({DType::kInt64, {2}, indexes});
+  const ArraySubscript known = KeyWith({DType::kInt64, {2}, indexes});
   EXPECT_ERROR(ResolvePicks({kUnknownDim, 3}, known), "out of range for axis 1 of size 3");
   EXPECT(ResolvePicks({4, kUnknownDim}, known)->output_shape == Dims{4, 2});
-  const ArrayKey mask = KeyWith({DType::kBool, {kUnknownDim, 2}, std::nullopt});
+  const ArraySubscript mask = KeyWith({DType::kBool, {kUnknownDim, 2}, std::nullopt});
   EXPECT(ResolvePicks({4, 3, 2, 5}, mask)->output_shape == Dims{4, kUnknownDim, 5});
   EXPECT_ERROR(ResolvePicks({4, 3, 3}, mask), "does not match");
   EXPECT_ERROR(ResolvePicks({4, 3}, mask), "too many indexes");

@@ -45,26 +45,26 @@ TEST(SliceOfOneAxisFollowsPython) {
 
 TEST(SliceMapsPositionsAndAxes) {
   // [-1, None, ..., 1::2] on a shape with unknown sizes.
-  const SliceKey key{{-1, 0, 0, 1}, {0, 0, 0, 0}, {1, 1, 1, 2}, {0, 8, 4, 2, 1}};
-  const auto slice = ResolveSlice({4, kUnknownDim, 5, 8}, key);
+  const Subscript subscript{{-1, 0, 0, 1}, {0, 0, 0, 0}, {1, 1, 1, 2}, {0, 8, 4, 2, 1}};
+  const auto slice = ResolveSlice({4, kUnknownDim, 5, 8}, subscript);
   EXPECT_OK(slice);
   EXPECT(slice->begin == std::vector<Bound>{3, 0, 0, 1});
   EXPECT(slice->end == std::vector<Bound>{4, kUnknown, 5, 8});
   EXPECT(slice->dense_shape == Dims{1, kUnknownDim, 5, 4});
   EXPECT(slice->output_shape == Dims{1, kUnknownDim, 5, 4});
-  EXPECT(slice->key_to_input == Map{0, kNoAxis, kNoAxis, 3});
-  EXPECT(slice->key_to_output == Map{kNoAxis, 0, kNoAxis, 3});
-  EXPECT(slice->input_to_key == Map{0, 2, 2, 3});
+  EXPECT(slice->subscript_to_input == Map{0, kNoAxis, kNoAxis, 3});
+  EXPECT(slice->subscript_to_output == Map{kNoAxis, 0, kNoAxis, 3});
+  EXPECT(slice->input_to_subscript == Map{0, 2, 2, 3});
   EXPECT(slice->input_to_output == Map{kNoAxis, 1, 2, 3});
-  EXPECT(slice->output_to_key == Map{1, 2, 2, 3});
+  EXPECT(slice->output_to_subscript == Map{1, 2, 2, 3});
   EXPECT(slice->output_to_input == Map{kNoAxis, 1, 2, 3});
   EXPECT(*AlignValue(*slice, {1, 1, 7, 1, 4}) == Dims{1, 7, 1, 4});
   EXPECT_ERROR(AlignValue(*slice, {2, 1, 1, 1}), "[2, 1, 1, 1] cannot be broadcast");
 }
 
 TEST(SliceKnowsItsFastPaths) {
-  const auto kind = [](const Dims& shape, const SliceKey& key) {
-    const auto slice = ResolveSlice(shape, key);
+  const auto kind = [](const Dims& shape, const Subscript& subscript) {
+    const auto slice = ResolveSlice(shape, subscript);
     return Concat(slice->is_identity ? "identity " : "", slice->cuts_first_axis_only ? "rows " : "",
                   slice->has_unit_strides ? "box" : "");
   };
@@ -90,15 +90,15 @@ TEST(SliceSurvivesExtremeNumbers) {
 template <typename T>
 void CheckRandomUpdate(testing::Random& random, const Executor& executor) {
   const Dims shape{random.Between(1, 40), random.Between(1, 60), random.Between(1, 70)};
-  SliceKey key;
+  Subscript subscript;
   Dims taken[3], value_shape;
   for (int axis = 0; axis < 3; ++axis) {
     const int64_t stride = Dims{1, 1, 1, 2, 7, -1, -3}[random.Between(0, 6)];
     const int64_t low = random.Between(0, 1), high = shape[axis] - random.Between(0, 1);
-    key.begin.push_back(stride > 0 ? low : high);
-    key.end.push_back(stride > 0 ? high : low);
-    key.strides.push_back(stride);
-    taken[axis] = Walk(shape[axis], *key.begin[axis], *key.end[axis], stride);
+    subscript.begin.push_back(stride > 0 ? low : high);
+    subscript.end.push_back(stride > 0 ? high : low);
+    subscript.strides.push_back(stride);
+    taken[axis] = Walk(shape[axis], *subscript.begin[axis], *subscript.end[axis], stride);
     value_shape.push_back(random.Between(0, 3) ? taken[axis].size() : 1);
   }
   std::vector<T> x(NumElements(shape)), value(NumElements(value_shape));
@@ -118,7 +118,7 @@ void CheckRandomUpdate(testing::Random& random, const Executor& executor) {
     }
   }
 
-  const ResolvedSlice slice = *ResolveSlice(shape, key);
+  const ResolvedSlice slice = *ResolveSlice(shape, subscript);
   std::vector<T> part(expected_part.size()), y(x.size());
   const DType type = sizeof(T) == 16 ? DType::kComplex128 : IntegerOfSize(sizeof(T), false);
   WriteView(View::Dense(type, part.data(), slice.dense_shape),

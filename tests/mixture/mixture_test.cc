@@ -3,7 +3,7 @@
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/cpu.h"
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/mixture/mixture_stream.h"
 #include "tests/support/testing.h"
 
@@ -121,7 +121,7 @@ TEST(MixtureOptionsAreFrozen) {
     }
   }
   testing::ForEachIsa([&] {
-    const Executor executor = testing::Threads(ActiveIsa() == Isa::kPortable ? 1 : 3);
+    const Executor executor = testing::Threads(ActiveIsa() == Isa::kPlain ? 1 : 3);
     std::string all;
     for (size_t i = 0; i < cases.size(); ++i) {
       const std::vector<std::string> streams = cases[i].Encode(executor);
@@ -179,7 +179,7 @@ void ExpectBinsToTileTheTotalAndFollow(MixtureKind kind, double (*tail)(double))
         reached += count;
         const double distance = std::abs(first + bin - double{loc});
         const double mass = tail((distance - 0.5) / scale) - tail((distance + 0.5) / scale);
-        if (mass > 0) lost_nats += mass * portable::Log(mass * kMixtureTotal / count);
+        if (mass > 0) lost_nats += mass * ieee::Log(mass * kMixtureTotal / count);
       }
       EXPECT_EQ(reached, kMixtureTotal);
       EXPECT(lost_nats < 1e-4);
@@ -188,7 +188,7 @@ void ExpectBinsToTileTheTotalAndFollow(MixtureKind kind, double (*tail)(double))
 }
 
 TEST(MixtureBinsFollowTheGaussian) {
-  ExpectBinsToTileTheTotalAndFollow(MixtureKind::kGaussian, portable::NormalTail);
+  ExpectBinsToTileTheTotalAndFollow(MixtureKind::kGaussian, ieee::NormalTail);
 }
 
 TEST(MixtureBinsFollowTheLogistic) {

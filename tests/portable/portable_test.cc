@@ -13,7 +13,7 @@
 #include "kernels/portable/reduce.h"
 #include "tests/support/testing.h"
 
-namespace tf_entropy::nn {
+namespace tf_entropy::portable {
 namespace {
 
 using testing::ForEachIsa;
@@ -222,13 +222,13 @@ void CheckSums() {
     const Array<T> x = Awkward<T>(random, {outer, length, inner}, kind);
     Array<T> sums({outer, inner}), running(x.shape);
     for (int64_t i = 0; i < outer * inner; ++i) {
-      double lanes[8] = {}, total = 0, so_far = 0;
+      double elements[8] = {}, total = 0, so_far = 0;
       for (int64_t k = 0; k < length; ++k) {
         const int64_t place = ((i / inner) * length + k) * inner + i % inner;
-        lanes[k % 8] += x.values[place];
+        elements[k % 8] += x.values[place];
         running.values[place] = OneNan(static_cast<T>(so_far += x.values[place]));
       }
-      for (double lane : lanes) total += lane;
+      for (double element : elements) total += element;
       sums.values[i] = OneNan(static_cast<T>(total));
     }
     ExpectEverywhere(sums, [&](const View& y, const Executor& executor) {
@@ -350,4 +350,4 @@ TEST(PortableCastsRoundOnce) {
 }
 
 }  // namespace
-}  // namespace tf_entropy::nn
+}  // namespace tf_entropy::portable

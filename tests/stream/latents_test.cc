@@ -31,7 +31,7 @@ View Flat(const std::vector<Real>& values) {
   return ViewOf(values, {static_cast<int64_t>(values.size())});
 }
 
-TEST(ModelsScalesGoToTheNearestOfTheLadder) {
+TEST(ScalesGoToTheNearestOfTheLadder) {
   std::vector<float> steps;
   for (float step = 0.11f; step < 272; step = BitCast<float>(BitCast<int32_t>(step) + (1 << 20))) {
     steps.push_back(step);
@@ -56,7 +56,7 @@ TEST(ModelsScalesGoToTheNearestOfTheLadder) {
   }
 }
 
-TEST(ModelsLadderRefusesBadRangesAndScales) {
+TEST(LadderRefusesBadRangesAndScales) {
   for (auto [low, high] : {std::pair{0.0f, 1.0f}, {2, 1}, {1, 2e6f}, {kNaN, 1}, {1, kNaN}}) {
     EXPECT_ERROR(ScaleLadder::Between(low, high), "scale_range");
   }
@@ -100,12 +100,12 @@ void ExpectRoundingLikeLibm() {
   }
 }
 
-TEST(ModelsRoundingAgreesWithLibm) {
+TEST(RoundingAgreesWithLibm) {
   ExpectRoundingLikeLibm<float>();
   ExpectRoundingLikeLibm<double>();
 }
 
-TEST(ModelsRoundingNamesTheFirstBadValue) {
+TEST(RoundingNamesTheFirstBadValue) {
   std::vector<int32_t> symbols(11);
   std::vector<float> y_hat(11);
   const std::vector<float> zeros(11);
@@ -136,7 +136,7 @@ FactorizedPrior RandomPrior(std::vector<int32_t> filters, int channels, uint64_t
   return prior;
 }
 
-TEST(ModelsPriorTablesAreFrozen) {
+TEST(PriorTablesAreFrozen) {
   testing::ForEachIsa([] {
     for (int threads : {1, 3}) {
       EXPECT_EQ(Hash(*PriorTables(RandomPrior({3, 3, 3}, 12, 3), Threads(threads))),
@@ -147,7 +147,7 @@ TEST(ModelsPriorTablesAreFrozen) {
   });
 }
 
-TEST(ModelsPriorWithoutHiddenLayersIsLogistic) {
+TEST(PriorWithoutHiddenLayersIsLogistic) {
   const double slope = std::log1p(std::exp(-1.0));
   const Table table = (*ParseTables(AsBytes(*PriorTables({{}, {7.5, -1}}, {}))))[0];
   EXPECT(table.owners.size() > 40);
@@ -158,7 +158,7 @@ TEST(ModelsPriorWithoutHiddenLayersIsLogistic) {
   }
 }
 
-TEST(ModelsPriorTablesTakeAnyFiniteWeights) {
+TEST(PriorTablesTakeAnyFiniteWeights) {
   for (double extreme : {-3e38, -30.0, 0.0, 30.0, 3e38}) {
     const Result<std::string> tables = PriorTables({{2}, std::vector<double>(9, extreme)}, {});
     EXPECT_OK(tables);

@@ -45,23 +45,23 @@ Values RandomValues(testing::Random& random, const Dims& shape) {
 
 void CheckRandomAccess(testing::Random& random, const Executor& executor) {
   Dims shape, chunk_shape;
-  SliceKey key;
+  Subscript subscript;
   for (int axis = 0; axis < 3; ++axis) {
     const int64_t size = random.Between(1, 40),
                   stride = Dims{1, 1, 3, -1, -7}[random.Between(0, 4)];
     const int64_t low = random.Between(0, size / 2), high = random.Between(size / 2, size);
     shape.push_back(size);
     chunk_shape.push_back(axis == 0 && random.Between(0, 1) ? 1 : random.Between(3, 30));
-    key.begin.push_back(stride > 0 ? low : high);
-    key.end.push_back(stride > 0 ? high : low);
-    key.strides.push_back(stride);
+    subscript.begin.push_back(stride > 0 ? low : high);
+    subscript.end.push_back(stride > 0 ? high : low);
+    subscript.strides.push_back(stride);
   }
   Values dense = RandomValues(random, shape);
   const View view = View::Dense(DType::kInt16, dense.data(), shape);
   const SharedTables tables = *TableSet::Parse(AsBytes(*FitTables(view, {}, {})));
   const std::string stream = Encode(dense, shape, chunk_shape, tables);
   const CompressedTensor tensor = Open(stream, tables);
-  const ResolvedSlice slice = *ResolveSlice(shape, key);
+  const ResolvedSlice slice = *ResolveSlice(shape, subscript);
 
   Values actual, expected(NumElements(slice.dense_shape));
   WriteView(View::Dense(DType::kInt16, expected.data(), slice.dense_shape), SliceView(view, slice),

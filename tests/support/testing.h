@@ -24,7 +24,7 @@ const Status& StatusOf(const Result<T>& result) {
   return result.status();
 }
 
-// Runs `body` once under each instruction set that this CPU has, the portable one first.
+// Runs `body` once under each instruction set that this CPU has, the plain one first.
 void ForEachIsa(const std::function<void()>& body);
 
 // An executor with real threads.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/base/half.h"
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/tables/pmf_passes.h"
 #include "kernels/tables/pmf_quantizer.h"
 #include "tests/support/testing.h"
@@ -42,7 +42,7 @@ Counts GrantSeats(const std::vector<T>& row, const QuantizeOptions& options, Cou
   const auto offer = [&](int i) {
     const double weight = row[i];
     if (counts[i] == 0 || (!options.normalize && counts[i] >= std::rint(weight * total))) return;
-    seats.emplace(std::ldexp(weight, -exponent) * portable::Log1p(1.0 / counts[i]), -i);
+    seats.emplace(std::ldexp(weight, -exponent) * ieee::Log1p(1.0 / counts[i]), -i);
   };
   for (int i = counts.size(); i < size; ++i) counts.push_back(row[i] > 0 || !options.keep_zeros);
   for (int i = 0; i < size; ++i) offer(i);
@@ -63,8 +63,8 @@ std::vector<double> RandomRow(Random& random, int64_t size) {
   for (double& weight : row) {
     const double u = random.Uniform();
     weight = kind == 0   ? u
-             : kind == 1 ? portable::Exp(-12 * u)
-             : kind == 2 ? portable::Exp(-120 * u)
+             : kind == 1 ? ieee::Exp(-12 * u)
+             : kind == 2 ? ieee::Exp(-120 * u)
              : kind == 3 ? static_cast<int>(4 * u)
              : kind == 4 ? 1 + static_cast<int>(3 * u) * 0x1p-45
                          : (u < 0.2) * u;
@@ -136,8 +136,8 @@ TEST(QuantizeEstimatesStepWhereTheGainsDo) {
   float shares[kRowPadding] = {1.37f}, caps[kRowPadding] = {0x1p24f};
   for (int32_t count = 1; count < 1 << 24; count += 1 + count / 512) {
     const double step = 1 / std::log1p(1.0 / count) / shares[0];
-    EXPECT(kPortableRowPasses.total_at({shares, caps, 1}, step * (1 - kScaleMargin / 4)) <= count);
-    EXPECT(kPortableRowPasses.total_at({shares, caps, 1}, step * (1 + kScaleMargin / 4)) > count);
+    EXPECT(kPlainRowPasses.total_at({shares, caps, 1}, step * (1 - kScaleMargin / 4)) <= count);
+    EXPECT(kPlainRowPasses.total_at({shares, caps, 1}, step * (1 + kScaleMargin / 4)) > count);
   }
 }
 

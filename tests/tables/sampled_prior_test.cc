@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 #include "kernels/tables/table.h"
 #include "tests/support/testing.h"
 
@@ -18,7 +18,7 @@ template <typename Cdf>
 std::vector<float> Sampled(Cdf cdf) {
   std::vector<float> samples;
   for (const double x : PriorSamplePoints()) {
-    samples.push_back(cdf(x) > 0 ? portable::Log(cdf(x)) : -INFINITY);
+    samples.push_back(cdf(x) > 0 ? ieee::Log(cdf(x)) : -INFINITY);
   }
   return samples;
 }

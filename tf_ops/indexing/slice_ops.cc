@@ -3,7 +3,7 @@
 #include "kernels/indexing/array_copy.h"
 #include "kernels/tensor/strided_copy.h"
 #include "tf_ops/base/op_support.h"
-#include "tf_ops/indexing/slice_key.h"
+#include "tf_ops/indexing/subscript.h"
 
 namespace tf_entropy {
 
@@ -37,22 +37,23 @@ IndexArray ArrayOf(const Tensor& tensor) {
   return {DTypeOf(tensor.dtype()), DimsOf(tensor), tensor.data()};
 }
 
-// The shape of the slice, for a key that holds arrays.
+// The shape of the slice, for a subscript that holds arrays.
 Result<PartialShape> InferPicks(InferenceContext* context, const PartialShape& shape) {
-  TE_ASSIGN_OR_RETURN(const std::optional<SliceKey> slice, InferKey(context));
+  TE_ASSIGN_OR_RETURN(const std::optional<Subscript> slice, InferSubscript(context));
   if (!slice || !shape) return PartialShape();
-  ArrayKey key{*slice, 0, {}};
+  ArraySubscript subscript{*slice, 0, {}};
   std::vector<tensorflow::DataType> types;
-  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("array_mask", &key.array_mask)));
+  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("array_mask", &subscript.array_mask)));
   TE_RETURN_IF_ERROR(FromTf(context->GetAttr("Tarrays", &types)));
   int input = context->num_inputs() - types.size();  // They come last.
   for (const tensorflow::DataType type : types) {
     const PartialShape array_shape = InputShape(context, input);
     if (!array_shape) return PartialShape();
-    key.arrays.push_back({DTypeOf(type), *array_shape, std::nullopt});
-    if (const Tensor* known = context->input_tensor(input++)) key.arrays.back() = ArrayOf(*known);
+    subscript.arrays.push_back({DTypeOf(type), *array_shape, std::nullopt});
+    if (const Tensor* known = context->input_tensor(input++))
+      subscript.arrays.back() = ArrayOf(*known);
   }
-  TE_ASSIGN_OR_RETURN(const ResolvedPicks picks, ResolvePicks(*shape, key));
+  TE_ASSIGN_OR_RETURN(const ResolvedPicks picks, ResolvePicks(*shape, subscript));
   return PartialShape(picks.output_shape);
 }
 
@@ -74,7 +75,7 @@ Status InferUpdate(InferenceContext* context) {
 
 REGISTER_OP("TfEntropy>SliceGet")
     .Input("x: T")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .Output("y: T")
     .Attr(kElementTypes)
     .SetShapeFn(ShapeFn<InferGet<InferSlice>>)
@@ -82,7 +83,7 @@ REGISTER_OP("TfEntropy>SliceGet")
 
 REGISTER_OP("TfEntropy>SliceSet")
     .Input("x: T")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .Input("value: T")
     .Output("y: T")
     .Attr(kElementTypes)
@@ -91,7 +92,7 @@ REGISTER_OP("TfEntropy>SliceSet")
 
 REGISTER_OP("TfEntropy>SliceAdd")
     .Input("x: T")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .Input("value: T")
     .Output("y: T")
     .Attr(kElementTypes)
@@ -104,7 +105,7 @@ REGISTER_OP("TfEntropy>SliceAdd")
 
 REGISTER_OP("TfEntropy>IndexedGet")
     .Input("x: T")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .TE_ARRAYS_ARGUMENTS()
     .Output("y: T")
     .Attr(kElementTypes)
@@ -113,7 +114,7 @@ REGISTER_OP("TfEntropy>IndexedGet")
 
 REGISTER_OP("TfEntropy>IndexedSet")
     .Input("x: T")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .Input("value: T")
     .TE_ARRAYS_ARGUMENTS()
     .Output("y: T")
@@ -123,7 +124,7 @@ REGISTER_OP("TfEntropy>IndexedSet")
 
 REGISTER_OP("TfEntropy>IndexedAdd")
     .Input("x: T")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .Input("value: T")
     .TE_ARRAYS_ARGUMENTS()
     .Output("y: T")
@@ -193,7 +194,7 @@ class SliceUpdateOp : public SliceOp {
   }
 };
 
-// A kernel whose key holds arrays.
+// A kernel whose subscript holds arrays.
 class IndexedOp : public SliceOp {
  public:
   explicit IndexedOp(OpKernelConstruction* context)
@@ -201,12 +202,12 @@ class IndexedOp : public SliceOp {
 
  protected:
   Result<ResolvedPicks> Pick(OpKernelContext* context, const Tensor& x) const {
-    TE_ASSIGN_OR_RETURN(SliceKey slice, ReadKey(context));
-    ArrayKey key{std::move(slice), array_mask_, {}};
+    TE_ASSIGN_OR_RETURN(Subscript slice, ReadSubscript(context));
+    ArraySubscript subscript{std::move(slice), array_mask_, {}};
     tensorflow::OpInputList arrays;
     TE_RETURN_IF_ERROR(FromTf(context->input_list("arrays", &arrays)));
-    for (const Tensor& array : arrays) key.arrays.push_back(ArrayOf(array));
-    return ResolvePicks(DimsOf(x), key);
+    for (const Tensor& array : arrays) subscript.arrays.push_back(ArrayOf(array));
+    return ResolvePicks(DimsOf(x), subscript);
   }
 
  private:

@@ -92,7 +92,7 @@ class MapOp : public Op {
       TE_ASSIGN_OR_RETURN(shape, Broadcast(shape, inputs.back().shape));
     }
     TE_ASSIGN_OR_RETURN(const View y, OutputOverInput(context, *shape));
-    return nn::Map(function_, inputs, y, PoolOf(context));
+    return portable::Map(function_, inputs, y, PoolOf(context));
   }
 
  private:
@@ -125,7 +125,7 @@ class CastOp : public Op {
   Status Run(OpKernelContext* context) override {
     const View x = ViewOf(Input(context, "x"));
     TE_ASSIGN_OR_RETURN(const View y, NewOutput(context, x.shape));
-    nn::Cast(x, y, PoolOf(context));
+    portable::Cast(x, y, PoolOf(context));
     return {};
   }
 };
@@ -136,8 +136,9 @@ REGISTER_KERNEL_BUILDER(Name("TfEntropy>PortableCast").Device(DEVICE_CPU), CastO
 
 Status InferEinsumShape(InferenceContext* context) {
   TE_ASSIGN_OR_RETURN(const auto equation, AttrOf<std::string>(context, "equation"));
-  TE_ASSIGN_OR_RETURN(const PartialShape shape, nn::EinsumShape(equation, InputShape(context, "a"),
-                                                                InputShape(context, "b")));
+  TE_ASSIGN_OR_RETURN(
+      const PartialShape shape,
+      portable::EinsumShape(equation, InputShape(context, "a"), InputShape(context, "b")));
   SetOutputShape(context, 0, shape);
   return {};
 }
@@ -162,9 +163,10 @@ class EinsumOp : public Op {
 
   Status Run(OpKernelContext* context) override {
     const View a = ViewOf(Input(context, "a")), b = ViewOf(Input(context, "b"));
-    TE_ASSIGN_OR_RETURN(const PartialShape shape, nn::EinsumShape(equation_, a.shape, b.shape));
+    TE_ASSIGN_OR_RETURN(const PartialShape shape,
+                        portable::EinsumShape(equation_, a.shape, b.shape));
     TE_ASSIGN_OR_RETURN(const View y, NewOutput(context, *shape));
-    return nn::Einsum(equation_, a, b, y, PoolOf(context));
+    return portable::Einsum(equation_, a, b, y, PoolOf(context));
   }
 
  private:
@@ -214,18 +216,18 @@ class ConvOp : public Op {
 
   Status Run(OpKernelContext* context) override {
     const View x = ViewOf(Input(context, "x")), filters = ViewOf(Input(context, "filters"));
-    nn::ConvOptions options = options_;
+    portable::ConvOptions options = options_;
     TE_ASSIGN_OR_RETURN(options.padding, IntegerVector(Input(context, "padding"), "padding"));
     TE_ASSIGN_OR_RETURN(const Dims shape,
                         IntegerVector(Input(context, "output_shape"), "output_shape"));
-    TE_RETURN_IF_ERROR(nn::CheckConv(options, x.shape, filters.shape, shape));
+    TE_RETURN_IF_ERROR(portable::CheckConv(options, x.shape, filters.shape, shape));
     TE_ASSIGN_OR_RETURN(const View y, NewOutput(context, shape));
-    nn::Convolve(options, x, filters, y, PoolOf(context));
+    portable::Convolve(options, x, filters, y, PoolOf(context));
     return {};
   }
 
  private:
-  nn::ConvOptions options_;
+  portable::ConvOptions options_;
 };
 
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>PortableConv").Device(DEVICE_CPU), ConvOp);
@@ -244,7 +246,7 @@ Status InferReducedShape(InferenceContext* context) {
   PartialShape shape;
   if (const Tensor* const known = InputValue(context, "axes"); known != nullptr && x) {
     TE_ASSIGN_OR_RETURN(const Dims axes, AxesOf(*known));
-    TE_ASSIGN_OR_RETURN(shape, nn::ReducedShape(*x, axes, keep_dims));
+    TE_ASSIGN_OR_RETURN(shape, portable::ReducedShape(*x, axes, keep_dims));
   }
   SetOutputShape(context, 0, shape);
   return {};
@@ -276,9 +278,9 @@ class ReduceOp : public Op {
   Status Run(OpKernelContext* context) override {
     const View x = ViewOf(Input(context, "x"));
     TE_ASSIGN_OR_RETURN(const Dims axes, AxesOf(Input(context, "axes")));
-    TE_ASSIGN_OR_RETURN(const Dims shape, nn::ReducedShape(x.shape, axes, keep_dims_));
+    TE_ASSIGN_OR_RETURN(const Dims shape, portable::ReducedShape(x.shape, axes, keep_dims_));
     TE_ASSIGN_OR_RETURN(const View y, NewOutput(context, shape));
-    return nn::Reduce(function_, x, axes, y, PoolOf(context));
+    return portable::Reduce(function_, x, axes, y, PoolOf(context));
   }
 
  private:
@@ -317,7 +319,7 @@ class ScanOp : public Op {
     TE_RETURN_IF_ERROR(CheckRank(Input(context, "axis"), 0, "axis"));
     TE_ASSIGN_OR_RETURN(const Dims axes, AxesOf(Input(context, "axis")));
     TE_ASSIGN_OR_RETURN(const View y, NewOutput(context, x.shape));
-    return nn::Scan(function_, {axes[0], exclusive_, reverse_}, x, y, PoolOf(context));
+    return portable::Scan(function_, {axes[0], exclusive_, reverse_}, x, y, PoolOf(context));
   }
 
  private:
@@ -346,7 +348,7 @@ class SoftmaxOp : public Op {
     const View logits = ViewOf(Input(context, "logits"));
     if (logits.shape.empty()) return InvalidArgument("logits must have an axis, but is a scalar");
     TE_ASSIGN_OR_RETURN(const View y, OutputOverInput(context, logits.shape));
-    nn::Softmax(logits, log_, y, PoolOf(context));
+    portable::Softmax(logits, log_, y, PoolOf(context));
     return {};
   }
 

@@ -1,6 +1,6 @@
 #include "kernels/stream/random_access.h"
 #include "kernels/tensor/broadcast.h"
-#include "tf_ops/indexing/slice_key.h"
+#include "tf_ops/indexing/subscript.h"
 #include "tf_ops/stream/stream_support.h"
 
 namespace tf_entropy {
@@ -68,7 +68,7 @@ Status InferGather(InferenceContext* context) {
 
 REGISTER_OP("TfEntropy>CompressedGet")
     .Input("data: string")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .TE_COMPRESSED_ARGUMENTS()
     .Output("values: dtype")
     .SetShapeFn(ShapeFn<InferGet>)
@@ -76,7 +76,7 @@ REGISTER_OP("TfEntropy>CompressedGet")
 
 REGISTER_OP("TfEntropy>CompressedSet")
     .Input("data: string")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .Input("value: dtype")
     .TE_COMPRESSED_ARGUMENTS()
     .Output("updated: string")
@@ -87,7 +87,7 @@ REGISTER_OP("TfEntropy>CompressedSet")
 
 REGISTER_OP("TfEntropy>CompressedAdd")
     .Input("data: string")
-    .TE_SLICE_KEY_ARGUMENTS()
+    .TE_SUBSCRIPT_ARGUMENTS()
     .Input("value: dtype")
     .TE_COMPRESSED_ARGUMENTS()
     .Output("updated: string")
@@ -124,7 +124,7 @@ class Opener {
     TE_ASSIGN_OR_RETURN(const auto tables, OptionalTables(context));
     TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalInputView(context, "indexes"));
     Result<CompressedTensor> tensor = CompressedTensor::Open(
-        stream, {tables, &CarriedModels()}, indexes, DTypeOf(type_), max_elements_);
+        stream, {tables, &CarriedCodebooks()}, indexes, DTypeOf(type_), max_elements_);
     TE_RETURN_IF_ERROR(WithAdvice(tensor.status()));
     TE_RETURN_IF_ERROR(CheckStreamShape(tensor->shape(), FromTfShape(shape_)));
     return tensor;

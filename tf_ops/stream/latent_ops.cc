@@ -176,7 +176,7 @@ class DecompressLatentsOp : public LatentsOp {
     TE_ASSIGN_OR_RETURN(const Tensor* y_hat, AllocateOutput(context, 0, decoder.shape()));
     operands.values = ViewOf(*y_hat);
     const Status status =
-        decoder.Decode({std::move(tables), &CarriedModels()}, operands, PoolOf(context));
+        decoder.Decode({std::move(tables), &CarriedCodebooks()}, operands, PoolOf(context));
     if (status.cause() != Status::kChunkMismatch && status.cause() != Status::kTablesDiffer)
       return status;
     return status.Reworded(status.message() +

@@ -258,7 +258,7 @@ class DecodeOp : public Op {
                         Output<int64_t>(context, 1, {static_cast<int64_t>(splits.size())}));
     std::copy(splits.begin(), splits.end(), splits_output.begin());
     TE_ASSIGN_OR_RETURN(const Tensor* output, AllocateOutput(context, 0, decoder.shape()));
-    return decoder.Decode({std::move(tables), &CarriedModels()}, {ViewOf(*output), indexes},
+    return decoder.Decode({std::move(tables), &CarriedCodebooks()}, {ViewOf(*output), indexes},
                           PoolOf(context));
   }
 

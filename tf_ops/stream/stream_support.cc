@@ -31,8 +31,8 @@ Cache<std::string>& BuiltTables() {
 
 }  // namespace
 
-ModelCache& CarriedModels() {
-  static auto* cache = new ModelCache(kCacheBytes);
+CodebookCache& CarriedCodebooks() {
+  static auto* cache = new CodebookCache(kCacheBytes);
   return *cache;
 }
 

@@ -22,7 +22,7 @@ namespace tf_entropy {
 
 // The process keeps the tables that it prepared last, found by their contents. Those that streams
 // carry have this cache to themselves, so that a batch of them cannot evict the others.
-ModelCache& CarriedModels();
+CodebookCache& CarriedCodebooks();
 
 // An op's definition cannot list the float8 types, so ops on any value declare `type` and call
 // this.

@@ -18,12 +18,12 @@ Result<Header> ReadHeader(Bytes stream) {
   if (check != Crc32c(&fingerprint, 4, Crc32c(bytes.data(), bytes.size() - 4)))
     return WrongHeaderCheck();
   if (!grid || flags >= 2 * kHasChunkShape || tables.size() < 4) return MalformedHeader();
-  const Header::Model model = flags & kCarriesTables ? Header::kCarried : Header::kGiven;
+  const Header::CodebookKind codebook = flags & kCarriesTables ? Header::kCarried : Header::kGiven;
   return Header{1,
                 static_cast<DType>(flags & kTypeMask),
                 std::move(*grid),
                 std::nullopt,
-                model,
+                codebook,
                 fingerprint,
                 tables,
                 bytes,

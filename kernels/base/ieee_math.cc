@@ -1,4 +1,4 @@
-#include "kernels/base/portable_math.h"
+#include "kernels/base/ieee_math.h"
 
 #include <cstdint>
 #include <cstring>
@@ -6,7 +6,7 @@
 
 #include "kernels/base/platform.h"
 
-namespace tf_entropy::portable {
+namespace tf_entropy::ieee {
 namespace {
 
 // ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
@@ -77,4 +77,4 @@ double NormalTail(double x) {
   return density / denominator;
 }
 
-}  // namespace tf_entropy::portable
+}  // namespace tf_entropy::ieee

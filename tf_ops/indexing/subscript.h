@@ -1,14 +1,14 @@
-// Reads a key, given as tf.strided_slice takes it, in kernels and in shape functions.
+// Reads a subscript, given as tf.strided_slice takes it, in kernels and in shape functions.
 
-#ifndef TF_ENTROPY_TF_OPS_INDEXING_SLICE_KEY_H_
-#define TF_ENTROPY_TF_OPS_INDEXING_SLICE_KEY_H_
+#ifndef TF_ENTROPY_TF_OPS_INDEXING_SUBSCRIPT_H_
+#define TF_ENTROPY_TF_OPS_INDEXING_SUBSCRIPT_H_
 
 #include "kernels/tensor/strided_copy.h"
 #include "kernels/tensor/strided_slice.h"
 #include "tf_ops/base/op_support.h"
 
 // Continues a REGISTER_OP with three inputs and their attrs.
-#define TE_SLICE_KEY_ARGUMENTS()      \
+#define TE_SUBSCRIPT_ARGUMENTS()      \
   Input("begin: Index")               \
       .Input("end: Index")            \
       .Input("strides: Index")        \
@@ -25,7 +25,7 @@ namespace tf_entropy {
 Writer SetterOf(tensorflow::DataType type);
 Writer AdderOf(tensorflow::DataType type);
 
-inline constexpr const char* kKeyInputs[] = {"begin", "end", "strides"};
+inline constexpr const char* kSubscriptInputs[] = {"begin", "end", "strides"};
 
 // From an OpKernelConstruction or an InferenceContext.
 template <typename Context>
@@ -42,7 +42,7 @@ inline Result<std::vector<Bound>> ReadBounds(const Tensor& tensor, const char* n
   return std::vector<Bound>(values.begin(), values.end());
 }
 
-// A kernel whose inputs include a key.
+// A kernel whose inputs include a subscript.
 class SliceOp : public Op {
  public:
   explicit SliceOp(OpKernelConstruction* context) : Op(context) {
@@ -50,17 +50,18 @@ class SliceOp : public Op {
   }
 
  protected:
-  Result<SliceKey> ReadKey(OpKernelContext* context) const {
+  Result<Subscript> ReadSubscript(OpKernelContext* context) const {
     std::vector<Bound> bounds[3];
     for (int i = 0; i < 3; ++i) {
-      TE_ASSIGN_OR_RETURN(bounds[i], ReadBounds(Input(context, kKeyInputs[i]), kKeyInputs[i]));
+      TE_ASSIGN_OR_RETURN(bounds[i],
+                          ReadBounds(Input(context, kSubscriptInputs[i]), kSubscriptInputs[i]));
     }
-    return SliceKey{std::move(bounds[0]), std::move(bounds[1]), std::move(bounds[2]), masks_};
+    return Subscript{std::move(bounds[0]), std::move(bounds[1]), std::move(bounds[2]), masks_};
   }
 
   Result<ResolvedSlice> Resolve(OpKernelContext* context, const Dims& shape) const {
-    TE_ASSIGN_OR_RETURN(const SliceKey key, ReadKey(context));
-    return ResolveSlice(shape, key);
+    TE_ASSIGN_OR_RETURN(const Subscript subscript, ReadSubscript(context));
+    return ResolveSlice(shape, subscript);
   }
   Result<ResolvedSlice> Resolve(OpKernelContext* context, int, const Dims& shape) const {
     return Resolve(context, shape);
@@ -70,36 +71,36 @@ class SliceOp : public Op {
   SliceMasks masks_;
 };
 
-// The key as far as it is known: nothing, if its length is not.
-inline Result<std::optional<SliceKey>> InferKey(InferenceContext* context) {
+// The subscript as far as it is known: nothing, if its length is not.
+inline Result<std::optional<Subscript>> InferSubscript(InferenceContext* context) {
   int64_t length = kUnknownDim;
-  for (const char* name : kKeyInputs) {
+  for (const char* name : kSubscriptInputs) {
     TE_RETURN_IF_ERROR(CheckInputRank(context, name, 1));
     if (const PartialShape dims = InputShape(context, name)) {
       length = std::max(length, dims->front());
     }
   }
-  TE_RETURN_IF_ERROR(CheckKeyLength(length));
-  if (length == kUnknownDim) return std::optional<SliceKey>();
+  TE_RETURN_IF_ERROR(CheckSubscriptLength(length));
+  if (length == kUnknownDim) return std::optional<Subscript>();
 
   std::vector<Bound> bounds[3];
   for (int i = 0; i < 3; ++i) {
     bounds[i].resize(length);
-    if (const Tensor* known = InputValue(context, kKeyInputs[i])) {
-      TE_ASSIGN_OR_RETURN(bounds[i], ReadBounds(*known, kKeyInputs[i]));
+    if (const Tensor* known = InputValue(context, kSubscriptInputs[i])) {
+      TE_ASSIGN_OR_RETURN(bounds[i], ReadBounds(*known, kSubscriptInputs[i]));
     }
   }
-  SliceKey key{bounds[0], bounds[1], bounds[2], {}};
-  TE_RETURN_IF_ERROR(FromTf(ReadMasks(context, key.masks)));
-  return std::optional(std::move(key));
+  Subscript subscript{bounds[0], bounds[1], bounds[2], {}};
+  TE_RETURN_IF_ERROR(FromTf(ReadMasks(context, subscript.masks)));
+  return std::optional(std::move(subscript));
 }
 
 // The shape of the slice of a tensor of `shape`.
 inline Result<PartialShape> InferSlice(InferenceContext* context, const PartialShape& shape) {
-  TE_ASSIGN_OR_RETURN(const std::optional<SliceKey> key, InferKey(context));
-  if (key) TE_RETURN_IF_ERROR(CheckKey(*key));
-  if (!key || !shape) return PartialShape();
-  TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, ResolveSlice(*shape, *key));
+  TE_ASSIGN_OR_RETURN(const std::optional<Subscript> subscript, InferSubscript(context));
+  if (subscript) TE_RETURN_IF_ERROR(CheckSubscript(*subscript));
+  if (!subscript || !shape) return PartialShape();
+  TE_ASSIGN_OR_RETURN(const ResolvedSlice slice, ResolveSlice(*shape, *subscript));
   return PartialShape(slice.output_shape);
 }
 
@@ -125,4 +126,4 @@ inline Status InferAssignment(InferenceContext* context, int,
 
 }  // namespace tf_entropy
 
-#endif  // TF_ENTROPY_TF_OPS_INDEXING_SLICE_KEY_H_
+#endif  // TF_ENTROPY_TF_OPS_INDEXING_SUBSCRIPT_H_

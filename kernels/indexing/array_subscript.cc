@@ -1,4 +1,4 @@
-#include "kernels/indexing/array_key.h"
+#include "kernels/indexing/array_subscript.h"
 
 #include <algorithm>
 
@@ -56,26 +56,27 @@ bool MayBeEmpty(const Dims& shape) {
                      [](int64_t size) { return size == 0 || size == kUnknownDim; });
 }
 
-// `key.slice` with ":" at the arrays' positions.
-Result<SliceKey> WithWholeAxes(const ArrayKey& key) {
-  SliceKey slice = key.slice;
-  TE_RETURN_IF_ERROR(CheckKeyLength(slice.strides.size()));
+// `subscript.slice` with ":" at the arrays' positions.
+Result<Subscript> WithWholeAxes(const ArraySubscript& subscript) {
+  Subscript slice = subscript.slice;
+  TE_RETURN_IF_ERROR(CheckSubscriptLength(slice.strides.size()));
   size_t count = 0;
   for (size_t position = 0; position < slice.strides.size(); ++position) {
-    if (!HasBit(key.array_mask, position)) continue;
+    if (!HasBit(subscript.array_mask, position)) continue;
     slice.strides[position] = 1;
     ++count;
   }
-  if (count == 0 || count != key.arrays.size()) {
+  if (count == 0 || count != subscript.arrays.size()) {
     return InvalidArgument("array_mask marks ", count, " positions of the key for ",
-                           key.arrays.size(), " arrays; it must mark one for each, and not none");
+                           subscript.arrays.size(),
+                           " arrays; it must mark one for each, and not none");
   }
-  slice.masks.begin |= key.array_mask;
-  slice.masks.end |= key.array_mask;
-  slice.masks.ellipsis &= ~key.array_mask;
-  slice.masks.new_axis &= ~key.array_mask;
-  slice.masks.shrink_axis &= ~key.array_mask;
-  TE_RETURN_IF_ERROR(CheckKey(slice));
+  slice.masks.begin |= subscript.array_mask;
+  slice.masks.end |= subscript.array_mask;
+  slice.masks.ellipsis &= ~subscript.array_mask;
+  slice.masks.new_axis &= ~subscript.array_mask;
+  slice.masks.shrink_axis &= ~subscript.array_mask;
+  TE_RETURN_IF_ERROR(CheckSubscript(slice));
   return slice;
 }
 
@@ -87,9 +88,11 @@ struct MergedShape {
 };
 
 // Also checks the integers, while their axes still have the numbers that the caller knows.
-Result<MergedShape> MergeMaskedAxes(const Dims& shape, const SliceKey& slice, const ArrayKey& key) {
-  int indexed = CountEntries(slice, KeyEntry::kIndex) + CountEntries(slice, KeyEntry::kRange);
-  for (const IndexArray& array : key.arrays) indexed += AxesTaken(array) - 1;
+Result<MergedShape> MergeMaskedAxes(const Dims& shape, const Subscript& slice,
+                                    const ArraySubscript& subscript) {
+  int indexed =
+      CountEntries(slice, SubscriptEntry::kIndex) + CountEntries(slice, SubscriptEntry::kRange);
+  for (const IndexArray& array : subscript.arrays) indexed += AxesTaken(array) - 1;
   TE_RETURN_IF_ERROR(CheckIndexCount(indexed, shape));
 
   MergedShape merged;
@@ -98,9 +101,9 @@ Result<MergedShape> MergeMaskedAxes(const Dims& shape, const SliceKey& slice, co
     for (; count > 0; --count) merged.shape.push_back(shape[axis++]);
   };
   for (size_t position = 0; position < slice.begin.size(); ++position) {
-    const KeyEntry entry = EntryAt(slice.masks, position);
-    if (HasBit(key.array_mask, position)) {
-      const IndexArray& array = key.arrays[merged.array_axes.size()];
+    const SubscriptEntry entry = EntryAt(slice.masks, position);
+    if (HasBit(subscript.array_mask, position)) {
+      const IndexArray& array = subscript.arrays[merged.array_axes.size()];
       merged.array_axes.push_back(axis);
       if (array.is_mask()) {
         TE_ASSIGN_OR_RETURN(const int64_t dim, MergedDim(array, shape, axis));
@@ -108,20 +111,21 @@ Result<MergedShape> MergeMaskedAxes(const Dims& shape, const SliceKey& slice, co
         axis += AxesTaken(array);
         continue;
       }
-    } else if (entry == KeyEntry::kIndex && slice.begin[position]) {
+    } else if (entry == SubscriptEntry::kIndex && slice.begin[position]) {
       TE_RETURN_IF_ERROR(CheckIndex(*slice.begin[position], shape[axis], axis));
     }
-    keep_axes(entry == KeyEntry::kEllipsis ? shape.size() - indexed : entry != KeyEntry::kNewAxis);
+    keep_axes(entry == SubscriptEntry::kEllipsis ? shape.size() - indexed
+                                                 : entry != SubscriptEntry::kNewAxis);
   }
   keep_axes(shape.size() - axis);
   return merged;
 }
 
 // The picks go where the arrays and integers stand, or first if anything stands between those.
-void PlacePicks(const SliceKey& slice, int64_t array_mask, ResolvedPicks& picks) {
+void PlacePicks(const Subscript& slice, int64_t array_mask, ResolvedPicks& picks) {
   std::vector<int> positions;
   for (size_t position = 0; position < slice.begin.size(); ++position) {
-    if (HasBit(array_mask, position) || EntryAt(slice.masks, position) == KeyEntry::kIndex) {
+    if (HasBit(array_mask, position) || EntryAt(slice.masks, position) == SubscriptEntry::kIndex) {
       positions.push_back(position);
     }
   }
@@ -130,7 +134,7 @@ void PlacePicks(const SliceKey& slice, int64_t array_mask, ResolvedPicks& picks)
   picks.picks_position = adjacent ? first_picked : 0;
 
   for (size_t axis = 0; axis < picks.slice.output_shape.size(); ++axis) {
-    const int position = picks.slice.output_to_key[axis];
+    const int position = picks.slice.output_to_subscript[axis];
     if (position != kNoAxis && HasBit(array_mask, position)) continue;
     picks.kept_axes.push_back(axis);
     picks.output_shape.push_back(picks.slice.output_shape[axis]);
@@ -141,31 +145,31 @@ void PlacePicks(const SliceKey& slice, int64_t array_mask, ResolvedPicks& picks)
 
 }  // namespace
 
-Result<ResolvedPicks> ResolvePicks(const Dims& shape, const ArrayKey& key) {
-  TE_ASSIGN_OR_RETURN(const SliceKey slice, WithWholeAxes(key));
-  TE_ASSIGN_OR_RETURN(const MergedShape merged, MergeMaskedAxes(shape, slice, key));
+Result<ResolvedPicks> ResolvePicks(const Dims& shape, const ArraySubscript& subscript) {
+  TE_ASSIGN_OR_RETURN(const Subscript slice, WithWholeAxes(subscript));
+  TE_ASSIGN_OR_RETURN(const MergedShape merged, MergeMaskedAxes(shape, slice, subscript));
   ResolvedPicks picks;
   TE_ASSIGN_OR_RETURN(picks.slice, ResolveSlice(merged.shape, slice));
   for (size_t position = 0; position < slice.begin.size(); ++position) {
-    if (!HasBit(key.array_mask, position)) continue;
-    const IndexArray& array = key.arrays[picks.picked.size()];
+    if (!HasBit(subscript.array_mask, position)) continue;
+    const IndexArray& array = subscript.arrays[picks.picked.size()];
     Dims own_shape = array.shape;
     if (array.is_mask()) own_shape = {array.data ? CountTrue(array) : kUnknownDim};
     TE_ASSIGN_OR_RETURN(picks.picks_shape, BroadcastTogether(picks.picks_shape, own_shape));
-    picks.picked.push_back({array, own_shape, picks.slice.key_to_input[position]});
+    picks.picked.push_back({array, own_shape, picks.slice.subscript_to_input[position]});
   }
 
   // As in NumPy, an index that broadcasts to nothing is never looked at.
   const bool may_pick_nothing = MayBeEmpty(picks.picks_shape);
-  for (size_t i = 0; i < key.arrays.size() && !may_pick_nothing; ++i) {
-    const IndexArray& array = key.arrays[i];
+  for (size_t i = 0; i < subscript.arrays.size() && !may_pick_nothing; ++i) {
+    const IndexArray& array = subscript.arrays[i];
     const int axis = merged.array_axes[i];
     if (array.is_mask() || !array.data || shape[axis] == kUnknownDim) continue;
     const auto check = array.type == DType::kInt32 ? CheckIndexes<int32_t> : CheckIndexes<int64_t>;
     TE_RETURN_IF_ERROR(check(array, shape[axis], axis));
   }
 
-  PlacePicks(slice, key.array_mask, picks);
+  PlacePicks(slice, subscript.array_mask, picks);
   Dims known_sizes = picks.output_shape;
   std::replace(known_sizes.begin(), known_sizes.end(), kUnknownDim, int64_t{1});
   TE_ASSIGN_OR_RETURN(const int64_t count, CheckedNumElements(known_sizes, "the slice's shape"));

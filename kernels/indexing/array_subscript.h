@@ -1,12 +1,12 @@
 // NumPy's advanced indexing, resolved against a shape that may be partly unknown.
 //
-// A key with arrays is a slice in which each array stands as ":", followed by a choice along those
-// axes. The arrays broadcast together, and each element of that shape is one *pick*: a place along
-// every array's axis. A mask's axes are adjacent in memory, so they count as one long axis, and the
-// mask as the vector of the places where it is true.
+// A subscript with arrays is a slice in which each array stands as ":", followed by a choice along
+// those axes. The arrays broadcast together, and each element of that shape is one *pick*: a place
+// along every array's axis. A mask's axes are adjacent in memory, so they count as one long axis,
+// and the mask as the vector of the places where it is true.
 
-#ifndef TF_ENTROPY_KERNELS_INDEXING_ARRAY_KEY_H_
-#define TF_ENTROPY_KERNELS_INDEXING_ARRAY_KEY_H_
+#ifndef TF_ENTROPY_KERNELS_INDEXING_ARRAY_SUBSCRIPT_H_
+#define TF_ENTROPY_KERNELS_INDEXING_ARRAY_SUBSCRIPT_H_
 
 #include <cstdint>
 #include <optional>
@@ -27,9 +27,10 @@ struct IndexArray {
   std::optional<const void*> data;  // Row-major. Empty if the values are not known yet.
 };
 
-struct ArrayKey {
-  SliceKey slice;
-  int64_t array_mask;  // The positions of the key that hold `arrays`. It overrides the other masks.
+struct ArraySubscript {
+  Subscript slice;
+  int64_t array_mask;  // The positions of the subscript that hold `arrays`. It overrides the other
+                       // masks.
   std::vector<IndexArray> arrays;
 };
 
@@ -52,8 +53,8 @@ struct ResolvedPicks {
 };
 
 // Fails where NumPy does, as soon as the cause is known.
-Result<ResolvedPicks> ResolvePicks(const Dims& shape, const ArrayKey& key);
+Result<ResolvedPicks> ResolvePicks(const Dims& shape, const ArraySubscript& subscript);
 
 }  // namespace tf_entropy
 
-#endif  // TF_ENTROPY_KERNELS_INDEXING_ARRAY_KEY_H_
+#endif  // TF_ENTROPY_KERNELS_INDEXING_ARRAY_SUBSCRIPT_H_

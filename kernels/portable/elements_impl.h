@@ -1,8 +1,8 @@
 // What the other bodies need of a vector of floats: its bits, and a way through an array. The
 // including file defines Fma and Sqrt.
 
-#ifndef TF_ENTROPY_KERNELS_PORTABLE_LANES_IMPL_H_
-#define TF_ENTROPY_KERNELS_PORTABLE_LANES_IMPL_H_
+#ifndef TF_ENTROPY_KERNELS_PORTABLE_ELEMENTS_IMPL_H_
+#define TF_ENTROPY_KERNELS_PORTABLE_ELEMENTS_IMPL_H_
 
 #include <limits>
 #include <type_traits>
@@ -16,9 +16,9 @@ using Floats = Vector<float>;
 using Doubles = Vector<double>;
 
 template <typename V>
-using Lane = std::decay_t<decltype(V{}[0])>;
+using Element = std::decay_t<decltype(V{}[0])>;
 template <typename V>
-constexpr bool kIsSingle = std::is_same_v<Lane<V>, float>;
+constexpr bool kIsSingle = std::is_same_v<Element<V>, float>;
 template <typename V>
 using Word = std::conditional_t<kIsSingle<V>, uint32_t, uint64_t>;
 
@@ -29,19 +29,19 @@ constexpr Word<V> kBias = kIsSingle<V> ? 127 : 1023;
 template <typename V>
 constexpr Word<V> kSignBit = Word<V>{1} << (8 * sizeof(Word<V>) - 1);
 template <typename V>
-constexpr Lane<V> kInfinity = std::numeric_limits<Lane<V>>::infinity();
+constexpr Element<V> kInfinity = std::numeric_limits<Element<V>>::infinity();
 // From here on, all floats are whole numbers.
 template <typename V>
-constexpr Lane<V> kWhole = Word<V>{1} << kFractionBits<V>;
+constexpr Element<V> kWhole = Word<V>{1} << kFractionBits<V>;
 
 template <typename V>
 TE_INLINE V All(double value) {
-  return static_cast<Lane<V>>(value) - V{};
+  return static_cast<Element<V>>(value) - V{};
 }
 
 template <typename V>
 TE_INLINE auto BitsOf(V x) {
-  return reinterpret_cast<Vector<Word<V>, kLanesOf<V>>>(x);
+  return reinterpret_cast<Vector<Word<V>, kElementsOf<V>>>(x);
 }
 
 template <typename V>
@@ -85,7 +85,7 @@ TE_INLINE void ForEachPiece(int64_t count, Each each) {
   if (i < count) each(i, static_cast<int>(count - i));
 }
 
-// `size` values, and `fill` in the other lanes.
+// `size` values, and `fill` in the other elements.
 template <int kSize, typename T>
 TE_INLINE Vector<T, kSize> LoadPiece(const T* from, int size, T fill = 0) {
   if (size == kSize) return Load<T, kSize>(from);
@@ -95,11 +95,11 @@ TE_INLINE Vector<T, kSize> LoadPiece(const T* from, int size, T fill = 0) {
 }
 
 template <typename V>
-TE_INLINE void StorePiece(V piece, int size, Lane<V>* to) {
+TE_INLINE void StorePiece(V piece, int size, Element<V>* to) {
   std::memcpy(to, &piece, size * sizeof(*to));
 }
 
 }  // namespace
 }  // namespace tf_entropy::simd
 
-#endif  // TF_ENTROPY_KERNELS_PORTABLE_LANES_IMPL_H_
+#endif  // TF_ENTROPY_KERNELS_PORTABLE_ELEMENTS_IMPL_H_

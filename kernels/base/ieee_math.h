@@ -1,10 +1,10 @@
 // Elementary functions from basic IEEE operations in a fixed order. Unlike libm's, their results
 // are the same on every machine. Stored tables depend on every bit of them: never change one.
 
-#ifndef TF_ENTROPY_KERNELS_BASE_PORTABLE_MATH_H_
-#define TF_ENTROPY_KERNELS_BASE_PORTABLE_MATH_H_
+#ifndef TF_ENTROPY_KERNELS_BASE_IEEE_MATH_H_
+#define TF_ENTROPY_KERNELS_BASE_IEEE_MATH_H_
 
-namespace tf_entropy::portable {
+namespace tf_entropy::ieee {
 
 // Relative error below 1e-14; 0 below -708, infinity above 709.
 double Exp(double x);
@@ -18,6 +18,6 @@ double Log1p(double x);
 // The standard normal distribution's mass above x. Relative error below 1e-12.
 double NormalTail(double x);
 
-}  // namespace tf_entropy::portable
+}  // namespace tf_entropy::ieee
 
-#endif  // TF_ENTROPY_KERNELS_BASE_PORTABLE_MATH_H_
+#endif  // TF_ENTROPY_KERNELS_BASE_IEEE_MATH_H_

@@ -81,8 +81,8 @@ struct RawBits {
 
 }  // namespace
 
-uint8_t* PutPortable(const EncodeLookup& shared_lookup, const LaneBlock& shared_block, int first,
-                     const int32_t* values, uint8_t* words) {
+uint8_t* PutPlain(const EncodeLookup& shared_lookup, const LaneBlock& shared_block, int first,
+                  const int32_t* values, uint8_t* words) {
   const EncodeLookup lookup = shared_lookup;
   const LaneBlock block = shared_block;
   ForLanes<-1>(block, first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
@@ -95,16 +95,16 @@ uint8_t* PutPortable(const EncodeLookup& shared_lookup, const LaneBlock& shared_
   return words;
 }
 
-const uint8_t* TakePortable(const DecodeLookup& lookup, const LaneBlock& block, int first,
-                            int32_t* values, const uint8_t* words) {
+const uint8_t* TakePlain(const DecodeLookup& lookup, const LaneBlock& block, int first,
+                         int32_t* values, const uint8_t* words) {
   if (lookup.packed) return TakePacked(lookup, block, first, values, words);
   return lookup.narrow_slots ? Take(lookup, lookup.narrow_slots, block, first, values, words)
                              : Take(lookup, lookup.wide_slots, block, first, values, words);
 }
 
 // Raw bits are a symbol with one slot.
-uint8_t* PutRawPortable(const RawPass& shared_pass, const LaneBlock& shared_block, int first,
-                        const uint32_t* keys, uint8_t* words) {
+uint8_t* PutRawPlain(const RawPass& shared_pass, const LaneBlock& shared_block, int first,
+                     const uint32_t* keys, uint8_t* words) {
   const RawPass pass = shared_pass;
   ForLanes<-1>(LaneBlock(shared_block), first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
     const RawBits bits(pass, i);
@@ -114,8 +114,8 @@ uint8_t* PutRawPortable(const RawPass& shared_pass, const LaneBlock& shared_bloc
   return words;
 }
 
-const uint8_t* TakeRawPortable(const RawPass& shared_pass, const LaneBlock& shared_block, int first,
-                               uint32_t* keys, const uint8_t* words) {
+const uint8_t* TakeRawPlain(const RawPass& shared_pass, const LaneBlock& shared_block, int first,
+                            uint32_t* keys, const uint8_t* words) {
   const RawPass pass = shared_pass;
   ForLanes<+1>(LaneBlock(shared_block), first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
     const RawBits bits(pass, i);
