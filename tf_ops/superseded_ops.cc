@@ -1,26 +1,16 @@
-// The bottleneck's tables, and the separate steps of latent_ops.cc, which older graphs call.
+// The ops that no wrapper calls any more. They stay registered, since stored SavedModels hold them.
 
-#include "kernels/tables/factorized_prior.h"
 #include "kernels/tensor/broadcast.h"
+#include "tf_ops/mixture/mixture_kernels.h"
 #include "tf_ops/stream/stream_support.h"
 
 namespace tf_entropy {
 namespace {
 
-Status InferRounded(InferenceContext* context) {
-  SetOutputShape(context, 0, InputShape(context, "y"));
-  return CheckBroadcast(InputShape(context, "loc"), "loc", InputShape(context, "y"), "y");
-}
-
 Status InferRestored(InferenceContext* context) {
   const PartialShape symbols = InputShape(context, "symbols");
   SetOutputShape(context, 0, symbols);
   return CheckBroadcast(InputShape(context, "loc"), "loc", symbols, "the decoded values");
-}
-
-Status InferPriorTables(InferenceContext* context) {
-  context->set_output(0, context->Scalar());
-  return CheckInputRank(context, "weights", 2);
 }
 
 REGISTER_OP("TfEntropy>ScaleIndexes")
@@ -37,18 +27,6 @@ The scale is rounded to float32 and clamped to [low, high], which must lie withi
 index is `(bits(scale) - bits(low) + 2^19) >> 20`. A scale that is not finite is an error.
 )doc");
 
-REGISTER_OP("TfEntropy>RoundLatents")
-    .Input("y: T")
-    .Input("loc: T")
-    .Output("symbols: int32")
-    .Attr("T: {float, double}")
-    .SetShapeFn(ShapeFn<InferRounded>)
-    .Doc(R"doc(
-`round(y - loc)`, ties to even, where `loc` broadcasts to `y`.
-
-A value that is not finite, or a difference past int32, is an error.
-)doc");
-
 REGISTER_OP("TfEntropy>RestoreLatents")
     .Input("symbols: int32")
     .Input("loc: T")
@@ -59,21 +37,30 @@ REGISTER_OP("TfEntropy>RestoreLatents")
         "`symbols + loc`, where `loc` is finite and broadcasts to `symbols`. Denormals count as "
         "0.");
 
-REGISTER_OP("TfEntropy>FactorizedPriorTables")
-    .Input("weights: T")
-    .Output("tables: string")
-    .Attr("filters: list(int)")
+REGISTER_OP("TfEntropy>MixtureEncode")
+    .Input("y: T")
+    .Input("scale: float")
+    .Input("loc: float")
+    .Input("weights: float")
+    .Output("data: string")
     .Attr("T: {float, double}")
-    .SetShapeFn(ShapeFn<InferPriorTables>)
-    .Doc(R"doc(
-The tables of an EntropyBottleneck, the same on every machine.
+    .Attr("min_scale: float")
+    .Attr("max_scale: float")
+    .SetShapeFn(ShapeFn<InferMixtureEncode<MixtureOp::kV1>>)
+    .Doc("MixtureEncodeV2 for Gaussians, without `step` and `where`.");
 
-There is one per channel, and a last that holds a checksum of the medians.
-
-weights: One row per channel. It holds the median, and for each layer in turn the matrix, output by
-  output, and then a hidden layer's biases and factors.
-filters: The widths of the hidden layers.
-)doc");
+REGISTER_OP("TfEntropy>MixtureDecode")
+    .Input("data: string")
+    .Input("scale: float")
+    .Input("loc: float")
+    .Input("weights: float")
+    .Input("max_elements: int64")
+    .TE_OPTIONAL_ITEM_SHAPE()
+    .Output("values: int32")
+    .Attr("min_scale: float")
+    .Attr("max_scale: float")
+    .SetShapeFn(ShapeFn<InferMixtureDecode>)
+    .Doc("MixtureDecodeV2 for Gaussians, without `step` and `where`.");
 
 class ScaleIndexesOp : public Op {
  public:
@@ -91,17 +78,6 @@ class ScaleIndexesOp : public Op {
   const float low_, high_;
 };
 
-class RoundLatentsOp : public Op {
- public:
-  using Op::Op;
-
-  Status Run(OpKernelContext* context) override {
-    const View y = ViewOf(Input(context, "y"));
-    TE_ASSIGN_OR_RETURN(Span<int32_t> symbols, Output<int32_t>(context, 0, y.shape));
-    return RoundLatents(y, ViewOf(Input(context, "loc")), symbols.data(), PoolOf(context));
-  }
-};
-
 class RestoreLatentsOp : public Op {
  public:
   using Op::Op;
@@ -114,36 +90,14 @@ class RestoreLatentsOp : public Op {
   }
 };
 
-class FactorizedPriorTablesOp : public Op {
- public:
-  explicit FactorizedPriorTablesOp(OpKernelConstruction* context)
-      : Op(context), filters_(Attr<std::vector<int32_t>>(context, "filters")) {}
-
-  Status Run(OpKernelContext* context) override {
-    const Tensor& weights = Input(context, "weights");
-    TE_RETURN_IF_ERROR(CheckRank(weights, 2, "weights"));
-    TE_ASSIGN_OR_RETURN(const int64_t row_size, WeightsPerChannel(filters_));
-    if (weights.dim_size(1) != row_size) {
-      return InvalidArgument("weights has shape ", FormatDims(DimsOf(weights)),
-                             ", but these filters need rows of ", row_size);
-    }
-    const std::string key = Concat(FormatDims(Dims(filters_.begin(), filters_.end())),
-                                   NameOf(DTypeOf(weights.dtype())), weights.tensor_data());
-    return OutputCachedTables(
-        context, key, [&] { return PriorTables({filters_, AsDoubles(weights)}, PoolOf(context)); });
-  }
-
- private:
-  const std::vector<int32_t> filters_;
-};
-
-#define REGISTER(name) \
-  REGISTER_KERNEL_BUILDER(Name("TfEntropy>" #name).Device(tensorflow::DEVICE_CPU), name##Op)
-
-REGISTER(ScaleIndexes);
-REGISTER(RoundLatents);
-REGISTER(RestoreLatents);
-REGISTER(FactorizedPriorTables);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>ScaleIndexes").Device(tensorflow::DEVICE_CPU),
+                        ScaleIndexesOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>RestoreLatents").Device(tensorflow::DEVICE_CPU),
+                        RestoreLatentsOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>MixtureEncode").Device(tensorflow::DEVICE_CPU),
+                        MixtureEncodeOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>MixtureDecode").Device(tensorflow::DEVICE_CPU),
+                        MixtureDecodeOp);
 
 }  // namespace
 }  // namespace tf_entropy

@@ -78,10 +78,7 @@ uint32_t AdvancePlain(uint32_t crc, const uint8_t* data, int64_t size) {
 
 uint32_t Crc32c(const void* data, int64_t size, uint32_t previous) {
   const auto* bytes = static_cast<const uint8_t*>(data);
-#if TE_X86
-  if (UseAvx2()) return ~AdvanceCrc32cAvx2(~previous, bytes, size);
-#endif
-  return ~AdvancePlain(~previous, bytes, size);
+  return ~TE_IF_AVX2(AdvanceCrc32cAvx2, AdvancePlain)(~previous, bytes, size);
 }
 
 }  // namespace tf_entropy

@@ -103,11 +103,6 @@ std::vector<Isa> SupportedIsas() {
 
 Isa ActiveIsa() { return Active().load(std::memory_order_relaxed); }
 
-bool UseAvx2() {
-  const Isa isa = ActiveIsa();
-  return isa == Isa::kAvx2 || isa == Isa::kAvx512;
-}
-
 void SetIsaForTesting(Isa isa) { Active().store(isa); }
 
 ScopedIeeeArithmetic::ScopedIeeeArithmetic() : saved_mode_(FloatMode()) { SetFloatMode(kIeeeMode); }

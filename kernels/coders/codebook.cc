@@ -184,17 +184,15 @@ uint64_t Codebook::FindBins(const BlockInfo& block, const Key* keys, int32_t* sy
   }
   std::call_once(guesses_once_, [this] { PrepareGuesses(8 * sizeof(Key)); });
   int done = 0;
-#if TE_X86
   if constexpr (sizeof(Key) == 4) {
-    if (UseAvx2()) {
+    if (const auto guess =
+            TE_IF_AVX2(GuessBinsAvx2, static_cast<decltype(&GuessBinsAvx2)>(nullptr))) {
       done = block.count & -8;
       Escapes missed;
-      raw_bits =
-          GuessBinsAvx2(bins_.data(), guesses_, keys, done, symbols, fields, missed.Reset(done));
+      raw_bits = guess(bins_.data(), guesses_, keys, done, symbols, fields, missed.Reset(done));
       missed.ForEach([&](int i) { settle(i, SearchBin(0, keys[i])); });
     }
   }
-#endif
   const BinGuesses guesses = guesses_;
   for (int i = done; i < block.count; ++i) {
     const int32_t guess = guesses.cells[CellOf(guesses, keys[i])];
@@ -206,17 +204,14 @@ uint64_t Codebook::FindBins(const BlockInfo& block, const Key* keys, int32_t* sy
 template <typename Key>
 void Codebook::OpenBins(const int32_t* symbols, int count, Key* keys, uint32_t* fields) const {
   int done = 0;
-#if TE_X86
   if constexpr (sizeof(Key) == 4) {
     constexpr int kFewestForRegisters = 512;
-    if (ActiveIsa() == Isa::kAvx512 && bins_.size() <= kMostBinsInRegisters &&
-        count >= kFewestForRegisters) {
-      OpenBinsAvx512(bins_.data(), bins_.size(), keys, done = count & -16, fields);
-    } else if (UseAvx2()) {
-      OpenBinsAvx2(bins_.data(), keys, done = count & -8, fields);
+    if (bins_.size() <= kMostBinsInRegisters && count >= kFewestForRegisters) {
+      TE_IF_AVX512(OpenBinsAvx512(bins_.data(), bins_.size(), keys, done = count & -16, fields),
+                   void());
     }
+    if (done == 0) TE_IF_AVX2(OpenBinsAvx2(bins_.data(), keys, done = count & -8, fields), void());
   }
-#endif
   for (int i = done; i < count; ++i) {
     fields[i] = bins_[symbols[i]].field;
     keys[i] = firsts_[symbols[i]];

@@ -9,25 +9,11 @@
 namespace tf_entropy {
 namespace {
 
-// Only for an instruction set that has them.
-const LaneLoops& VectorLoops([[maybe_unused]] int lanes) {
-#if TE_X86
-  return ActiveIsa() == Isa::kAvx512 && lanes >= 32 ? kAvx512Lanes[lanes / 64] : kAvx2Lanes;
-#elif TE_ARM || defined(__wasm_simd128__)
-  return kSimd128Lanes;
-#else
-  static constexpr LaneLoops kNone = {};
-  return kNone;
-#endif
-}
-
-// A WebAssembly module has no choice at run time: without its vectors it does not load.
-bool UseVectors() {
-#if defined(__wasm_simd128__)
-  return true;
-#else
-  return ActiveIsa() != Isa::kPlain;
-#endif
+// Null if the lanes are too few for a vector, or the instruction set has no such loops.
+const LaneLoops* VectorLoops(int lanes) {
+  if (lanes < 8) return nullptr;
+  return TE_BY_ISA(nullptr, &kAvx2Lanes, lanes >= 32 ? &kAvx512Lanes[lanes / 64] : &kAvx2Lanes,
+                   &kSimd128Lanes);
 }
 
 // A block as the inner loops see it.
@@ -38,7 +24,7 @@ struct Lanes {
       all.upcoming[i] = block.upcoming[i] ? block.upcoming[i] : static_cast<const char*>(values);
     }
     vectors = all;
-    vectors.count = lanes >= 8 && UseVectors() ? block.count & -lanes : 0;
+    vectors.count = VectorLoops(lanes) ? block.count & -lanes : 0;
   }
 
   LaneBlock all;
@@ -74,7 +60,7 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
     const Lanes lanes(block, lanes_, states_, escaped, values);
     words_ = PutPlain(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     if (lanes.vectors.count > 0)
-      words_ = VectorLoops(lanes_).put(*lookup_, lanes.vectors, values, words_);
+      words_ = VectorLoops(lanes_)->put(*lookup_, lanes.vectors, values, words_);
     return escapes_;
   }
   for (int i = block.count - 1; i >= 0; --i) {
@@ -91,7 +77,7 @@ void RansEncoder::PutRaw(int count, const RawPass& pass, const uint32_t* keys) {
   const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
   words_ = PutRawPlain(pass, lanes.all, lanes.vectors.count, keys, words_);
   if (lanes.vectors.count > 0)
-    words_ = VectorLoops(lanes_).put_raw(pass, lanes.vectors, keys, words_);
+    words_ = VectorLoops(lanes_)->put_raw(pass, lanes.vectors, keys, words_);
 }
 
 uint8_t* RansEncoder::Finish() {
@@ -135,7 +121,7 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
   if (lookup_ != nullptr) {
     const Lanes lanes(block, lanes_, states_, escaped, values);
     if (lanes.vectors.count > 0)
-      words_ = VectorLoops(lanes_).take(*lookup_, lanes.vectors, values, words_);
+      words_ = VectorLoops(lanes_)->take(*lookup_, lanes.vectors, values, words_);
     words_ = TakePlain(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     return escapes_;
   }
@@ -154,9 +140,9 @@ const Escapes* RansDecoder::TakeBytes(const BlockInfo& block, uint8_t* values) {
   if (lookup_ == nullptr || lookup_->tree == nullptr) return nullptr;
   const Lanes lanes(block, lanes_, states_, escapes_.Reset(block.count), values);
   const bool all_in_vectors = block.count > 0 && lanes.vectors.count == block.count;
-  if (!all_in_vectors || VectorLoops(lanes_).take_bytes == nullptr) return nullptr;
+  if (!all_in_vectors || VectorLoops(lanes_)->take_bytes == nullptr) return nullptr;
   KeepReadsInBounds();
-  words_ = VectorLoops(lanes_).take_bytes(*lookup_, lanes.vectors, values, words_);
+  words_ = VectorLoops(lanes_)->take_bytes(*lookup_, lanes.vectors, values, words_);
   return &escapes_;
 }
 
@@ -164,7 +150,7 @@ void RansDecoder::TakeRaw(int count, const RawPass& pass, uint32_t* keys) {
   KeepReadsInBounds();
   const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
   if (lanes.vectors.count > 0)
-    words_ = VectorLoops(lanes_).take_raw(pass, lanes.vectors, keys, words_);
+    words_ = VectorLoops(lanes_)->take_raw(pass, lanes.vectors, keys, words_);
   words_ = TakeRawPlain(pass, lanes.all, lanes.vectors.count, keys, words_);
 }
 

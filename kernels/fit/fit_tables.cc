@@ -137,7 +137,7 @@ int64_t RunStart(int64_t run, int64_t length, int64_t stride) {
 }
 
 Status CountInGrid(const Data& data, const Extent& extent, const Executor& executor,
-                        std::vector<Histogram>& histograms) {
+                   std::vector<Histogram>& histograms) {
   const int64_t cells = extent.cells();
   const int copies = cells <= 2048 && data.size >= 16 * cells ? 4 : 1;
   std::vector<int64_t> totals(cells);
@@ -212,9 +212,8 @@ Result<std::string> FitTables(const View& values, const OptionalView& indexes,
   if (data.size > 0) {
     TE_ASSIGN_OR_RETURN(const Extent extent, FindExtent(data, executor));
     histograms.resize(extent.last_table + 1);
-    TE_RETURN_IF_ERROR(SuitsGrid(data, extent)
-                           ? CountInGrid(data, extent, executor, histograms)
-                           : CountBySorting(data, extent, histograms));
+    TE_RETURN_IF_ERROR(SuitsGrid(data, extent) ? CountInGrid(data, extent, executor, histograms)
+                                               : CountBySorting(data, extent, histograms));
   }
   const auto histogram = [&](int64_t i) -> Result<Histogram> {
     histograms[i].fitted = true;

@@ -10,19 +10,9 @@
 namespace tf_entropy {
 namespace {
 
-const MixturePasses& NarrowPasses() {
-#if TE_X86
-  if (UseAvx2()) return kAvx2MixturePasses;
-#endif
-  return kPlainMixturePasses;
-}
+const MixturePasses& NarrowPasses() { return TE_IF_AVX2(kAvx2MixturePasses, kPlainMixturePasses); }
 
-const MixturePasses& WidestPasses() {
-#if TE_X86
-  if (ActiveIsa() == Isa::kAvx512) return kAvx512MixturePasses;
-#endif
-  return NarrowPasses();
-}
+const MixturePasses& WidestPasses() { return TE_IF_AVX512(kAvx512MixturePasses, NarrowPasses()); }
 
 // The normal distribution's mass above z is close to 1/2 * (1 + z * P(z))^-32. This P is fitted to
 // the code length, and loses 1.3e-6 bits a value. At 6 scales a bin has about one count.

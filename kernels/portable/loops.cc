@@ -32,14 +32,6 @@ namespace tf_entropy::portable {
 
 const Loops kPlainLoops = simd::kLoops;
 
-const Loops& ActiveLoops() {
-#if TE_X86
-  if (ActiveIsa() == Isa::kAvx512) return kAvx512Loops;
-  if (ActiveIsa() == Isa::kAvx2) return kAvx2Loops;
-#elif TE_ARM
-  if (ActiveIsa() == Isa::kNeon) return kNeonLoops;
-#endif
-  return kPlainLoops;
-}
+const Loops& ActiveLoops() { return TE_BY_ISA(kPlainLoops, kAvx2Loops, kAvx512Loops, kNeonLoops); }
 
 }  // namespace tf_entropy::portable

@@ -52,13 +52,8 @@ constexpr TileKernels kPlainTileKernels = {2,       1,       PackPairs,  Multipl
 }  // namespace
 
 const TileKernels& ActiveTileKernels([[maybe_unused]] bool all_int8) {
-#if TE_X86
-  if (ActiveIsa() == Isa::kAvx512) return all_int8 ? kAvx512QuadKernels : kAvx512PairKernels;
-  if (UseAvx2()) return kAvx2TileKernels;
-#elif TE_ARM
-  if (ActiveIsa() == Isa::kNeon) return kNeonTileKernels;
-#endif
-  return kPlainTileKernels;
+  return TE_BY_ISA(kPlainTileKernels, kAvx2TileKernels,
+                   all_int8 ? kAvx512QuadKernels : kAvx512PairKernels, kNeonTileKernels);
 }
 
 void PackPairs(const FilterBlock& block, PackedWord* packed, int step) {

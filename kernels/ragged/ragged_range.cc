@@ -22,16 +22,6 @@ constexpr uint64_t kNoLength = std::numeric_limits<uint64_t>::max();
 // Indexes stay exact in float64, and no memory holds this many values.
 constexpr int64_t kLongestFloatRow = int64_t{1} << 52;
 
-// Calls visit(isa), where isa() is a constant: the instruction set whose passes are to run.
-template <typename Visit>
-void WithActiveIsa(Visit visit) {
-#if TE_X86
-  if (ActiveIsa() == Isa::kAvx512) return visit(std::integral_constant<Isa, Isa::kAvx512>());
-  if (ActiveIsa() == Isa::kAvx2) return visit(std::integral_constant<Isa, Isa::kAvx2>());
-#endif
-  visit(std::integral_constant<Isa, Isa::kPlain>());
-}
-
 template <typename T>
 auto At(PerRow<T> input, int64_t row) {
   using Number = std::conditional_t<kIsNarrowFloat<T>, float, T>;
@@ -144,7 +134,8 @@ template <typename T, typename Split>
 Status Count(CountJob<T, Split> job) {
   if constexpr (std::is_same_v<T, int32_t> || std::is_same_v<T, float>) {
     while (job.begin < job.end) {
-      WithActiveIsa([&](auto isa) { CountPlainRows<isa()>(job); });
+      TE_BY_X86(CountPlainRows<Isa::kPlain>(job), CountPlainRows<Isa::kAvx2>(job),
+                CountPlainRows<Isa::kAvx512>(job));
       TE_RETURN_IF_ERROR(CountEach(job, kRowsAfterHardOne));
     }
   }
@@ -169,7 +160,8 @@ void Fill(const FillJob<T, Split>& job) {
     Fill<Unsigned, Split>({wrapping(job.starts), wrapping(job.deltas), job.splits, job.first_row,
                            job.begin, job.end, reinterpret_cast<Unsigned*>(job.values)});
   } else {
-    WithActiveIsa([&](auto isa) { FillValues<isa()>(job); });
+    TE_BY_X86(FillValues<Isa::kPlain>(job), FillValues<Isa::kAvx2>(job),
+              FillValues<Isa::kAvx512>(job));
   }
 }
 

@@ -18,10 +18,7 @@ constexpr int64_t kSearchBlock = 128;
 
 // The plain loops have the shape that compilers vectorize.
 template <typename T>
-bool SumMasses(const T* TE_RESTRICT masses, int64_t size, double* TE_RESTRICT sums) {
-#if TE_X86
-  if (UseAvx2()) return SumMassesAvx2(masses, size, sums);
-#endif
+bool SumMassesPlain(const T* TE_RESTRICT masses, int64_t size, double* TE_RESTRICT sums) {
   T least[kPartialSums] = {};
   for (const T* end = masses + size; masses < end; masses += kPartialSums) {
     for (int i = 0; i < kPartialSums; ++i) {
@@ -33,15 +30,22 @@ bool SumMasses(const T* TE_RESTRICT masses, int64_t size, double* TE_RESTRICT su
 }
 
 template <typename T>
-uint32_t SumScaled(const T* masses, int64_t size, double scale) {
-#if TE_X86
-  if (UseAvx2()) return SumScaledAvx2(masses, size, scale);
-#endif
+uint32_t SumScaledPlain(const T* masses, int64_t size, double scale) {
   int32_t sum = 0;
   for (const T* end = masses + size; masses < end; masses += kPartialSums) {
     for (int i = 0; i < kPartialSums; ++i) sum += static_cast<int32_t>(masses[i] * scale);
   }
   return sum;
+}
+
+template <typename T>
+bool SumMasses(const T* masses, int64_t size, double* sums) {
+  return TE_IF_AVX2(SumMassesAvx2(masses, size, sums), SumMassesPlain(masses, size, sums));
+}
+
+template <typename T>
+uint32_t SumScaled(const T* masses, int64_t size, double scale) {
+  return TE_IF_AVX2(SumScaledAvx2(masses, size, scale), SumScaledPlain(masses, size, scale));
 }
 
 template <typename T>

@@ -10,11 +10,7 @@ namespace tf_entropy {
 namespace {
 
 const LatentLoops& ActiveLoops() {
-#if TE_X86
-  if (ActiveIsa() == Isa::kAvx512) return kAvx512LatentLoops;
-  if (UseAvx2()) return kAvx2LatentLoops;
-#endif
-  return kPlainLatentLoops;
+  return TE_BY_X86(kPlainLatentLoops, kAvx2LatentLoops, kAvx512LatentLoops);
 }
 
 Status BadLatent() {

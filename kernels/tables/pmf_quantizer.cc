@@ -19,13 +19,7 @@ namespace {
 
 constexpr int64_t kSymbolsPerTask = 1 << 14, kSymbolsThatARowCosts = 64;
 
-const RowPasses& Passes() {
-#if TE_X86
-  if (ActiveIsa() == Isa::kAvx512) return kAvx512RowPasses;
-  if (UseAvx2()) return kAvx2RowPasses;
-#endif
-  return kPlainRowPasses;
-}
+const RowPasses& Passes() { return TE_BY_X86(kPlainRowPasses, kAvx2RowPasses, kAvx512RowPasses); }
 
 const WeightPasses<float>& PassesFor(const float*) { return Passes().floats; }
 const WeightPasses<double>& PassesFor(const double*) { return Passes().doubles; }

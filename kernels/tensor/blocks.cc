@@ -77,13 +77,8 @@ IntegerRange IntegerRange::Of(DType type) {
 
 bool ConvertIntegers(DType from_type, const void* from, int count, DType to_type, void* to,
                      IntegerRange range) {
-#if TE_X86
-  if (UseAvx2()) {
-    const auto convert = ActiveIsa() == Isa::kAvx512 ? ConvertAvx512 : ConvertAvx2;
-    return convert(from_type, from, count, to_type, to, range.low, range.high);
-  }
-#endif
-  return ConvertAny(from_type, from, count, to_type, to, range.low, range.high);
+  const auto convert = TE_BY_X86(ConvertAny, ConvertAvx2, ConvertAvx512);
+  return convert(from_type, from, count, to_type, to, range.low, range.high);
 }
 
 std::string FirstOutside(DType type, const void* values, int count, IntegerRange range) {

@@ -28,7 +28,6 @@ class Selection {
  private:
   template <typename T>
   void GatherAny(const T* all, T* kept) const;
-  bool UsesVectors() const;
 
   const uint8_t* mask_ = nullptr;
   int count_ = 0, size_ = 0;

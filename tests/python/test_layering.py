@@ -24,6 +24,11 @@ RULES = {
         r"__builtin|__attribute__|__restrict|__u?int128|__x86_64__|__aarch64__|#pragma",
         "__builtin_clz(x)",
     ),
+    "TE_BY_ISA picks the instruction set": (
+        r"kernels/(?!base/cpu\.)",
+        r"\bActiveIsa\(",
+        "if (ActiveIsa() == Isa::kAvx2)",
+    ),
     "any CPU builds": (r"kernels/", r"#error", "#error unknown CPU"),
     "the core's messages speak no language's syntax": (
         r"kernels/",

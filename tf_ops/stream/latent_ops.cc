@@ -202,6 +202,36 @@ class DecompressLatentsOp : public LatentsOp {
   }
 };
 
+Status InferRounded(InferenceContext* context) {
+  SetOutputShape(context, 0, InputShape(context, "y"));
+  return CheckBroadcast(InputShape(context, "loc"), "loc", InputShape(context, "y"), "y");
+}
+
+REGISTER_OP("TfEntropy>RoundLatents")
+    .Input("y: T")
+    .Input("loc: T")
+    .Output("symbols: int32")
+    .Attr("T: {float, double}")
+    .SetShapeFn(ShapeFn<InferRounded>)
+    .Doc(R"doc(
+`round(y - loc)`, ties to even, where `loc` broadcasts to `y`.
+
+A value that is not finite, or a difference past int32, is an error.
+)doc");
+
+class RoundLatentsOp : public Op {
+ public:
+  using Op::Op;
+
+  Status Run(OpKernelContext* context) override {
+    const View y = ViewOf(Input(context, "y"));
+    TE_ASSIGN_OR_RETURN(Span<int32_t> symbols, Output<int32_t>(context, 0, y.shape));
+    return RoundLatents(y, ViewOf(Input(context, "loc")), symbols.data(), PoolOf(context));
+  }
+};
+
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>RoundLatents").Device(tensorflow::DEVICE_CPU),
+                        RoundLatentsOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>CompressLatents").Device(tensorflow::DEVICE_CPU),
                         CompressLatentsOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>DecompressLatents").Device(tensorflow::DEVICE_CPU),

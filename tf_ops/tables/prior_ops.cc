@@ -1,6 +1,7 @@
-// The tables of a conditional layer whose distribution is the user's own.
+// The tables of the layers whose prior is learned, or is the user's own.
 
 #include "kernels/base/cache.h"
+#include "kernels/tables/factorized_prior.h"
 #include "kernels/tables/sampled_prior.h"
 #include "kernels/tables/scale_ladder.h"
 #include "tf_ops/stream/stream_support.h"
@@ -69,6 +70,52 @@ class SampledPriorTablesOp : public Op {
   const float low_, high_;
 };
 
+Status InferPriorTables(InferenceContext* context) {
+  context->set_output(0, context->Scalar());
+  return CheckInputRank(context, "weights", 2);
+}
+
+REGISTER_OP("TfEntropy>FactorizedPriorTables")
+    .Input("weights: T")
+    .Output("tables: string")
+    .Attr("filters: list(int)")
+    .Attr("T: {float, double}")
+    .SetShapeFn(ShapeFn<InferPriorTables>)
+    .Doc(R"doc(
+The tables of an EntropyBottleneck, the same on every machine.
+
+There is one per channel, and a last that holds a checksum of the medians.
+
+weights: One row per channel. It holds the median, and for each layer in turn the matrix, output by
+  output, and then a hidden layer's biases and factors.
+filters: The widths of the hidden layers.
+)doc");
+
+class FactorizedPriorTablesOp : public Op {
+ public:
+  explicit FactorizedPriorTablesOp(OpKernelConstruction* context)
+      : Op(context), filters_(Attr<std::vector<int32_t>>(context, "filters")) {}
+
+  Status Run(OpKernelContext* context) override {
+    const Tensor& weights = Input(context, "weights");
+    TE_RETURN_IF_ERROR(CheckRank(weights, 2, "weights"));
+    TE_ASSIGN_OR_RETURN(const int64_t row_size, WeightsPerChannel(filters_));
+    if (weights.dim_size(1) != row_size) {
+      return InvalidArgument("weights has shape ", FormatDims(DimsOf(weights)),
+                             ", but these filters need rows of ", row_size);
+    }
+    const std::string key = Concat(FormatDims(Dims(filters_.begin(), filters_.end())),
+                                   NameOf(DTypeOf(weights.dtype())), weights.tensor_data());
+    return OutputCachedTables(
+        context, key, [&] { return PriorTables({filters_, AsDoubles(weights)}, PoolOf(context)); });
+  }
+
+ private:
+  const std::vector<int32_t> filters_;
+};
+
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>FactorizedPriorTables").Device(tensorflow::DEVICE_CPU),
+                        FactorizedPriorTablesOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>PriorSamplePoints").Device(tensorflow::DEVICE_CPU),
                         PriorSamplePointsOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>SampledPriorTables").Device(tensorflow::DEVICE_CPU),
