@@ -37,4 +37,4 @@ test-versions: libraries
 	for step in write read; do for venv in $(TF_VENVS); do \
 	  $$venv/bin/python tests/release/exchange.py $$step build/exchange || exit; \
 	done; done
-	for venv in $(TF_VENVS); do $$venv/bin/python $(PYTEST) tests/python tests/examples || exit; done
+	for venv in $(TF_VENVS); do $$venv/bin/python $(PYTEST) tests tests/examples || exit; done

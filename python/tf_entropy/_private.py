@@ -1,6 +1,6 @@
 """Every use of a private TensorFlow name, each behind a name of our own.
 
-A new release may change these. tests/python/test_private.py then says which, and it fails if such a
+A new release may change these. tests/base/test_private.py then says which, and it fails if such a
 name is used in any other module. Keras's stand in `layers/_keras.py` and `layers/_keras_state.py`.
 """
 

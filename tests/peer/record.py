@@ -18,7 +18,7 @@ import tensorflow_compression as tfc
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "tests/data/tfc/classes"
-sys.path += [str(ROOT / "tests/python"), str(ROOT / "examples")]
+sys.path += [str(ROOT / "tests/support"), str(ROOT / "examples")]
 # The example's one import of ours gets the peer instead.
 sys.modules.update({"tf_entropy": types.SimpleNamespace(compat=tfc), "tf_entropy.compat": tfc})
 

@@ -1,5 +1,5 @@
 // Portable floats against plain loops that follow docs/portable-arithmetic.md, and their pinned
-// hashes. tests/python/test_portable_ops.py checks how near the results are to the true ones.
+// hashes. tests/portable/test_portable_ops.py checks how near the results are to the true ones.
 
 #include <cmath>
 #include <limits>

@@ -1,7 +1,7 @@
 """What we need of Keras 3's layers and variables that it has no public means for.
 
 This module and `_keras_state` hold every private name of Keras that we use. A new release may
-change them, and tests/python/test_private.py then says which.
+change them, and tests/base/test_private.py then says which.
 """
 
 import functools
