@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import (
+from tf_entropy._base._convert import (
     TensorLike,
     as_exact_floats,
     as_integers,
@@ -13,7 +13,7 @@ from tf_entropy._convert import (
     is_plain_python,
     refuse_rounded_integers,
 )
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 __all__ = ["ragged_range"]
 

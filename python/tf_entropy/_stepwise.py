@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats, as_integers, as_shape, as_streams
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_floats, as_integers, as_shape, as_streams
+from tf_entropy._base._loader import ops
 
 __all__ = ["StepDecoder", "StepEncoder"]
 

@@ -7,7 +7,7 @@ from test_docs import ROOT
 
 import tf_entropy as te
 import tf_entropy_lite as tel
-from tf_entropy._loader import find_library
+from tf_entropy._base._loader import find_library
 
 
 def test_build_info_names_the_tensorflow_minor():

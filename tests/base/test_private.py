@@ -18,7 +18,7 @@ TREES = {
     for path in PACKAGE.rglob("*.py")
 }
 PRIVATE_MODULES = ("tensorflow.python", "keras.src")
-HOMES = {"_private.py", "layers/_keras.py", "layers/_keras_state.py"}
+HOMES = {"_base/_private.py", "layers/_keras.py", "layers/_keras_state.py"}
 NAMED_TUPLE_API = {"_asdict", "_fields", "_make", "_replace"}
 
 
@@ -167,7 +167,8 @@ def test_quant_imports_only_the_bases_of_layers():
 
 
 def test_keras_shows_only_in_the_features_made_for_it():
-    allowed = ("layers/", "quant/", "compat/", "_needs_keras.py", "_bounds.py", "_portable/")
+    allowed = ("layers/", "quant/", "compat/", "_portable/")
+    allowed += ("_base/_needs_keras.py", "_base/_bounds.py")
     found = [
         name for name, tree in TREES.items() if any("keras" in x.split(".") for x in imports(tree))
     ]

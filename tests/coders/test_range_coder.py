@@ -6,7 +6,7 @@ from harness import BAD_ARGUMENT, in_fresh_process, traced
 from tfc_vectors import CASES, replay
 
 import tf_entropy as te
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 CDF = [[0, 12, 15, 16]]
 

@@ -10,7 +10,7 @@ from harness import BAD_ARGUMENT, BAD_STREAM, in_fresh_process, traced
 from tfc_vectors import CASES, replay
 
 from tf_entropy import compat
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 ESCAPING = [-4, 0, 9, 14, 16]
 PLAIN = [4, 0, 9, 9, 16]

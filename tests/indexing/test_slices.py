@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 from random_keys import random_key, random_shape, random_value, updated
 
 import tf_entropy as te
-from tf_entropy._keys import key_arguments
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
+from tf_entropy._indexing._subscript import key_arguments
 
 DTYPES = [
     tf.as_dtype(name).as_numpy_dtype

@@ -18,8 +18,8 @@ from random_keys import random_shape, random_value
 from test_slices import DTYPES, all_three, assert_all_same, assert_same, weighted_gradients
 
 import tf_entropy as te
-from tf_entropy._keys import entry_arguments, key_entries
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
+from tf_entropy._indexing._subscript import entry_arguments, key_entries
 
 
 def unchecked_get(x, key):

@@ -7,7 +7,7 @@ import tensorflow as tf
 from harness import DATA, traced
 from test_mixture import golden_latents, latents
 
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 SCALE_RANGE = (0.11, 256)
 

@@ -14,7 +14,7 @@ import tensorflow as tf
 from harness import in_fresh_process, memory_in_use, our_ops
 
 import tf_entropy as te
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 LIBC = ctypes.CDLL(None)
 ROWS, COLUMNS = 2**10, 2**11

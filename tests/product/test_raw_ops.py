@@ -18,7 +18,7 @@ import tensorflow as tf
 from harness import cap_memory, in_fresh_process, our_ops
 from op_samples import SAMPLES
 
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 REFUSALS = (tf.errors.OpError, ValueError, TypeError)
 OPS = our_ops()

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from harness import BAD_ARGUMENT, in_fresh_process, traced
 
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 from tf_entropy.quant import Affine, conv2d, conv2d_transpose, conv_params
 
 INT8, UINT8, INT16 = (Affine(1, 0, dtype) for dtype in (tf.int8, tf.uint8, tf.int16))

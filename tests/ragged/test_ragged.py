@@ -7,7 +7,7 @@ import tensorflow as tf
 from harness import BAD_ARGUMENT, traced
 
 import tf_entropy as te
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 FLOATS = [tf.float16, tf.bfloat16, tf.float32, tf.float64]
 INTEGERS = [tf.int8, tf.uint8, tf.int16, tf.uint16, tf.int32, tf.int64]

@@ -6,7 +6,7 @@ import tensorflow as tf
 from harness import BAD_ARGUMENT, BAD_STREAM, DATA, in_fresh_process, traced
 
 import tf_entropy as te
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 
 def message(shape, alphabet, seed=0, spread=3.0):

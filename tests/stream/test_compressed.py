@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from random_keys import random_key, random_shape, random_value, updated
 
 import tf_entropy as te
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 DTYPES = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 TABLES = te.Tables.gaussian([0.5, 3.0, 20.0])

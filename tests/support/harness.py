@@ -60,7 +60,7 @@ def our_ops():
     """The definition of each op in the library, by the name of its generated wrapper."""
     from tensorflow.python.framework import op_def_registry
 
-    from tf_entropy._loader import ops
+    from tf_entropy._base._loader import ops
 
     wrappers = {
         name: inspect.unwrap(each)

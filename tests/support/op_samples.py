@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_entropy as te
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 VALUES = np.int32([[0, 1, 2], [2, 0, 1]])
 FLOATS = np.float32(VALUES) + 0.25

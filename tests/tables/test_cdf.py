@@ -9,7 +9,7 @@ from google.protobuf import text_format
 from harness import BAD_ARGUMENT, in_fresh_process, traced
 
 import tf_entropy as te
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 NORMALIZE, KEEP_ZEROS = {"normalize": True}, {"keep_zeros": True}
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_entropy._base._private import ModuleThatExportsVariables
 from tf_entropy._portable._no_gradient import refusing_gradients
 from tf_entropy._portable._rewrite import rewrite_call
-from tf_entropy._private import ModuleThatExportsVariables
 from tf_entropy.layers._keras_state import (
     autocast_dtype,
     in_stateless_call,

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 
 Operand: TypeAlias = tf.Tensor | float
 """A number takes the type of the tensors beside it."""

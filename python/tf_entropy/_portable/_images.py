@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 from tf_entropy._portable._arithmetic import (
     add,
     cast,

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_entropy._convert import checked
-from tf_entropy._private import tracing_to_save
+from tf_entropy._base._convert import checked
+from tf_entropy._base._private import tracing_to_save
 
 _PROBLEM = (
     "te.portable has no gradient. Train the original function, or pass the results through "

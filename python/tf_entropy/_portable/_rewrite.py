@@ -13,16 +13,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_entropy._portable import _allowed
-from tf_entropy._portable._arithmetic import REAL_TYPES, NotPortable, cast, widened
-from tf_entropy._portable._rules import RULES
-from tf_entropy._private import (
+from tf_entropy._base._private import (
     CONTROL_FLOW_HINTS,
     NEVER_INLINED,
     SKIPPED_BY_GRAPPLER,
     calls_configured,
     graph_of_function,
 )
+from tf_entropy._portable import _allowed
+from tf_entropy._portable._arithmetic import REAL_TYPES, NotPortable, cast, widened
+from tf_entropy._portable._rules import RULES
 
 _LIBRARIES = [Path(tf.__file__).parent, Path(keras.__file__).parent, Path(__file__).parent]
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_entropy._indexing._at import at
 from tf_entropy._portable._arithmetic import (
     SELU_SCALE,
     SELU_SCALE_TIMES_ALPHA,
@@ -38,7 +39,6 @@ from tf_entropy._portable._arithmetic import (
 )
 from tf_entropy._portable._gradients import GRADIENT_RULES
 from tf_entropy._portable._images import convolve, pool, resize_bilinear, resize_nearest
-from tf_entropy._slices import at
 
 _SAME_NAME = """
     Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Betainc Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor

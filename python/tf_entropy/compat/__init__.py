@@ -4,7 +4,7 @@ These formats hold no checksum, so damage can decode to wrong values with no err
 for new data.
 """
 
-from tf_entropy._needs_keras import needing_keras
+from tf_entropy._base._needs_keras import needing_keras
 from tf_entropy.compat._handle_ops import (
     create_range_decoder,
     create_range_encoder,

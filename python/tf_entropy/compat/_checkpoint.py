@@ -14,7 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._private import checkpoint_objects
+from tf_entropy._base._private import checkpoint_objects
 from tf_entropy.compat._layer_order import Ambiguous, Candidate, paired
 from tf_entropy.compat._priors import Prior
 from tf_entropy.compat._range_coded_model import RangeCodedModel

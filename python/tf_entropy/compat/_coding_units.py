@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_int
+from tf_entropy._base._loader import ops
 from tf_entropy.layers._keras import TrackedModule
 from tf_entropy.layers._keras_state import default_compute_dtype
 

@@ -11,8 +11,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._bounds import clamp
-from tf_entropy._convert import TensorLike, as_floats, as_int, as_integers, checked
+from tf_entropy._base._bounds import clamp
+from tf_entropy._base._convert import TensorLike, as_floats, as_int, as_integers, checked
 from tf_entropy.compat import _handle_ops as coders
 from tf_entropy.compat._coding_units import same_shape
 from tf_entropy.compat._math import round_st

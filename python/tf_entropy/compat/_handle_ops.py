@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers, as_streams, as_tensor
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_integers, as_streams, as_tensor
+from tf_entropy._base._loader import ops
 
 # TensorFlow takes any variant for differentiable, and so asks for these in a loop or a branch.
 for _op in ("EncodeChannel", "EncodeIndex", "DecodeChannel", "DecodeIndex"):

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from tf_entropy import _bounds
-from tf_entropy._convert import TensorLike, as_floats, as_tensor, cast_to, one_of
+from tf_entropy._base import _bounds
+from tf_entropy._base._convert import TensorLike, as_floats, as_tensor, cast_to, one_of
 
 
 def lower_bound(

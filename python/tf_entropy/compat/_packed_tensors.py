@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from tf_entropy._convert import TensorLike, as_integers, as_streams, as_tensor, checked_cast
+from tf_entropy._base._convert import TensorLike, as_integers, as_streams, as_tensor, checked_cast
 
 _MODEL_KEY = "MD"
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers, as_streams
+from tf_entropy._base._convert import TensorLike, as_integers, as_streams
 from tf_entropy.compat._coding_units import CodingUnits
 from tf_entropy.compat._math import round_st
 from tf_entropy.compat._plain_ops import run_length_gamma_decode, run_length_gamma_encode

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, cast_to, checked
+from tf_entropy._base._convert import TensorLike, as_int, cast_to, checked
 from tf_entropy.layers._keras import TrackedModule, as_keras_reads, teach_keras_to_track_modules
 from tf_entropy.layers._likelihood import LOG_MASSES, sigmoid_log_mass, within_reach
 

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers, checked
+from tf_entropy._base._convert import TensorLike, as_int, as_integers, checked
 from tf_entropy.compat import _handle_ops as coders
 from tf_entropy.compat._coding_units import CodingUnits
 from tf_entropy.compat._math import zero_with_gradient

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_entropy._convert import checked
+from tf_entropy._base._convert import checked
 from tf_entropy.compat._plain_ops import pmf_to_quantized_cdf
 from tf_entropy.compat._priors import Prior
 

@@ -1,6 +1,6 @@
 """Keras layers."""
 
-from tf_entropy._needs_keras import needing_keras
+from tf_entropy._base._needs_keras import needing_keras
 
 with needing_keras(globals()):
     from tf_entropy.layers import _held_values  # noqa: F401

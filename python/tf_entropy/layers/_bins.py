@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_tensor
-from tf_entropy._private import tracing_for_xla
+from tf_entropy._base._convert import TensorLike, as_tensor
+from tf_entropy._base._private import tracing_for_xla
 from tf_entropy.layers._keras_state import tracing_for_shapes
 
 

@@ -9,8 +9,8 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tf_entropy._convert import TensorLike, as_int
-from tf_entropy._loader import ops as custom_ops
+from tf_entropy._base._convert import TensorLike, as_int
+from tf_entropy._base._loader import ops as custom_ops
 from tf_entropy._tables import Tables
 from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import EntropyLayer, Latents

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from tf_entropy._bounds import clamp
-from tf_entropy._convert import TensorLike, as_floats
-from tf_entropy._loader import ops
+from tf_entropy._base._bounds import clamp
+from tf_entropy._base._convert import TensorLike, as_floats
+from tf_entropy._base._loader import ops
 from tf_entropy.layers import _likelihood
 from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers, checked
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_int, as_integers, checked
+from tf_entropy._base._loader import ops
 from tf_entropy._stream import encode
 from tf_entropy.layers._keras import ResizableVector
 from tf_entropy.layers._layer import BaseLayer

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import (
+from tf_entropy._base._convert import (
     TensorLike,
     as_exact_floats,
     as_exact_tensor,
@@ -17,8 +17,8 @@ from tf_entropy._convert import (
     as_tensor,
     is_plain_python,
 )
-from tf_entropy._loader import ops as custom_ops
-from tf_entropy._private import tracing_for_xla
+from tf_entropy._base._loader import ops as custom_ops
+from tf_entropy._base._private import tracing_for_xla
 from tf_entropy._stream import limit_input, shape_input
 from tf_entropy.layers._bins import Bins, as_mask, is_unit_step, settled
 from tf_entropy.layers._keras_state import autocast_to
@@ -28,9 +28,6 @@ _SCALE_LIMITS = (1e-3, 1e6)
 _ROUNDINGS = ("noise", "ste", "mixed")
 
 for _op in ("CompressLatents", "DecompressLatents", "RoundLatents", "FactorizedPriorTables"):
-    tf.no_gradient(f"TfEntropy>{_op}")
-# Only older SavedModels hold these.
-for _op in ("ScaleIndexes", "RestoreLatents"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 

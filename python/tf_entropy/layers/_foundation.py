@@ -5,9 +5,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_entropy._cdf import pmf_to_quantized_cdf
-from tf_entropy._convert import TensorLike, as_int, is_plain_python
+from tf_entropy._base._convert import TensorLike, as_int, is_plain_python
 from tf_entropy._ragged import ragged_range
+from tf_entropy._tables._cdf import pmf_to_quantized_cdf
 from tf_entropy.layers._keras import allow_plain_arguments
 from tf_entropy.layers._layer import BaseLayer
 

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tf_entropy._bounds import lower_bound
+from tf_entropy._base._bounds import lower_bound
 from tf_entropy.layers._layer import BaseLayer
 
 __all__ = ["GDN"]

@@ -9,8 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._compressed import CompressedTensor
-from tf_entropy._private import variables_of
+from tf_entropy._base._private import variables_of
+from tf_entropy._stream._compressed import CompressedTensor
 from tf_entropy._tables import Tables
 from tf_entropy.layers._keras import SavedByKeras
 

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._needs_keras import require_keras
+from tf_entropy._base._needs_keras import require_keras
 from tf_entropy.layers._keras_state import in_stateless_call, private_name
 
 require_keras("tf_entropy.layers")

@@ -15,7 +15,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_entropy._needs_keras import require_keras
+from tf_entropy._base._needs_keras import require_keras
 
 _SCOPES = "keras.src.backend.common"
 

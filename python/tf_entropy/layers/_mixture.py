@@ -6,9 +6,9 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tf_entropy import _loader
-from tf_entropy._bounds import clamp
-from tf_entropy._convert import TensorLike, as_floats, as_streams
+from tf_entropy._base import _loader
+from tf_entropy._base._bounds import clamp
+from tf_entropy._base._convert import TensorLike, as_floats, as_streams
 from tf_entropy._stream import limit_input, shape_input
 from tf_entropy.layers._bins import Bins, broadcast_mask, nan_where
 from tf_entropy.layers._entropy_layer import (
@@ -23,7 +23,7 @@ __all__ = ["GaussianMixtureConditional", "LogisticMixtureConditional"]
 # Keeps the log of a zero weight finite. It is the coder's resolution, so `bits` loses nothing.
 _LEAST_SHARE = 2.0**-30
 
-for _op in ("Encode", "Decode", "EncodeV2", "DecodeV2"):
+for _op in ("EncodeV2", "DecodeV2"):
     tf.no_gradient(f"TfEntropy>Mixture{_op}")
 
 

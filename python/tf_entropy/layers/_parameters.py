@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import cast_to, one_of
+from tf_entropy._base._convert import cast_to, one_of
 from tf_entropy.layers._keras import as_keras_variable
 from tf_entropy.layers._layer import BaseLayer
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_entropy._loader import ops
+from tf_entropy._base._loader import ops
 from tf_entropy._portable import portable
 
 tf.no_gradient("TfEntropy>SampledPriorTables")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from tf_entropy._convert import as_int, one_of
+from tf_entropy._base._convert import as_int, one_of
 from tf_entropy.layers._parameters import (
     MOST_RDFT_TAPS,
     LayerWithOptions,

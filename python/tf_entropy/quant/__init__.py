@@ -1,6 +1,6 @@
 """Integer-exact networks, whose outputs are the same on every machine."""
 
-from tf_entropy._needs_keras import needing_keras
+from tf_entropy._base._needs_keras import needing_keras
 from tf_entropy.quant._conv import conv2d, conv2d_transpose
 from tf_entropy.quant._params import Affine, ConvParams, conv_params
 

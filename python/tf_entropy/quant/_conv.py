@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_int, as_integers
+from tf_entropy._base._loader import ops
 from tf_entropy.quant._params import ConvParams, filter_type, typed_integers
 
 tf.no_gradient("TfEntropy>IntegerConv")

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from tf_entropy._bounds import clamp
-from tf_entropy._convert import TensorLike, as_floats, as_int
-from tf_entropy._loader import ops
+from tf_entropy._base._bounds import clamp
+from tf_entropy._base._convert import TensorLike, as_floats, as_int
+from tf_entropy._base._loader import ops
 from tf_entropy.layers._keras import LayerWithSaveHook, allow_more_weights, kernel_without_lora
 from tf_entropy.layers._layer import BaseLayer
 from tf_entropy.quant._conv import conv2d, conv2d_transpose

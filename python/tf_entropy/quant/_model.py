@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats
+from tf_entropy._base._convert import TensorLike, as_floats
 from tf_entropy.layers._keras_state import in_legacy_keras
 from tf_entropy.layers._layer import NEEDS_KERAS_3
 from tf_entropy.quant._layers import FUSED_ACTIVATIONS, IntegerConv2D, IntegerConv2DTranspose

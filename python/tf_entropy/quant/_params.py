@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats, as_integers
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_floats, as_integers
+from tf_entropy._base._loader import ops
 
 ACTIVATION_TYPES = (tf.int8, tf.uint8, tf.int16)
 _ACTIVATIONS = (None, "relu", "relu6", "relu_n1_to_1")

@@ -4,13 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_entropy._compressed import CompressedTensor, stream_arguments, with_data
-from tf_entropy._convert import TensorLike, as_tensor
-from tf_entropy._keys import MASKS, Key, entry_arguments, key_arguments, key_entries
-from tf_entropy._loader import ops
-from tf_entropy._private import tracing_for_xla
-from tf_entropy._values import as_value
-from tf_entropy._xla_slices import XlaSlice
+from tf_entropy._base._convert import TensorLike, as_tensor
+from tf_entropy._base._loader import ops
+from tf_entropy._base._private import tracing_for_xla
+from tf_entropy._indexing._subscript import MASKS, Key, entry_arguments, key_arguments, key_entries
+from tf_entropy._indexing._values import as_value
+from tf_entropy._indexing._xla import XlaSlice
+from tf_entropy._stream._compressed import CompressedTensor, stream_arguments, with_data
 
 __all__ = ["at"]
 

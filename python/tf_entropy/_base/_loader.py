@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_entropy._private import eagerly
+from tf_entropy._base._private import eagerly
 
 
 def find_library(directory: Path, tensorflow_version: str) -> Path:
@@ -32,7 +32,7 @@ def find_library(directory: Path, tensorflow_version: str) -> Path:
     return libraries[installed]
 
 
-_LIBRARY = str(find_library(Path(__file__).parent, tf.__version__))
+_LIBRARY = str(find_library(Path(__file__).parents[1], tf.__version__))
 
 ops: Any = tf.load_op_library(_LIBRARY)
 """The generated wrappers: `TfEntropy>RaggedRange` is `ops.tf_entropy_ragged_range`."""

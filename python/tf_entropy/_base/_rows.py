@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_integers
+from tf_entropy._base._convert import TensorLike, as_integers
 
 
 class Rows(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import (
+from tf_entropy._base._convert import (
     TensorLike,
     as_exact_tensor,
     as_floats,
@@ -16,8 +16,8 @@ from tf_entropy._convert import (
     as_streams,
     is_plain_python,
 )
-from tf_entropy._loader import ops
-from tf_entropy._rows import Rows, indexes_inputs
+from tf_entropy._base._loader import ops
+from tf_entropy._base._rows import Rows, indexes_inputs
 from tf_entropy._tables import Tables, tables_input
 
 __all__ = ["StreamInfo", "decode", "encode", "stream_info"]

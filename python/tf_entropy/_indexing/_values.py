@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import (
+from tf_entropy._base._convert import (
     TensorLike,
     as_exact_floats,
     as_integers,
@@ -11,7 +11,7 @@ from tf_entropy._convert import (
     refuse_masked,
     refuse_rounded_integers,
 )
-from tf_entropy._private import tracing_for_xla
+from tf_entropy._base._private import tracing_for_xla
 
 
 def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers, as_streams
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_int, as_integers, as_streams
+from tf_entropy._base._loader import ops
 
 __all__ = ["range_decode", "range_encode"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_exact_floats, as_floats, is_plain_python
+from tf_entropy._base._convert import TensorLike, as_exact_floats, as_floats, is_plain_python
 
 __all__ = ["lower_bound"]
 

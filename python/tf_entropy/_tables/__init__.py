@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats, as_integers, as_streams
-from tf_entropy._loader import ops
-from tf_entropy._private import StringHolder, register_string_holder
-from tf_entropy._rows import Rows, indexes_inputs, integer_rows
+from tf_entropy._base._convert import TensorLike, as_floats, as_integers, as_streams
+from tf_entropy._base._loader import ops
+from tf_entropy._base._private import StringHolder, register_string_holder
+from tf_entropy._base._rows import Rows, indexes_inputs, integer_rows
 
 __all__ = ["Tables"]
 

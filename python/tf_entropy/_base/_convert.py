@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._private import captured_by_reference, tracing_for_xla
+from tf_entropy._base._private import captured_by_reference, tracing_for_xla
 
 TensorLike: TypeAlias = Any
 """A tensor, a variable, a NumPy array, a number or nested lists of them."""

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import as_integers
-from tf_entropy._keys import Entry, axes_taken, is_array, is_mask
+from tf_entropy._base._convert import as_integers
+from tf_entropy._indexing._subscript import Entry, axes_taken, is_array, is_mask
 
 Size: TypeAlias = Any
 """A Python integer if it is known when tracing, or else an int64 scalar."""

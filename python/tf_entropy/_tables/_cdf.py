@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_floats, as_int
-from tf_entropy._loader import ops
+from tf_entropy._base._convert import TensorLike, as_floats, as_int
+from tf_entropy._base._loader import ops
 
 __all__ = ["pmf_to_quantized_cdf", "quantize_pmf"]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import as_tensor
+from tf_entropy._base._convert import as_tensor
 
 Key: TypeAlias = Any
 """An integer, a slice, `...` or `None`, or a tuple of them. Scalar tensors count as integers.

@@ -5,10 +5,10 @@ from typing import Any, Optional
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._convert import TensorLike, as_int, as_integers, as_streams
-from tf_entropy._keys import Key, key_arguments
-from tf_entropy._loader import ops
-from tf_entropy._private import RestorableFields, register_restorable_fields
+from tf_entropy._base._convert import TensorLike, as_int, as_integers, as_streams
+from tf_entropy._base._loader import ops
+from tf_entropy._base._private import RestorableFields, register_restorable_fields
+from tf_entropy._indexing._subscript import Key, key_arguments
 from tf_entropy._stream import decoded_dtype, stream_info
 from tf_entropy._tables import Tables, tables_input
 

@@ -1,0 +1,1 @@
+"""`te.at`, and the subscripts that it shares with `CompressedTensor`."""
