@@ -34,11 +34,11 @@ def line(kind, **fields):
     return " ".join([kind, *(f"{key}={field(value)}" for key, value in fields.items())])
 
 
-def stream(values, tolerance=None, **model):
+def stream(values, tolerance=None, **given):
     lossy = {} if tolerance is None else {"tolerance": tolerance}
-    data = tel.encode(values, **model, **lossy)
+    data = tel.encode(values, **given, **lossy)
     return line(
-        "stream", data=data, values=tel.decode(data, **model), input=values, **model, **lossy
+        "stream", data=data, values=tel.decode(data, **given), input=values, **given, **lossy
     )
 
 

@@ -109,6 +109,7 @@ def test_a_private_module_that_is_gone_fails_only_its_features():
 
 
 def test_the_oldest_keras_is_the_one_declared_and_tested():
-    oldest = ".".join(map(str, importlib.import_module("tf_entropy._base._needs_keras").OLDEST_KERAS))
+    module = importlib.import_module("tf_entropy._base._needs_keras")
+    oldest = ".".join(map(str, module.OLDEST_KERAS))
     assert f'"keras>={oldest}"' in (ROOT / "pyproject.toml").read_text()
     assert f"keras=={oldest}.0" in (ROOT / "release.mk").read_text()

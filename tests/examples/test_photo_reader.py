@@ -99,6 +99,25 @@ def test_a_png_of_another_gamma_is_refused(tmp_path):
     assert_refused(tmp_path / "100000.png", "gamma is not sRGB's")
 
 
+def test_a_png_tagged_as_hdr_or_p3_is_refused(tmp_path):
+    for name, codes in {"srgb": [1, 13], "p3": [12, 13], "pq": [9, 16]}.items():
+        (chunks := PngImagePlugin.PngInfo()).add(b"cICP", bytes([*codes, 0, 1]))
+        PHOTO.save(tmp_path / f"{name}.png", pnginfo=chunks)
+    assert_array_equal(read_srgb(tmp_path / "srgb.png"), RGB)
+    assert_refused(tmp_path / "p3.png", "gamut")
+    assert_refused(tmp_path / "pq.png", "HDR")
+
+
+def test_a_cameras_adobe_rgb_needs_a_profile(tmp_path):
+    profile = (FOLDER / "adobe-rgb.icc").read_bytes()
+    for name, index, icc in ("srgb", "R98", None), ("bare", "R03", None), ("full", "R03", profile):
+        (exif := Image.Exif())[0x8769] = {0xA005: {1: index}}
+        PHOTO.save(tmp_path / f"{name}.jpg", exif=exif, icc_profile=icc)
+    assert read_exact(tmp_path / "srgb.jpg")[1] == b""
+    assert read_exact(tmp_path / "full.jpg")[1] == profile
+    assert_refused(tmp_path / "bare.jpg", "Adobe RGB")
+
+
 def test_training_sees_transparency_on_white(tmp_path):
     pixels = np.uint8([[[0, 0, 0, 255], [9, 99, 9, 0], [0, 0, 0, 51]]])
     Image.fromarray(pixels).save(path := tmp_path / "logo.png")
@@ -168,10 +187,11 @@ def test_deep_samples_are_reduced_only_for_the_lossy_codec(tmp_path):
     assert_refused(tmp_path / "keyed.png", "transparent colour")
 
 
-def test_formats_whose_depth_pillow_hides():
-    for name in "8-bit.avif", "10-bit.avif":
-        assert read_srgb(FOLDER / name).shape == (4, 4, 3)
-        assert_refused(FOLDER / name, "kept exactly", [read_exact])
+def test_formats_whose_depth_or_colours_pillow_hides(tmp_path):
+    PHOTO.save(path := tmp_path / "photo.sgi")
+    assert_array_equal(read_srgb(path), RGB)
+    assert_refused(path, "kept exactly", [read_exact])
+    assert_refused(FOLDER / "10-bit.avif", "HDR.*convert it")
     assert_refused(FOLDER / "white-16-bit.jp2", "JPEG 2000")
 
 
@@ -180,7 +200,6 @@ def test_only_training_takes_the_first_of_several_frames(tmp_path):
         PHOTO.save(tmp_path / name, save_all=True, append_images=[PHOTO.rotate(90)])
         assert_refused(tmp_path / name, "several frames")
         assert_array_equal(photos.read(tmp_path / name), RGB)
-    assert_refused(FOLDER / "8-bit-animated.avif", "several frames")
     PHOTO.save(tmp_path / "phone.jpg", "MPO", save_all=True, append_images=[PHOTO.rotate(90)])
     assert np.abs(read_srgb(tmp_path / "phone.jpg") - RGB.astype(int)).mean() < 5
 

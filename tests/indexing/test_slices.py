@@ -10,11 +10,11 @@ import tensorflow as tf
 from harness import BAD_ARGUMENT, in_fresh_process, traced
 from numpy import s_
 from numpy.testing import assert_array_equal
-from random_keys import random_key, random_shape, random_value, updated
+from random_subscripts import random_shape, random_subscript, random_value, updated
 
 import tf_entropy as te
 from tf_entropy._base._loader import ops
-from tf_entropy._indexing._subscript import key_arguments
+from tf_entropy._indexing._subscript import subscript_arguments
 
 DTYPES = [
     tf.as_dtype(name).as_numpy_dtype
@@ -33,49 +33,57 @@ def assert_all_same(tensors, arrays):
         assert_same(tensor, array)
 
 
-def all_three(x, key, value):
-    part = te.at(x)[key]
+def all_three(x, subscript, value):
+    part = te.at(x)[subscript]
     return part.get(), part.set(value), part.add(value)
 
 
-def weighted_gradients(x, key, value, weights):
+def weighted_gradients(x, subscript, value, weights):
     with tf.GradientTape() as tape:
         tape.watch([x, value])
-        results = all_three(x, key, value)
+        results = all_three(x, subscript, value)
         loss = sum(tf.reduce_sum(w * y) for w, y in zip(weights, results, strict=True))
     return tape.gradient(loss, [x, value], unconnected_gradients="zero")
 
 
-def assert_agrees_with_numpy(x, key, value):
-    expected = x[key], updated(x, key, value), updated(x, key, value, add=True)
-    assert_all_same(all_three(x, key, value), expected)
+def assert_agrees_with_numpy(x, subscript, value):
+    expected = x[subscript], updated(x, subscript, value), updated(x, subscript, value, add=True)
+    assert_all_same(all_three(x, subscript, value), expected)
 
 
-def test_random_keys_agree_with_numpy():
+def test_random_subscripts_agree_with_numpy():
     rng = np.random.default_rng(0)
     refused = 0
     for trial in range(3000):
         shape = random_shape(rng)
         x = np.asarray(rng.integers(-50, 50, shape)).astype(DTYPES[trial % len(DTYPES)])
-        key = random_key(rng, shape)
+        subscript = random_subscript(rng, shape)
         try:
-            part = x[key]
+            part = x[subscript]
         except IndexError:
             refused += 1
             with pytest.raises(IndexError):
-                te.at(x)[key]
+                te.at(x)[subscript]
             with pytest.raises(tf.errors.InvalidArgumentError, match=r"out of range|too many"):
-                ops.tf_entropy_slice_get(x, **key_arguments(key, tf.TensorShape(None)))
+                ops.tf_entropy_slice_get(x, **subscript_arguments(subscript, tf.TensorShape(None)))
             continue
-        assert_agrees_with_numpy(x, key, random_value(rng, part.shape, x.dtype))
+        assert_agrees_with_numpy(x, subscript, random_value(rng, part.shape, x.dtype))
     assert 50 < refused < 600
 
 
 def test_tensors_large_enough_for_threads():
     rng = np.random.default_rng(1)
     x = rng.standard_normal((70, 90, 33)).astype(np.float32)
-    for key in s_[:], s_[3:], s_[5:5], s_[:, ::2, ::2], s_[::-1, 1:, ::-3], s_[..., 7], s_[9, 9]:
-        assert_agrees_with_numpy(x, key, random_value(rng, x[key].shape, x.dtype))
+    for subscript in (
+        s_[:],
+        s_[3:],
+        s_[5:5],
+        s_[:, ::2, ::2],
+        s_[::-1, 1:, ::-3],
+        s_[..., 7],
+        s_[9, 9],
+    ):
+        assert_agrees_with_numpy(x, subscript, random_value(rng, x[subscript].shape, x.dtype))
 
 
 def test_static_shapes_are_right_and_at_least_as_sharp_as_strided_slice():
@@ -86,24 +94,24 @@ def test_static_shapes_are_right_and_at_least_as_sharp_as_strided_slice():
             unknown = tf.compat.v1.placeholder(tf.int64, [])
             for _ in range(100):
                 shape = random_shape(rng)
-                key = random_key(rng, shape)
+                subscript = random_subscript(rng, shape)
                 try:
-                    actual = np.empty(shape)[key].shape
+                    actual = np.empty(shape)[subscript].shape
                 except IndexError:
                     continue
                 partial = [None if rng.random() < 0.3 else size for size in shape]
                 x = tf.compat.v1.placeholder(tf.float32, partial)
-                arguments = key_arguments(key, x.shape)
+                arguments = subscript_arguments(subscript, x.shape)
                 # tf.strided_slice reads the end of an integer too.
-                integers = [isinstance(entry, int) for entry in key]
+                integers = [isinstance(entry, int) for entry in subscript]
                 arguments["end"][integers] = arguments["begin"][integers] + 1
                 for name in "begin", "end", "strides":
                     if rng.random() < 0.15:
                         arguments[name] = unknown + arguments[name]
                 ours = ops.tf_entropy_slice_get(x, **arguments).shape
                 theirs = tf.raw_ops.StridedSlice(input=x, **arguments).shape
-                assert ours.is_compatible_with(actual), (partial, key)
-                assert ours.is_subtype_of(theirs), (partial, key)
+                assert ours.is_compatible_with(actual), (partial, subscript)
+                assert ours.is_subtype_of(theirs), (partial, subscript)
                 sharper += ours != theirs
     assert sharper > 0
 
@@ -119,7 +127,7 @@ def test_high_ranks(rank):
     assert_agrees_with_numpy(x, s_[::2, 1, ::-1, 1:, ::2, :2, ::-2, 1:, ::2], -1)
 
 
-def test_the_longest_key_and_the_highest_rank():
+def test_the_longest_subscript_and_the_highest_rank():
     x = tf.reshape(tf.range(6), [1] * 63 + [3] + [1] * 188 + [2])
     assert tf.reshape(te.at(x)[(0,) * 63 + (2,)].get(), [-1]).numpy().tolist() == [4, 5]
     with pytest.raises(ValueError, match="limit is 64"):
@@ -131,14 +139,14 @@ def test_the_longest_key_and_the_highest_rank():
 def test_extreme_bounds():
     x = np.arange(5)
     for huge in 2**63 - 1, 2**63, 10**30:
-        for key in s_[-huge:huge], s_[huge:-huge:-1], s_[::huge], s_[::-huge], s_[huge:]:
-            assert_agrees_with_numpy(x, key, 9)
+        for subscript in s_[-huge:huge], s_[huge:-huge:-1], s_[::huge], s_[::-huge], s_[huge:]:
+            assert_agrees_with_numpy(x, subscript, 9)
         with pytest.raises(IndexError):
             te.at(x)[huge]
 
 
 @pytest.mark.parametrize(
-    ("key", "error", "message"),
+    ("subscript", "error", "message"),
     [
         (s_[::0], ValueError, "zero"),
         (s_[..., 0, ...], IndexError, "one ellipsis"),
@@ -152,9 +160,9 @@ def test_extreme_bounds():
         (tf.constant(0.0), TypeError, "integers"),
     ],
 )
-def test_bad_keys_fail_eagerly_and_at_trace_time(key, error, message):
+def test_bad_subscripts_fail_eagerly_and_at_trace_time(subscript, error, message):
     def read(x):
-        return te.at(x)[key].get()
+        return te.at(x)[subscript].get()
 
     with pytest.raises(error, match=message):
         read(tf.zeros([2, 3]))
@@ -162,10 +170,10 @@ def test_bad_keys_fail_eagerly_and_at_trace_time(key, error, message):
         tf.function(read).get_concrete_function(tf.TensorSpec([None, 3]))
 
 
-@pytest.mark.parametrize(("key", "shape"), [(s_[:0], [5]), (s_[0], [2, 3]), (s_[:1], [2, 3])])
-def test_the_slice_never_grows(key, shape):
+@pytest.mark.parametrize(("subscript", "shape"), [(s_[:0], [5]), (s_[0], [2, 3]), (s_[:1], [2, 3])])
+def test_the_slice_never_grows(subscript, shape):
     def update(x):
-        return te.at(x)[key].set(tf.ones(shape))
+        return te.at(x)[subscript].set(tf.ones(shape))
 
     x = tf.zeros([2, 3])
     for each in x, te.CompressedTensor(te.encode(x)):
@@ -299,8 +307,8 @@ def test_tensors_as_indexes_with_unknown_shapes():
 
     x = np.arange(60).reshape(3, 4, 5)
     function = traced(run, x, 0, np.uint8(0), np.int64(0), x)
-    key = s_[-1, ..., :1:-2]
-    expected = x[key], updated(x, key, [7, 8]), updated(x, key, [7, 8], add=True)
+    subscript = s_[-1, ..., :1:-2]
+    expected = x[subscript], updated(x, subscript, [7, 8]), updated(x, subscript, [7, 8], add=True)
     for actual, wanted in zip(function(x, -1, 1, -2, [7, 8]), expected, strict=True):
         assert_same(actual, wanted)
     for index, step, message in (3, 1, "out of range"), (0, 0, "zero"), (0, [1], "(?i)shape"):
@@ -356,12 +364,14 @@ def test_gradients(method):
     """The ops are linear, so NumPy gives each derivative from a unit input."""
 
     def forward(x, value):
-        return x[key] if method == "get" else updated(x, key, value, add=method == "add")
+        return (
+            x[subscript] if method == "get" else updated(x, subscript, value, add=method == "add")
+        )
 
     def gradients(x, value, weights):
         with tf.GradientTape() as tape:
             tape.watch([x, value])
-            part = te.at(x)[key]
+            part = te.at(x)[subscript]
             y = part.get() if method == "get" else getattr(part, method)(value)
             loss = tf.reduce_sum(weights * y)
         return tape.gradient(loss, [x, value], unconnected_gradients="zero")
@@ -372,9 +382,9 @@ def test_gradients(method):
     rng = np.random.default_rng(3)
     for trial in range(150):
         x = np.zeros(random_shape(rng, 3, 4))
-        key = random_key(rng, x.shape)
+        subscript = random_subscript(rng, x.shape)
         try:
-            value = random_value(rng, x[key].shape, float) * 0
+            value = random_value(rng, x[subscript].shape, float) * 0
         except IndexError:
             continue
         weights = np.asarray(rng.integers(1, 99, forward(x, value).shape), float)

@@ -1,4 +1,4 @@
-"""Integer arrays and masks in the keys of `te.at`, against NumPy."""
+"""Integer arrays and masks in the subscripts of `te.at`, against NumPy."""
 
 import keras
 import numpy as np
@@ -6,46 +6,48 @@ import pytest
 import tensorflow as tf
 from harness import in_fresh_process, traced
 from numpy import s_
-from random_array_keys import (
+from random_array_subscripts import (
     arrays_of,
     by_numpy,
     gradients_by_numpy,
     numpy_get,
-    random_array_key,
-    valid_key,
+    random_array_subscript,
+    valid_subscript,
 )
-from random_keys import random_shape, random_value
+from random_subscripts import random_shape, random_value
 from test_slices import DTYPES, all_three, assert_all_same, assert_same, weighted_gradients
 
 import tf_entropy as te
 from tf_entropy._base._loader import ops
-from tf_entropy._indexing._subscript import entry_arguments, key_entries
+from tf_entropy._indexing._subscript import entry_arguments, subscript_entries
 
 
-def unchecked_get(x, key):
+def unchecked_get(x, subscript):
     """Leaves every check to the kernel, as a graph with unknown shapes does."""
-    entries = [key_entries((entry,), tf.TensorShape(None), arrays=True)[0] for entry in key]
+    entries = [
+        subscript_entries((entry,), tf.TensorShape(None), arrays=True)[0] for entry in subscript
+    ]
     return ops.tf_entropy_indexed_get(x, **entry_arguments(entries))
 
 
-def test_random_keys_agree_with_numpy():
+def test_random_subscripts_agree_with_numpy():
     rng = np.random.default_rng(0)
     refused = 0
     for trial in range(2000):
         shape = random_shape(rng)
         x = np.asarray(rng.integers(-50, 50, shape)).astype(DTYPES[trial % len(DTYPES)])
-        key = random_array_key(rng, shape)
+        subscript = random_array_subscript(rng, shape)
         try:
-            part = numpy_get(x, key)
+            part = numpy_get(x, subscript)
         except IndexError:
             refused += 1
             with pytest.raises(IndexError):
-                te.at(x)[key]
+                te.at(x)[subscript]
             with pytest.raises(tf.errors.InvalidArgumentError):
-                unchecked_get(x, key)
+                unchecked_get(x, subscript)
             continue
         value = random_value(rng, part.shape, x.dtype)
-        assert_all_same(all_three(x, key, value), by_numpy(x, key, value))
+        assert_all_same(all_three(x, subscript, value), by_numpy(x, subscript, value))
     assert 100 < refused < 800
 
 
@@ -62,11 +64,13 @@ def test_static_shapes_fit_whatever_is_unknown():
     with tf.Graph().as_default():
         for _ in range(300):
             x = np.empty(random_shape(rng))
-            key = valid_key(rng, x.shape)
-            arrays, rebuild = arrays_of(key)
-            assert te.at(x)[key].get().shape == x[key].shape
+            subscript = valid_subscript(rng, x.shape)
+            arrays, rebuild = arrays_of(subscript)
+            assert te.at(x)[subscript].get().shape == x[subscript].shape
             shape = te.at(hidden(x))[rebuild(map(hidden, arrays))].get().shape
-            assert shape.rank is not None and shape.is_compatible_with(x[key].shape), key
+            assert shape.rank is not None and shape.is_compatible_with(x[subscript].shape), (
+                subscript
+            )
             fully_known += shape.is_fully_defined()
     assert 30 < fully_known < 270
 
@@ -79,25 +83,25 @@ def test_unknown_ranks():
 
     for _ in range(15):
         x = np.asarray(rng.integers(-50, 50, random_shape(rng)))
-        key = valid_key(rng, x.shape)
-        value = random_value(rng, x[key].shape, x.dtype)
-        arrays, rebuild = arrays_of(key)
+        subscript = valid_subscript(rng, x.shape)
+        value = random_value(rng, x[subscript].shape, x.dtype)
+        arrays, rebuild = arrays_of(subscript)
         actual = traced(run, x, value, *arrays)(x, value, *arrays)
-        assert_all_same(actual, by_numpy(x, key, value))
+        assert_all_same(actual, by_numpy(x, subscript, value))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64, np.complex128])
-def test_keys_large_enough_for_threads(dtype):
+def test_subscripts_large_enough_for_threads(dtype):
     """Rounded sums show the order of the additions, which must be NumPy's."""
     rng = np.random.default_rng(3)
     x = (9 * rng.standard_normal((50, 40, 70))).astype(dtype)
     rows, columns = rng.integers(-40, 40, (2, 3000))
     mask = rng.random(x.shape) < 0.5
-    keys = [rows[:60], s_[rows, columns], s_[::-1, rows, columns], s_[rows[:99], ::3, 5]]
-    for key in [*keys, mask, mask[..., 0], s_[:, mask[0]], s_[::2, :, mask[0, 0]]]:
-        for shape in x[key].shape, ():
+    subscripts = [rows[:60], s_[rows, columns], s_[::-1, rows, columns], s_[rows[:99], ::3, 5]]
+    for subscript in [*subscripts, mask, mask[..., 0], s_[:, mask[0]], s_[::2, :, mask[0, 0]]]:
+        for shape in x[subscript].shape, ():
             value = np.asarray(9 * rng.standard_normal(shape)).astype(dtype)
-            assert_all_same(all_three(x, key, value), by_numpy(x, key, value))
+            assert_all_same(all_three(x, subscript, value), by_numpy(x, subscript, value))
 
 
 def test_repeated_positions():
@@ -106,17 +110,26 @@ def test_repeated_positions():
     assert part.add([1, 2, 3, 4]).numpy().tolist() == [12, 20, 38]
 
 
-def test_keys_as_users_write_them():
+def test_subscripts_as_users_write_them():
     x = np.arange(12).reshape(3, 4)
-    for key in [], [[]], True, np.False_, range(2), ((0, 1), (1, 2)), [True, False, True], [-3]:
-        assert_all_same(all_three(x, key, 7), by_numpy(x, key, 7))
+    for subscript in (
+        [],
+        [[]],
+        True,
+        np.False_,
+        range(2),
+        ((0, 1), (1, 2)),
+        [True, False, True],
+        [-3],
+    ):
+        assert_all_same(all_three(x, subscript, 7), by_numpy(x, subscript, 7))
     swapped, strided = np.array([2, 0], ">i2"), np.array([2, 1, 0])[::2]
     for rows in swapped, strided, tf.Variable([2, 0]), [tf.constant(2), 0], tf.constant([2, 0]):
         assert_same(te.at(x)[rows].get(), x[[2, 0]])
 
 
 @pytest.mark.parametrize(
-    ("key", "message"),
+    ("subscript", "message"),
     [
         (s_[:, [0, 3]], "index 3 is out of range for axis 1 of size 3"),
         (s_[:, np.uint64([2**64 - 1])], "out of range"),
@@ -128,9 +141,9 @@ def test_keys_as_users_write_them():
         (tf.constant([0.0]), "integers or bools"),
     ],
 )
-def test_bad_keys_are_index_errors_eagerly_and_at_trace_time(key, message):
+def test_bad_subscripts_are_index_errors_eagerly_and_at_trace_time(subscript, message):
     def read(x):
-        return te.at(x)[key].get()
+        return te.at(x)[subscript].get()
 
     with pytest.raises(IndexError, match=message):
         read(tf.zeros([2, 3]))
@@ -156,8 +169,8 @@ def test_compressed_tensors_take_no_arrays():
 
 def test_arguments_are_never_changed():
     x, rows = np.zeros(4096, np.int64), np.arange(4096)
-    for key in rows, x == 0:
-        assert te.at(x)[key].set(1).numpy().all() and not x.any()
+    for subscript in rows, x == 0:
+        assert te.at(x)[subscript].set(1).numpy().all() and not x.any()
     reversed_by_itself = tf.function(lambda y: te.at(z := y[::-1])[z].set(rows), autograph=False)
     assert_same(reversed_by_itself(rows), rows[::-1])
 
@@ -170,13 +183,15 @@ def test_gradients():
 
     for trial in range(120):
         x = np.zeros(random_shape(rng, 3, 4))
-        key = valid_key(rng, x.shape)
-        value = random_value(rng, x[key].shape, float)
-        weights = [rng.integers(1, 99, y.shape).astype(float) for y in by_numpy(x, key, value)]
-        arrays, rebuild = arrays_of(key)
+        subscript = valid_subscript(rng, x.shape)
+        value = random_value(rng, x[subscript].shape, float)
+        weights = [
+            rng.integers(1, 99, y.shape).astype(float) for y in by_numpy(x, subscript, value)
+        ]
+        arrays, rebuild = arrays_of(subscript)
         arguments = [tf.constant(each) for each in (x, value, *arrays)]
         function = traced(run, *arguments) if trial % 20 == 0 else run
-        assert_all_same(function(*arguments), gradients_by_numpy(x, key, value, weights))
+        assert_all_same(function(*arguments), gradients_by_numpy(x, subscript, value, weights))
 
 
 def test_second_and_forward_derivatives():

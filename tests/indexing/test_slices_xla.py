@@ -7,14 +7,14 @@ import tensorflow as tf
 from harness import BAD_ARGUMENT, in_fresh_process
 from numpy import s_
 from numpy.testing import assert_array_equal
-from random_array_keys import (
+from random_array_subscripts import (
     arrays_of,
     by_numpy,
     gradients_by_numpy,
-    random_array_key,
-    valid_key,
+    random_array_subscript,
+    valid_subscript,
 )
-from random_keys import random_key, random_shape, random_value
+from random_subscripts import random_shape, random_subscript, random_value
 from test_slices import DTYPES, all_three, assert_all_same, assert_same, weighted_gradients
 
 import tf_entropy as te
@@ -27,24 +27,26 @@ def compiled(function, *arguments, static=True):
     return tf.function(function, specs, autograph=False, jit_compile=True)(*tensors)
 
 
-@pytest.mark.parametrize("make", [random_key, random_array_key])
+@pytest.mark.parametrize("make", [random_subscript, random_array_subscript])
 @pytest.mark.parametrize("static", [True, False])
-def test_random_keys_agree_with_numpy(make, static, trials=8):
+def test_random_subscripts_agree_with_numpy(make, static, trials=8):
     rng = np.random.default_rng(static)
 
     def run(x, value, *arrays):
-        return all_three(x, key if trial % 4 == 0 else rebuild(arrays), value)
+        return all_three(x, subscript if trial % 4 == 0 else rebuild(arrays), value)
 
     for trial in range(trials):
         shape = random_shape(rng, 4, 5)
         x = np.asarray(rng.integers(-50, 50, shape)).astype(DTYPES[2 * trial + static - 1])
-        key = valid_key(rng, shape, make)
-        value = random_value(rng, x[key].shape, x.dtype)
-        arrays, rebuild = arrays_of(key)
-        assert_all_same(compiled(run, x, value, *arrays, static=static), by_numpy(x, key, value))
+        subscript = valid_subscript(rng, shape, make)
+        value = random_value(rng, x[subscript].shape, x.dtype)
+        arrays, rebuild = arrays_of(subscript)
+        assert_all_same(
+            compiled(run, x, value, *arrays, static=static), by_numpy(x, subscript, value)
+        )
 
 
-@pytest.mark.parametrize("make", [random_key, random_array_key])
+@pytest.mark.parametrize("make", [random_subscript, random_array_subscript])
 def test_gradients(make, trials=8):
     rng = np.random.default_rng(2)
 
@@ -53,12 +55,14 @@ def test_gradients(make, trials=8):
 
     for _ in range(trials):
         x = np.zeros(random_shape(rng, 3, 4))
-        key = valid_key(rng, x.shape, make)
-        value = random_value(rng, x[key].shape, float)
-        weights = [rng.integers(1, 99, y.shape).astype(float) for y in by_numpy(x, key, value)]
-        arrays, rebuild = arrays_of(key)
+        subscript = valid_subscript(rng, x.shape, make)
+        value = random_value(rng, x[subscript].shape, float)
+        weights = [
+            rng.integers(1, 99, y.shape).astype(float) for y in by_numpy(x, subscript, value)
+        ]
+        arrays, rebuild = arrays_of(subscript)
         assert_all_same(
-            compiled(run, x, value, *arrays), gradients_by_numpy(x, key, value, weights)
+            compiled(run, x, value, *arrays), gradients_by_numpy(x, subscript, value, weights)
         )
 
 
@@ -73,7 +77,9 @@ def test_gradients(make, trials=8):
     ],
 )
 def test_positions_out_of_range_show(dtype, alarm):
-    run = tf.function(lambda x, *key: all_three(x, key, 1), autograph=False, jit_compile=True)
+    run = tf.function(
+        lambda x, *subscript: all_three(x, subscript, 1), autograph=False, jit_compile=True
+    )
     x, spoilt = np.array([[1, 2], [0, 4]], dtype), np.full((2, 2), alarm, dtype)
     rows = np.int64([2, -1, -3, 2**62, 1, -(2**63)])
     expected = np.array([alarm, 0, alarm, alarm, 0, alarm], dtype)
@@ -124,7 +130,7 @@ def _vectorized(function):
     return run
 
 
-def test_each_item_of_a_vectorized_map_has_its_own_key():
+def test_each_item_of_a_vectorized_map_has_its_own_subscript():
     @tf.function(autograph=False, jit_compile=True)
     def run(x, rows):
         return *all_three(x, rows, 7), te.at(x)[x > 1].set([8, 9])
@@ -137,14 +143,18 @@ def test_each_item_of_a_vectorized_map_has_its_own_key():
 
 @pytest.mark.parametrize("around", [te.portable, _vectorized])
 def test_a_compiled_function_runs_where_xla_does_not(around):
-    def keys(rows, mask, start):
+    def subscripts(rows, mask, start):
         return [0, 0], rows, s_[mask, 1], s_[start:]
 
     @tf.function(autograph=False, jit_compile=True)
     def run(x, rows, mask, start):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            results = [y for key in keys(rows, mask, start) for y in all_three(x, key, x[1, 1])]
+            results = [
+                y
+                for subscript in subscripts(rows, mask, start)
+                for y in all_three(x, subscript, x[1, 1])
+            ]
             loss = sum(tf.reduce_sum(y * y) for y in results[:6])
         wrong = all_three(x, rows + 9, 1)
         return *results, tape.gradient(loss, x), *wrong
@@ -153,7 +163,10 @@ def test_a_compiled_function_runs_where_xla_does_not(around):
     others = np.int32([3, 1, 3]), np.array([True, False, False, True]), np.int32(2)
     arguments = list(map(tf.constant, (x, *others)))
     found = around(run)(*arguments)
-    assert_all_same(found[:12], [y for key in keys(*others) for y in by_numpy(x, key, x[1, 1])])
+    assert_all_same(
+        found[:12],
+        [y for subscript in subscripts(*others) for y in by_numpy(x, subscript, x[1, 1])],
+    )
     assert_all_same(found[12:], [y.numpy() for y in run(*arguments)[12:]])
 
 
@@ -194,16 +207,16 @@ def test_bounds_that_are_known_only_at_run_time():
     def one(bound):
         start, stop, step = tf.unstack(bound)
         results = []
-        for key in s_[:, start:stop:step], s_[:, start::step], s_[:, :stop]:
-            got, assigned, added = all_three(x, key, [[20], [30]])
+        for subscript in s_[:, start:stop:step], s_[:, start::step], s_[:, :stop]:
+            got, assigned, added = all_three(x, subscript, [[20], [30]])
             results += [tf.reduce_sum(got) + 0 * x, assigned, added]
         return tf.stack(results)
 
     results = compiled(lambda bounds: tf.map_fn(one, bounds, fn_output_signature=tf.int32), bounds)
     for (start, stop, step), actual in zip(bounds.tolist(), results.numpy(), strict=True):
         expected = []
-        for key in s_[:, start:stop:step], s_[:, start::step], s_[:, :stop]:
-            got, assigned, added = by_numpy(x, key, [[20], [30]])
+        for subscript in s_[:, start:stop:step], s_[:, start::step], s_[:, :stop]:
+            got, assigned, added = by_numpy(x, subscript, [[20], [30]])
             expected += [got.sum() + 0 * x, assigned, added]
         assert_array_equal(actual, expected)
 
@@ -241,9 +254,9 @@ def test_what_is_known_to_be_wrong_is_still_an_error():
     x = np.zeros((2, 3), np.float32)
     with pytest.raises(IndexError, match="index 3 is out of range for axis 1"):
         compiled(lambda x: te.at(x)[:, [0, 3]].get(), x)
-    for key, shape in (s_[0], [2]), (s_[:1], [2, 3]), (s_[0], [2, 3]), (x[0] == 0, [4, 1]):
+    for subscript, shape in (s_[0], [2]), (s_[:1], [2, 3]), (s_[0], [2, 3]), (x[0] == 0, [4, 1]):
         with pytest.raises(ValueError, match="cannot be broadcast"):
-            compiled(lambda x: te.at(x)[..., key].set(tf.ones([3, *shape])), x)  # noqa: B023
+            compiled(lambda x: te.at(x)[..., subscript].set(tf.ones([3, *shape])), x)  # noqa: B023
     with pytest.raises(BAD_ARGUMENT, match=r"(?i)shape|dimension"):
         compiled(lambda x, mask: te.at(x)[mask].set(1), x, x.T == 0, static=False)
     function = tf.function(lambda x: te.at(x)[0].get(), autograph=False, jit_compile=True)

@@ -72,29 +72,29 @@ def slices():
     x, rows = floats(), np.arange(ROWS)[::-1]
     packed = te.CompressedTensor(te.encode(x))
     packed.gather(rows)
-    for tensor, key in (x, np.s_[:, ::-1]), (x, rows), (packed, np.s_[:, ::-1]):
-        te.at(tensor)[key].get()
-        te.at(tensor)[key].set(x)
-        te.at(tensor)[key].add(1.0)
+    for tensor, subscript in (x, np.s_[:, ::-1]), (x, rows), (packed, np.s_[:, ::-1]):
+        te.at(tensor)[subscript].get()
+        te.at(tensor)[subscript].set(x)
+        te.at(tensor)[subscript].add(1.0)
 
 
 def latents():
     y = floats()
     ops.tf_entropy_scale_indexes(y, low=0.11, high=256.0)
     ops.tf_entropy_restore_latents(ops.tf_entropy_round_latents(y, y), y)
-    model = {"scale": [y], "loc": [], "step": [], "where": [], "tables": [], "indexes": []}
-    strings = ops.tf_entropy_compress_latents(y, **model)
-    ops.tf_entropy_decompress_latents(strings, 2**30, shape=[], dtype=tf.float32, **model)
+    given = {"scale": [y], "loc": [], "step": [], "where": [], "tables": [], "indexes": []}
+    strings = ops.tf_entropy_compress_latents(y, **given)
+    ops.tf_entropy_decompress_latents(strings, 2**30, shape=[], dtype=tf.float32, **given)
 
 
 def mixtures():
     y = floats([4, 2**17])
-    model = {"scale": [300.0], "loc": [500.0], "weights": [1.0], "min_scale": 1, "max_scale": 999}
+    given = {"scale": [300.0], "loc": [500.0], "weights": [1.0], "min_scale": 1, "max_scale": 999}
     limits = {"max_elements": 2**30, "shape": []}
-    ops.tf_entropy_mixture_decode(ops.tf_entropy_mixture_encode(y, **model), **model, **limits)
-    model |= {"step": [], "where": [y > 9], "distribution": "logistic"}
-    data = ops.tf_entropy_mixture_encode_v2(y, **model)
-    ops.tf_entropy_mixture_decode_v2(data, **model, **limits)
+    ops.tf_entropy_mixture_decode(ops.tf_entropy_mixture_encode(y, **given), **given, **limits)
+    given |= {"step": [], "where": [y > 9], "distribution": "logistic"}
+    data = ops.tf_entropy_mixture_encode_v2(y, **given)
+    ops.tf_entropy_mixture_decode_v2(data, **given, **limits)
 
 
 def steps():
@@ -138,8 +138,8 @@ def compat_plain():
     code = compat.run_length_encode(values, 1, -1, True)
     compat.run_length_decode(code, values.shape, 1, -1, True)
     compat.run_length_gamma_decode(compat.run_length_gamma_encode(values), values.shape)
-    model = values * 0, CDF[0], [4], [0], 4, 2
-    compat.unbounded_index_range_decode(compat.unbounded_index_range_encode(values, *model), *model)
+    given = values * 0, CDF[0], [4], [0], 4, 2
+    compat.unbounded_index_range_decode(compat.unbounded_index_range_encode(values, *given), *given)
 
 
 def compat_handles():

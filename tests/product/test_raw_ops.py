@@ -84,10 +84,12 @@ def wrong_arguments(name, arguments):
     inputs = {
         each.name: bool(each.number_attr or each.type_list_attr) for each in OPS[name].input_arg
     }
-    for key, value in arguments.items():
-        if key != "name":
-            wrong = wrong_inputs(value, inputs[key]) if key in inputs else wrong_attrs(value)
-            yield from ((key, each) for each in wrong)
+    for argument, value in arguments.items():
+        if argument != "name":
+            wrong = (
+                wrong_inputs(value, inputs[argument]) if argument in inputs else wrong_attrs(value)
+            )
+            yield from ((argument, each) for each in wrong)
 
 
 def recorded_calls(sample, stop_before=None):
@@ -132,21 +134,23 @@ def count_refusals(sample):
     refusals = collections.Counter()
     for number, (name, arguments) in enumerate(recorded_calls(sample)):
         has_handle = any(each.type == tf.variant for each in OPS[name].input_arg)
-        for case, (key, wrong) in enumerate(wrong_arguments(name, arguments)):
+        for case, (argument, wrong) in enumerate(wrong_arguments(name, arguments)):
             if has_handle:  # A call may use it up.
                 arguments = recorded_calls(sample, number)[-1][1]
-                key, wrong = next(itertools.islice(wrong_arguments(name, arguments), case, None))
-            print(name, key, wrong, flush=True)  # Shown if the process ends.
-            wrapper, changed = getattr(ops, name), {**arguments, key: wrong}
+                argument, wrong = next(
+                    itertools.islice(wrong_arguments(name, arguments), case, None)
+                )
+            print(name, argument, wrong, flush=True)  # Shown if the process ends.
+            wrapper, changed = getattr(ops, name), {**arguments, argument: wrong}
             shapes = static_shapes(wrapper, changed)
             try:
                 outputs = tf.nest.flatten(wrapper(**changed))
             except REFUSALS:
                 refusals[name] += 1
                 continue
-            assert shapes is not None, f"{name} runs, but does not trace, with {key}={wrong}"
+            assert shapes is not None, f"{name} runs, but does not trace, with {argument}={wrong}"
             for output, shape in zip(outputs, shapes, strict=False):
-                assert shape.is_compatible_with(output.shape), f"{name} with {key}={wrong}"
+                assert shape.is_compatible_with(output.shape), f"{name} with {argument}={wrong}"
     return refusals
 
 

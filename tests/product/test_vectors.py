@@ -77,16 +77,16 @@ def check_tables(data, distribution=None, **arguments):
     assert getattr(te.Tables, constructor)(**arguments).data.numpy() == data
 
 
-def check_conditional(data, distribution, scale_range, y, y_hat, bare=False, **model):
+def check_conditional(data, distribution, scale_range, y, y_hat, bare=False, **given):
     scale_range, bare = numbers(scale_range, float), bool(bare)
     layer = getattr(te.layers, f"{distribution.title()}Conditional")
     layer = layer(scale_range=scale_range, dtype=y.dtype.name)
-    assert layer.compress(y[None], **model, bare=bare).numpy()[0] == data
-    assert_same(layer.decompress([data], **model, shape=y.shape, bare=bare)[0], y_hat)
+    assert layer.compress(y[None], **given, bare=bare).numpy()[0] == data
+    assert_same(layer.decompress([data], **given, shape=y.shape, bare=bare)[0], y_hat)
 
-    step, where = model.get("step", 1), np.broadcast_to(model.get("where", True), y.shape)
+    step, where = given.get("step", 1), np.broadcast_to(given.get("where", True), y.shape)
     low, high = np.float32(scale_range).view(np.int32)
-    bits = np.broadcast_to(np.float32(model["scale"] / step), y.shape).view(np.int32)
+    bits = np.broadcast_to(np.float32(given["scale"] / step), y.shape).view(np.int32)
     indexes = (np.clip(bits, low, high) - low + 2**19) >> 20
     rungs = np.minimum(np.arange(low, high + 2**19 + 1, 2**20, dtype=np.int32), high)
     tables = getattr(te.Tables, distribution)(rungs.view(np.float32)).data.numpy()
@@ -97,15 +97,15 @@ def check_conditional(data, distribution, scale_range, y, y_hat, bare=False, **m
         values.flat = reference.decode(data, tables, *(flat(x, y.shape) for x in (indexes, where)))[
             2
         ]
-    loc = model.get("loc", np.zeros_like(y))
+    loc = given.get("loc", np.zeros_like(y))
     loc = np.where(np.abs(loc) < np.finfo(y.dtype).tiny, 0, loc)
     assert_same(np.where(where, values * step + loc, 0), y_hat)
 
 
-def check_mixture(data, distribution, y, y_hat, **model):
+def check_mixture(data, distribution, y, y_hat, **given):
     layer = getattr(te.layers, f"{distribution.title()}MixtureConditional")()
-    assert layer.compress(y[None], **model).numpy()[0] == data
-    assert_same(layer.decompress([data], **model)[0], y_hat)
+    assert layer.compress(y[None], **given).numpy()[0] == data
+    assert_same(layer.decompress([data], **given)[0], y_hat)
 
 
 def check_pack(data, strings, tag=""):

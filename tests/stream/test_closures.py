@@ -17,7 +17,7 @@ def uses():
     assert min(len(tables.data.numpy()), len(data.numpy())) > 30_000
     inner = tf.function(lambda i: packed[i], autograph=False)
     return {
-        "key": lambda i: packed[i],
+        "subscript": lambda i: packed[i],
         "gather": lambda i: packed.gather(i),
         "update": lambda i: te.at(packed)[0].set(1)[i],
         "made_inside": lambda i: te.CompressedTensor(data, tables, indexes=0)[i],

@@ -7,7 +7,7 @@ import tensorflow as tf
 from harness import BAD_ARGUMENT, BAD_STREAM, DATA, in_fresh_process, traced
 from numpy import s_
 from numpy.testing import assert_array_equal
-from random_keys import random_key, random_shape, random_value, updated
+from random_subscripts import random_shape, random_subscript, random_value, updated
 
 import tf_entropy as te
 from tf_entropy._base._loader import ops
@@ -30,27 +30,27 @@ def assert_same(tensor, expected):
     assert_array_equal(np.asarray(tensor.numpy()), np.asarray(expected), strict=True)
 
 
-def assert_agrees_with_numpy(rng, x, key, indexes, chunk_shape):
+def assert_agrees_with_numpy(rng, x, subscript, indexes, chunk_shape):
     def encode(values):
         return te.encode(values, TABLES, indexes=indexes, chunk_shape=chunk_shape).numpy()
 
     packed = te.CompressedTensor(encode(x), TABLES, indexes=indexes, dtype=x.dtype)
     try:
-        part = x[key]
+        part = x[subscript]
     except IndexError:
         with pytest.raises(IndexError):
-            packed[key]
+            packed[subscript]
         return
-    assert_same(packed[key], part)
+    assert_same(packed[subscript], part)
     value, add = np.abs(random_value(rng, part.shape, int)).astype(x.dtype), rng.random() < 0.3
-    changed = te.at(packed)[key].add(value) if add else te.at(packed)[key].set(value)
-    assert changed.data.numpy() == encode(updated(x, key, value, add))
+    changed = te.at(packed)[subscript].add(value) if add else te.at(packed)[subscript].set(value)
+    assert changed.data.numpy() == encode(updated(x, subscript, value, add))
     if x.ndim > 0 and len(x) > 0:
         rows = rng.integers(len(x), size=random_shape(rng, 2, 4))
         assert_same(packed.gather(rows), x[rows])
 
 
-def test_random_keys_agree_with_numpy():
+def test_random_subscripts_agree_with_numpy():
     rng = np.random.default_rng(0)
     for trial in range(2000):
         shape, dtype = random_shape(rng), DTYPES[trial % len(DTYPES)]
@@ -58,7 +58,7 @@ def test_random_keys_agree_with_numpy():
         indexes = np.asarray(random_value(rng, shape, int) % 3)
         indexes = indexes.reshape(indexes.shape[max(indexes.ndim - x.ndim, 0) :])
         chunk_shape = rng.integers(1, 8, x.ndim).tolist() if trial % 10 else None
-        assert_agrees_with_numpy(rng, x, random_key(rng, shape), indexes, chunk_shape)
+        assert_agrees_with_numpy(rng, x, random_subscript(rng, shape), indexes, chunk_shape)
 
 
 @pytest.mark.parametrize("chunk_shape", [(1, 90, 33), (16, 64, 16), (70, 90, 1), None])
@@ -66,14 +66,22 @@ def test_tensors_large_enough_for_threads(chunk_shape):
     rng = np.random.default_rng(1)
     x = rng.integers(-9, 9, (70, 90, 33), np.int16)
     indexes = rng.integers(0, 3, x.shape, np.uint8)
-    for key in s_[:], s_[3:], s_[5:5], s_[:, ::2, ::2], s_[::-1, 1:, ::-3], s_[..., 7], s_[9, 9]:
-        assert_agrees_with_numpy(rng, x, key, indexes, chunk_shape)
+    for subscript in (
+        s_[:],
+        s_[3:],
+        s_[5:5],
+        s_[:, ::2, ::2],
+        s_[::-1, 1:, ::-3],
+        s_[..., 7],
+        s_[9, 9],
+    ):
+        assert_agrees_with_numpy(rng, x, subscript, indexes, chunk_shape)
 
 
 def test_rank_nine():
     x = np.arange(3**9, dtype=np.int32).reshape([3] * 9) % 11
-    key = s_[::2, 1, ::-1, 1:, ::2, :2, ::-2, 1:, ::2]
-    assert_agrees_with_numpy(np.random.default_rng(2), x, key, 1, [2] * 9)
+    subscript = s_[::2, 1, ::-1, 1:, ::2, :2, ::-2, 1:, ::2]
+    assert_agrees_with_numpy(np.random.default_rng(2), x, subscript, 1, [2] * 9)
 
 
 def test_a_stream_keeps_the_tables_that_it_carries():

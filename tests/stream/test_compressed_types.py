@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 from harness import BAD_ARGUMENT, DATA, in_fresh_process, traced
 from numpy import s_
-from random_array_keys import valid_key
-from random_keys import random_key, random_shape, random_value, updated
+from random_array_subscripts import valid_subscript
+from random_subscripts import random_shape, random_subscript, random_value, updated
 from stream_families import FLOATS, STREAM_TYPES, any_bits, assert_same_bits, small_numbers
 
 import tf_entropy as te
@@ -20,33 +20,35 @@ def pack(x, **options):
 
 
 @pytest.mark.parametrize("dtype", STREAM_TYPES)
-def test_random_keys_agree_with_numpy(dtype):
+def test_random_subscripts_agree_with_numpy(dtype):
     """Values that are assigned are mostly unlike those that the stream was fitted to."""
     rng = np.random.default_rng(0)
     for trial in range(24):
         shape = random_shape(rng, 3, 14)
-        key = valid_key(rng, shape, random_key)
+        subscript = valid_subscript(rng, shape, random_subscript)
         x = (any_bits, small_numbers)[trial % 2](rng, shape, dtype)
-        value = (any_bits, small_numbers)[trial // 2 % 2](rng, x[key].shape, dtype)
+        value = (any_bits, small_numbers)[trial // 2 % 2](rng, x[subscript].shape, dtype)
         data = te.encode(x, chunk_shape=rng.integers(1, 12, x.ndim).tolist())
         packed = te.CompressedTensor(data, dtype=dtype)
         assert_same_bits(packed, x)
         if x.ndim and len(x):
             assert_same_bits(packed.gather([len(x) - 1, 0]), x[[-1, 0]])
-        assert_same_bits(te.at(packed)[key].get(), x[(*key,)])
-        changed = te.at(packed)[key].set(value).data
-        assert_same_bits(te.decode(changed, dtype=dtype), updated(x, key, value))
+        assert_same_bits(te.at(packed)[subscript].get(), x[(*subscript,)])
+        changed = te.at(packed)[subscript].set(value).data
+        assert_same_bits(te.decode(changed, dtype=dtype), updated(x, subscript, value))
         if trial % 2:  # The sum of two NaNs may have either one's payload.
-            added = te.decode(te.at(packed)[key].add(value).data, dtype=dtype)
-            assert_same_bits(added, te.at(x)[key].add(value))
+            added = te.decode(te.at(packed)[subscript].add(value).data, dtype=dtype)
+            assert_same_bits(added, te.at(x)[subscript].add(value))
 
 
 @pytest.mark.parametrize("dtype", FLOATS[2:])
 def test_adding_rounds_as_numpy_does(dtype):
     rng = np.random.default_rng(1)
     x, value = rng.normal(size=(7, 9)).astype(dtype), random_value(rng, (6, 5), dtype)
-    key = s_[1:, ::-2]
-    assert_same_bits(te.at(pack(x))[key].add(tf.constant(value)), updated(x, key, value, add=True))
+    subscript = s_[1:, ::-2]
+    assert_same_bits(
+        te.at(pack(x))[subscript].add(tf.constant(value)), updated(x, subscript, value, add=True)
+    )
 
 
 @pytest.mark.parametrize("dtype", [tf.int32, tf.float16, tf.float64, tf.bool, tf.string])
@@ -132,19 +134,19 @@ def test_only_touched_chunks_are_recoded(dtype):
 @pytest.mark.parametrize("tables", ["carried", "given"])
 def test_an_update_of_format_1_gives_the_newest_version(tables):
     stored = np.load(DATA / "slices/v1_updates.npz")
-    model = {"tables": te.Tables.gaussian([2, 5]), "indexes": np.arange(30) % 2}
-    model = (model if tables == "given" else {}) | {"dtype": tf.int16}
-    packed = te.CompressedTensor(stored[f"{tables}_before"].tobytes(), **model)
+    given = {"tables": te.Tables.gaussian([2, 5]), "indexes": np.arange(30) % 2}
+    given = (given if tables == "given" else {}) | {"dtype": tf.int16}
+    packed = te.CompressedTensor(stored[f"{tables}_before"].tobytes(), **given)
     assert_same_bits(packed[...], stored["values"])
     before, newest = te.stream_info(packed.data), te.stream_info(te.encode(0)).version
-    for method, key, value in ("set", s_[3:9, ::-7], 1000), ("add", s_[20, 2:5], [1, -2, 3]):
-        changed = getattr(te.at(packed)[key], method)(value)
-        by_the_first_release = te.decode(stored[f"{tables}_{method}"].tobytes(), **model)
+    for method, subscript, value in ("set", s_[3:9, ::-7], 1000), ("add", s_[20, 2:5], [1, -2, 3]):
+        changed = getattr(te.at(packed)[subscript], method)(value)
+        by_the_first_release = te.decode(stored[f"{tables}_{method}"].tobytes(), **given)
         assert_same_bits(changed[...], by_the_first_release.numpy())
         after = te.stream_info(changed.data)
         assert (before.version, after.version, after.dtype) == (1, newest, before.dtype)
         assert np.array_equal(after.chunk_shape, before.chunk_shape)
-    limited = te.CompressedTensor(packed.data, **model, max_elements=stored["values"].size - 1)
+    limited = te.CompressedTensor(packed.data, **given, max_elements=stored["values"].size - 1)
     with pytest.raises(BAD_ARGUMENT, match=r"version 1, so an update recodes all.*max_elements"):
         te.at(limited)[0, 0].set(1)
 

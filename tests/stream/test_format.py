@@ -77,13 +77,13 @@ def bare_string(intervals):
 
 
 def test_bare_strings_are_written_as_specified():
-    rng, model = np.random.default_rng(0), reference.given_model(BARE_TABLES.data.numpy())
+    rng, tables = np.random.default_rng(0), reference.given_model(BARE_TABLES.data.numpy())
     indexes = rng.integers(0, 2, (300, 6))
     values = np.where(indexes, 2**31 - 5, -3) + rng.choice(5, indexes.shape)
     values[::5, 2] = rng.integers(-(2**31), 2**31, 60) >> rng.integers(0, 32, 60)
     strings = te.encode(values, BARE_TABLES, indexes=indexes, batch_dims=1, bare=True).numpy()
     for string, row, picks in zip(strings, values.tolist(), indexes, strict=True):
-        intervals = map(bare_intervals, row, map(model.get, picks))
+        intervals = map(bare_intervals, row, map(tables.get, picks))
         assert string == bare_string(itertools.chain(*intervals))
 
 

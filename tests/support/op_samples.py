@@ -41,10 +41,10 @@ def floats_and_bare_strings():
 
 
 def latents():
-    model = {"scale": [FLOATS], "loc": [FLOATS], "step": [], "where": [VALUES > 0]}
-    model |= {"tables": [], "indexes": [], "distribution": "gaussian", "low": 0.11, "high": 256.0}
-    strings = ops.tf_entropy_compress_latents(FLOATS, **model)
-    ops.tf_entropy_decompress_latents(strings, 100, shape=[], dtype=tf.float32, **model)
+    given = {"scale": [FLOATS], "loc": [FLOATS], "step": [], "where": [VALUES > 0]}
+    given |= {"tables": [], "indexes": [], "distribution": "gaussian", "low": 0.11, "high": 256.0}
+    strings = ops.tf_entropy_compress_latents(FLOATS, **given)
+    ops.tf_entropy_decompress_latents(strings, 100, shape=[], dtype=tf.float32, **given)
 
 
 def slices():
@@ -93,7 +93,7 @@ def latents_step_by_step():
 
 
 def mixtures():
-    model = {
+    given = {
         "scale": [1, 2.0],
         "loc": [0, 1.0],
         "weights": [1, 1.0],
@@ -101,10 +101,10 @@ def mixtures():
         "max_scale": 9.0,
     }
     limits = {"max_elements": 100, "shape": []}
-    ops.tf_entropy_mixture_decode(ops.tf_entropy_mixture_encode(FLOATS, **model), **model, **limits)
-    model |= {"step": [FLOATS], "where": [VALUES > 0], "distribution": "logistic"}
-    data = ops.tf_entropy_mixture_encode_v2(FLOATS, **model)
-    ops.tf_entropy_mixture_decode_v2(data, **model, **limits)
+    ops.tf_entropy_mixture_decode(ops.tf_entropy_mixture_encode(FLOATS, **given), **given, **limits)
+    given |= {"step": [FLOATS], "where": [VALUES > 0], "distribution": "logistic"}
+    data = ops.tf_entropy_mixture_encode_v2(FLOATS, **given)
+    ops.tf_entropy_mixture_decode_v2(data, **given, **limits)
 
 
 def integer_arithmetic():
@@ -137,8 +137,8 @@ def compat_plain():
     compat.stochastic_round(FLOATS, 0.5, [1, 2])
     compat.run_length_decode(compat.run_length_encode(VALUES, 1, -1, True), [2, 3], 1, -1, True)
     compat.run_length_gamma_decode(compat.run_length_gamma_encode(VALUES), [2, 3])
-    model = VALUES * 0, CDF[0], [4], [0], 4, 2
-    compat.unbounded_index_range_decode(compat.unbounded_index_range_encode(VALUES, *model), *model)
+    given = VALUES * 0, CDF[0], [4], [0], 4, 2
+    compat.unbounded_index_range_decode(compat.unbounded_index_range_encode(VALUES, *given), *given)
 
 
 def compat_handles():

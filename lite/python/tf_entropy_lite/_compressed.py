@@ -24,7 +24,7 @@ from tf_entropy_lite._convert import (
 from tf_entropy_lite._stream import stream_info
 from tf_entropy_lite._tables import Tables, handle_of
 
-Key: TypeAlias = Any
+Subscript: TypeAlias = Any
 """An integer, a slice, `...` or `None`, or a tuple of them."""
 
 
@@ -99,9 +99,9 @@ class CompressedTensor:
         starts = range(0, len(self), self._rows_per_read())
         return (row for start in starts for row in self[start : start + starts.step])
 
-    def __getitem__(self, key: Key) -> Any:
-        """The values at `key`, as NumPy's basic indexing gives them."""
-        ranges, rest = _split_key(key, self.shape)
+    def __getitem__(self, subscript: Subscript) -> Any:
+        """The values at `subscript`, as NumPy's basic indexing gives them."""
+        ranges, rest = _split_subscript(subscript, self.shape)
         return self._read(ranges)[rest]
 
     def gather(self, rows: ArrayLike) -> Array:
@@ -160,9 +160,11 @@ def _bounds(places: range) -> tuple[int, int, int]:
     return places.start, places.stop if places.stop >= 0 else -(2**63), places.step
 
 
-def _split_key(key: Key, shape: tuple[int, ...]) -> tuple[list[range], tuple[Any, ...]]:
-    """The places that `key` takes along each axis, and the key that then drops and adds axes."""
-    entries = key if isinstance(key, tuple) else (key,)
+def _split_subscript(
+    subscript: Subscript, shape: tuple[int, ...]
+) -> tuple[list[range], tuple[Any, ...]]:
+    """The places that it takes along each axis, and a subscript that then drops and adds axes."""
+    entries = subscript if isinstance(subscript, tuple) else (subscript,)
     ellipses = sum(entry is ... for entry in entries)
     indexed = sum(entry is not None for entry in entries) - ellipses
     if ellipses > 1:

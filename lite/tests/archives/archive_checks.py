@@ -29,8 +29,8 @@ def read_everything(data):
     """Whether the archive is accepted. It may raise nothing but DataLossError."""
     try:
         for tensor in Archive(reader_of(data), max_elements=2**16, threads=1).values():
-            key = tuple(slice(None, None, -(size // 3 + 1)) for size in tensor.shape[:8])
-            tensor[key + tuple(slice(1) for _ in tensor.shape[8:])]
+            subscript = tuple(slice(None, None, -(size // 3 + 1)) for size in tensor.shape[:8])
+            tensor[subscript + tuple(slice(1) for _ in tensor.shape[8:])]
             if tensor.shape and 0 < tensor.size < 2**12:
                 assert tensor.gather([len(tensor) - 1, 0]).shape == (2, *tensor.shape[1:])
         restore(data)

@@ -157,20 +157,20 @@ def test_a_forged_index_is_refused_or_harmless():
     assert 100 < refused < 200
 
 
-def random_key(rng, shape):
-    key = []
+def random_subscript(rng, shape):
+    subscript = []
     for size in shape:
         start, stop = (rng.choice([None, *range(-size - 1, size + 2)]) for _ in range(2))
         part = slice(start, stop, rng.choice([None, 1, 2, 7, -1, -3]))
-        key.append([int(rng.integers(-size, size)), slice(None), part, part][rng.integers(4)])
-    start = rng.integers(len(key) + 1)
-    key[start : start + rng.integers(3)] = [...]
-    key.insert(rng.integers(len(key) + 1), None)
-    return tuple(key)
+        subscript.append([int(rng.integers(-size, size)), slice(None), part, part][rng.integers(4)])
+    start = rng.integers(len(subscript) + 1)
+    subscript[start : start + rng.integers(3)] = [...]
+    subscript.insert(rng.integers(len(subscript) + 1), None)
+    return tuple(subscript)
 
 
 @pytest.mark.parametrize("layout", ["C", "F", (3, 4, 50), (20, 20, 20)])
-def test_keys_and_rows_across_pieces(layout, small_pieces):
+def test_subscripts_and_rows_across_pieces(layout, small_pieces):
     values = weights((9, 7, 45), ">f4")
     if isinstance(layout, str):
         np.savez("m.npz", w=np.asarray(values, order=layout))
@@ -184,8 +184,8 @@ def test_keys_and_rows_across_pieces(layout, small_pieces):
     assert isinstance(tensor, tel.CompressedTensor)
     assert (tensor.shape, tensor.dtype, len(tensor)) == (values.shape, values.dtype, 9)
     rng = np.random.default_rng(0)
-    for key in [(3, -2, 44), *(random_key(rng, values.shape) for _ in range(100))]:
-        assert_same(tensor[key], values[key])
+    for subscript in [(3, -2, 44), *(random_subscript(rng, values.shape) for _ in range(100))]:
+        assert_same(tensor[subscript], values[subscript])
     for shape in [(), (0,), (1,), (4, 5)]:
         rows = rng.integers(0, 9, shape)
         assert_same(tensor.gather(rows), values[rows])
@@ -220,8 +220,8 @@ def test_a_few_rows_take_few_bytes_of_the_archive(order):
     assert_same(tensor[1000:1010], values[1000:1010])
     assert_same(tensor.gather([1999, 1990]), values[[1999, 1990]])
     assert sum(sizes) < len(data) / 3
-    for key in [0, np.s_[150:900:7], np.s_[1999:0:-400], np.s_[:, 5], np.s_[700:, 1::9]]:
-        assert_same(tensor[key], values[key])
+    for subscript in [0, np.s_[150:900:7], np.s_[1999:0:-400], np.s_[:, 5], np.s_[700:, 1::9]]:
+        assert_same(tensor[subscript], values[subscript])
 
 
 @pytest.mark.parametrize("size", [0, 100_000])

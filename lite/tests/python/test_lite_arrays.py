@@ -138,12 +138,12 @@ def test_slices_equal_those_of_numpy():
         return choices[rng.choice(3, p=[0.6, 0.3, 0.1])]
 
     for _ in range(500):
-        key = [entry() for _ in range(rng.integers(4))]
+        subscript = [entry() for _ in range(rng.integers(4))]
         if rng.random() < 0.3:
-            key.insert(rng.integers(len(key) + 1), ...)
-        made, expected = packed[tuple(key)], values[tuple(key)]
-        assert (type(made), made.shape) == (type(expected), expected.shape), key
-        assert made.tobytes() == expected.tobytes(), key
+            subscript.insert(rng.integers(len(subscript) + 1), ...)
+        made, expected = packed[tuple(subscript)], values[tuple(subscript)]
+        assert (type(made), made.shape) == (type(expected), expected.shape), subscript
+        assert made.tobytes() == expected.tobytes(), subscript
     rows = np.array([[8, 0], [3, 8]]).T
     assert packed.gather(rows).tobytes() == values[rows].tobytes()
     assert np.asarray(packed).tobytes() == values.tobytes()
@@ -172,13 +172,13 @@ class LikeTorch:
 
 
 @pytest.mark.parametrize("real", [False, True])
-def test_a_tensor_is_a_key_only_if_it_is_an_integer(real):
+def test_a_tensor_is_a_subscript_only_if_it_is_an_integer(real):
     tensor = pytest.importorskip("torch").tensor if real else LikeTorch
     packed = tel.CompressedTensor(tel.encode(MATRIX))
     np.testing.assert_array_equal(packed[tensor(2), : tensor(5)], MATRIX[2, :5])
-    for key in (tensor([False]), tensor(True), tensor([2]), slice(tensor(True))):
+    for subscript in (tensor([False]), tensor(True), tensor([2]), slice(tensor(True))):
         with pytest.raises(TypeError, match="must be an integer"):
-            packed[key]
+            packed[subscript]
 
 
 @pytest.mark.parametrize(

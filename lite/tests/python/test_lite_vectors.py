@@ -29,7 +29,7 @@ def tensor(text):
     return np.frombuffer(read(name), dtype).reshape(sizes(shape))
 
 
-def model(tables, indexes):
+def table_arguments(tables, indexes):
     return {"tables": tables and tel.Tables(read(tables)), "indexes": tensor(indexes)}
 
 
@@ -39,7 +39,7 @@ def assert_same(made, expected):
 
 
 def check_stream(data, values, tables=None, indexes=None, bare=False, input=None, chunk_shape=None):
-    given, values = model(tables, indexes), tensor(values)
+    given, values = table_arguments(tables, indexes), tensor(values)
     if bare:
         made = tel.decode(read(data), **given, shape=values.shape, dtype=values.dtype, bare=True)
     else:
@@ -54,7 +54,7 @@ def check_stream(data, values, tables=None, indexes=None, bare=False, input=None
 
 def check_damaged(data, message, tables=None, indexes=None):
     with pytest.raises(tel.DataLossError) as error:
-        tel.decode(read(data), **model(tables, indexes))
+        tel.decode(read(data), **table_arguments(tables, indexes))
     assert message.replace("_", " ") in str(error.value)
 
 

@@ -7,7 +7,13 @@ import tensorflow as tf
 from tf_entropy._base._convert import TensorLike, as_tensor
 from tf_entropy._base._loader import ops
 from tf_entropy._base._private import tracing_for_xla
-from tf_entropy._indexing._subscript import MASKS, Key, entry_arguments, key_arguments, key_entries
+from tf_entropy._indexing._subscript import (
+    MASKS,
+    Subscript,
+    entry_arguments,
+    subscript_arguments,
+    subscript_entries,
+)
 from tf_entropy._indexing._values import as_value
 from tf_entropy._indexing._xla import XlaSlice
 from tf_entropy._stream._compressed import CompressedTensor, stream_arguments, with_data
@@ -15,29 +21,29 @@ from tf_entropy._stream._compressed import CompressedTensor, stream_arguments, w
 __all__ = ["at"]
 
 
-def _apply(method: str, x: tf.Tensor, key: dict[str, Any], **value: tf.Tensor) -> tf.Tensor:
-    """Runs the op for "get", "set" or "add". Keys with arrays have ops of their own."""
-    family = "indexed" if "arrays" in key else "slice"
-    return getattr(ops, f"tf_entropy_{family}_{method}")(x, **key, **value)
+def _apply(method: str, x: tf.Tensor, subscript: dict[str, Any], **value: tf.Tensor) -> tf.Tensor:
+    """Runs the op for "get", "set" or "add". Subscripts with arrays have ops of their own."""
+    family = "indexed" if "arrays" in subscript else "slice"
+    return getattr(ops, f"tf_entropy_{family}_{method}")(x, **subscript, **value)
 
 
 class _Slice:
-    """`te.at(x)[key]` for a tensor."""
+    """`te.at(x)[subscript]` for a tensor."""
 
-    def __init__(self, x: tf.Tensor, key: Key) -> None:
+    def __init__(self, x: tf.Tensor, subscript: Subscript) -> None:
         self._x = x
-        self._entries = key_entries(key, x.shape, arrays=True)
+        self._entries = subscript_entries(subscript, x.shape, arrays=True)
 
     def get(self) -> tf.Tensor:
-        """`x[key]`."""
+        """`x[subscript]`."""
         return self._run("get")
 
     def set(self, value: TensorLike) -> tf.Tensor:
-        """`x` as it would be after `x[key] = value`."""
+        """`x` as it would be after `x[subscript] = value`."""
         return self._run("set", value=as_value(value, self._x.dtype))
 
     def add(self, value: TensorLike) -> tf.Tensor:
-        """`x` as it would be after `np.add.at(x, key, value)`."""
+        """`x` as it would be after `np.add.at(x, subscript, value)`."""
         return self._run("add", value=as_value(value, self._x.dtype))
 
     def _run(self, method: str, **value: tf.Tensor) -> tf.Tensor:
@@ -50,22 +56,22 @@ class _Slice:
 
 
 class _CompressedSlice:
-    """`te.at(packed)[key]`."""
+    """`te.at(packed)[subscript]`."""
 
-    def __init__(self, packed: CompressedTensor, key: Key) -> None:
+    def __init__(self, packed: CompressedTensor, subscript: Subscript) -> None:
         self._packed = packed
-        self._arguments = key_arguments(key, packed.shape) | stream_arguments(packed)
+        self._arguments = subscript_arguments(subscript, packed.shape) | stream_arguments(packed)
 
     def get(self) -> tf.Tensor:
-        """`packed[key]`."""
+        """`packed[subscript]`."""
         return ops.tf_entropy_compressed_get(dtype=self._packed.dtype, **self._arguments)
 
     def set(self, value: TensorLike) -> CompressedTensor:
-        """`packed` as it would be after `packed[key] = value`."""
+        """`packed` as it would be after `packed[subscript] = value`."""
         return self._updated(ops.tf_entropy_compressed_set, value)
 
     def add(self, value: TensorLike) -> CompressedTensor:
-        """`packed` as it would be after `packed[key] += value`."""
+        """`packed` as it would be after `packed[subscript] += value`."""
         return self._updated(ops.tf_entropy_compressed_add, value)
 
     def _updated(self, op: Any, value: TensorLike) -> CompressedTensor:
@@ -79,7 +85,7 @@ class _CompressedSlice:
 
 
 class _Indexer:
-    """`te.at(x)`, waiting for its key."""
+    """`te.at(x)`, waiting for its subscript."""
 
     # Without this, Python would iterate by indexing, for ever where the shape is unknown.
     __iter__ = None
@@ -87,10 +93,10 @@ class _Indexer:
     def __init__(self, x: tf.Tensor | CompressedTensor) -> None:
         self._x = x
 
-    def __getitem__(self, key: Key) -> _Slice | _CompressedSlice:
+    def __getitem__(self, subscript: Subscript) -> _Slice | _CompressedSlice:
         if isinstance(self._x, CompressedTensor):
-            return _CompressedSlice(self._x, key)
-        return _Slice(self._x, key)
+            return _CompressedSlice(self._x, subscript)
+        return _Slice(self._x, subscript)
 
 
 def at(x: TensorLike) -> _Indexer:
@@ -126,13 +132,13 @@ def at(x: TensorLike) -> _Indexer:
     return _Indexer(x)
 
 
-def _key_of(op: tf.Operation) -> dict[str, Any]:
-    key = dict(zip(("begin", "end", "strides"), op.inputs[1:4], strict=True))
-    key |= {mask: op.get_attr(mask) for mask in MASKS}
+def _subscript_of(op: tf.Operation) -> dict[str, Any]:
+    subscript = dict(zip(("begin", "end", "strides"), op.inputs[1:4], strict=True))
+    subscript |= {mask: op.get_attr(mask) for mask in MASKS}
     if op.type.startswith("TfEntropy>Indexed"):
-        key["arrays"] = op.inputs[-len(op.get_attr("Tarrays")) :]
-        key["array_mask"] = op.get_attr("array_mask")
-    return key
+        subscript["arrays"] = op.inputs[-len(op.get_attr("Tarrays")) :]
+        subscript["array_mask"] = op.get_attr("array_mask")
+    return subscript
 
 
 def _gradients(op: tf.Operation, x: tf.Tensor, part: tf.Tensor | None = None) -> list[Any]:
@@ -154,32 +160,34 @@ def _summed_to(value: tf.Tensor, part: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.reduce_sum(part, tf.cast(repeated, tf.int32)), shape)
 
 
-def _without_overwritten(part: tf.Tensor, x: tf.Tensor, key: dict[str, Any]) -> tf.Tensor:
+def _without_overwritten(part: tf.Tensor, x: tf.Tensor, subscript: dict[str, Any]) -> tf.Tensor:
     """`part`, with 0 wherever a later place of it has the same position in `x`."""
     turns = tf.reshape(tf.range(tf.size(part, tf.int64)), tf.shape(part, tf.int64))
-    last = _apply("set", tf.zeros_like(x, tf.int64), key, value=turns)
-    return tf.where(tf.equal(_apply("get", last, key), turns), part, tf.zeros([], part.dtype))
+    last = _apply("set", tf.zeros_like(x, tf.int64), subscript, value=turns)
+    return tf.where(tf.equal(_apply("get", last, subscript), turns), part, tf.zeros([], part.dtype))
 
 
 @tf.RegisterGradient("TfEntropy>SliceGet")
 @tf.RegisterGradient("TfEntropy>IndexedGet")
 def _get_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
-    key = _key_of(op)
-    method = "add" if "arrays" in key else "set"
-    return _gradients(op, _apply(method, tf.zeros_like(op.inputs[0]), key, value=gradient))
+    subscript = _subscript_of(op)
+    method = "add" if "arrays" in subscript else "set"
+    return _gradients(op, _apply(method, tf.zeros_like(op.inputs[0]), subscript, value=gradient))
 
 
 @tf.RegisterGradient("TfEntropy>SliceSet")
 @tf.RegisterGradient("TfEntropy>IndexedSet")
 def _set_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
-    key = _key_of(op)
-    part = _apply("get", gradient, key)
-    if any(array.dtype.is_integer for array in key.get("arrays", ())):
-        part = _without_overwritten(part, gradient, key)
-    return _gradients(op, _apply("set", gradient, key, value=tf.zeros([], gradient.dtype)), part)
+    subscript = _subscript_of(op)
+    part = _apply("get", gradient, subscript)
+    if any(array.dtype.is_integer for array in subscript.get("arrays", ())):
+        part = _without_overwritten(part, gradient, subscript)
+    return _gradients(
+        op, _apply("set", gradient, subscript, value=tf.zeros([], gradient.dtype)), part
+    )
 
 
 @tf.RegisterGradient("TfEntropy>SliceAdd")
 @tf.RegisterGradient("TfEntropy>IndexedAdd")
 def _add_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
-    return _gradients(op, gradient, _apply("get", gradient, _key_of(op)))
+    return _gradients(op, gradient, _apply("get", gradient, _subscript_of(op)))

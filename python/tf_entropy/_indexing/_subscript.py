@@ -1,4 +1,4 @@
-"""Checks a NumPy-style key, and turns it into the arguments of our slice ops."""
+"""Checks a NumPy-style subscript, and turns it into the arguments of our slice ops."""
 
 import operator
 from typing import Any, TypeAlias
@@ -8,14 +8,14 @@ import tensorflow as tf
 
 from tf_entropy._base._convert import as_tensor
 
-Key: TypeAlias = Any
+Subscript: TypeAlias = Any
 """An integer, a slice, `...` or `None`, or a tuple of them. Scalar tensors count as integers.
 
-A key into a dense tensor may also hold integer arrays and boolean masks.
+A subscript into a dense tensor may also hold integer arrays and boolean masks.
 """
 
 Entry: TypeAlias = Any
-"""A checked member of a key: `...`, `None`, an integer, a slice of integers, or an array.
+"""A checked member of a subscript: `...`, `None`, an integer, a slice of integers, or an array.
 
 An integer is a Python `int` if its value is known, or else an int64 scalar. An array is a tensor
 of bool, int32 or int64.
@@ -32,8 +32,8 @@ class OutOfRangeError(IndexError):
     __init__ = Exception.__init__
 
 
-class MalformedKeyError(OutOfRangeError, ValueError):
-    """A key that fits no tensor of this shape: an IndexError to NumPy, and a bad argument."""
+class MalformedSubscriptError(OutOfRangeError, ValueError):
+    """A subscript that fits no tensor of this shape: an IndexError to NumPy, and a bad argument."""
 
 
 class IndexTypeError(OutOfRangeError, TypeError):
@@ -136,7 +136,7 @@ def _picks_shape(arrays: list[tf.Tensor]) -> tf.TensorShape:
             picks = tf.broadcast_static_shape(picks, shape)
         except ValueError:
             problem = f"index arrays of shapes {picks} and {shape} cannot be broadcast together"
-            raise MalformedKeyError(problem) from None
+            raise MalformedSubscriptError(problem) from None
     return picks
 
 
@@ -148,18 +148,20 @@ def _known_extremes(entry: Entry) -> list[int]:
 def _check(entries: list[Entry], shape: tf.TensorShape) -> None:
     """Raises IndexError, which an op cannot, for what is already known to be wrong."""
     if sum(entry is ... for entry in entries) > 1:
-        raise MalformedKeyError("a key can have only one ellipsis")
+        raise MalformedSubscriptError("a key can have only one ellipsis")
     picks_nothing = _picks_shape(list(filter(is_array, entries))).num_elements() == 0
     taken = list(map(axes_taken, entries))
     if shape.rank is None or None in taken:
         return
     if sum(taken) > shape.rank:
-        raise MalformedKeyError(f"too many indexes: the key has {sum(taken)} for shape {shape}")
+        raise MalformedSubscriptError(
+            f"too many indexes: the key has {sum(taken)} for shape {shape}"
+        )
     axis = 0
     for entry, count in zip(entries, taken, strict=True):
         if is_mask(entry):
             if not entry.shape.is_compatible_with(shape[axis : axis + count]):
-                raise MalformedKeyError(
+                raise MalformedSubscriptError(
                     f"a mask of shape {entry.shape} does not match shape {shape} from axis {axis}"
                 )
         elif count and shape[axis] is not None:
@@ -172,9 +174,9 @@ def _check(entries: list[Entry], shape: tf.TensorShape) -> None:
         axis += shape.rank - sum(taken) if entry is ... else count
 
 
-def key_entries(key: Key, shape: tf.TensorShape, *, arrays: bool) -> list[Entry]:
-    """The members of a key into a tensor of `shape`. `arrays` says whether it may hold any."""
-    entries = list(key) if isinstance(key, tuple) else [key]
+def subscript_entries(subscript: Subscript, shape: tf.TensorShape, *, arrays: bool) -> list[Entry]:
+    """The members of a subscript into a tensor of `shape`. Only with `arrays` may it hold any."""
+    entries = list(subscript) if isinstance(subscript, tuple) else [subscript]
     if len(entries) > _MAX_LENGTH:
         raise ValueError(f"the key has {len(entries)} entries; the limit is {_MAX_LENGTH}")
     index = _integer_or_array if arrays else _integer
@@ -193,7 +195,7 @@ def _vector(numbers: list[int | tf.Tensor]) -> Any:
 
 
 def entry_arguments(entries: list[Entry]) -> dict[str, Any]:
-    """What `tf.strided_slice` takes, and `arrays` and `array_mask` if the key holds any."""
+    """What `tf.strided_slice` takes, and `arrays` and `array_mask` if the subscript holds any."""
     begin: list[int | tf.Tensor] = [0] * len(entries)
     end: list[int | tf.Tensor] = [0] * len(entries)
     strides: list[int | tf.Tensor] = [1] * len(entries)
@@ -224,6 +226,6 @@ def entry_arguments(entries: list[Entry]) -> dict[str, Any]:
     return {"begin": _vector(begin), "end": _vector(end), "strides": _vector(strides), **arguments}
 
 
-def key_arguments(key: Key, shape: tf.TensorShape) -> dict[str, Any]:
-    """`begin`, `end`, `strides` and the five masks, for a key without arrays."""
-    return entry_arguments(key_entries(key, shape, arrays=False))
+def subscript_arguments(subscript: Subscript, shape: tf.TensorShape) -> dict[str, Any]:
+    """`begin`, `end`, `strides` and the five masks, for a subscript without arrays."""
+    return entry_arguments(subscript_entries(subscript, shape, arrays=False))

@@ -1,8 +1,8 @@
 """`te.at` from TensorFlow's own ops, for XLA, which cannot compile ours.
 
-The axes at the end that a key leaves whole make up a row, and the rest of the key becomes a vector
-of row numbers. A read is then one gather, and an update one scatter. A position that is out of
-range gets a negative number. No gather or scatter is given one: `te.portable` and
+The axes at the end that a subscript leaves whole make up a row, and the rest of the subscript
+becomes a vector of row numbers. A read is then one gather, and an update one scatter. A position
+that is out of range gets a negative number. No gather or scatter is given one: `te.portable` and
 `tf.vectorized_map` run these ops without XLA, where that is an error.
 
 XLA needs every shape when it compiles, but the length of a mask's result, or of a slice with
@@ -25,7 +25,7 @@ Size: TypeAlias = Any
 """A Python integer if it is known when tracing, or else an int64 scalar."""
 
 _OUTSIDE = -(2**55)
-"""A row number that stays negative, and within int64, when those of a whole key are added."""
+"""A row number that stays negative, and within int64, when those of a whole subscript are added."""
 
 
 class _Part(NamedTuple):
@@ -38,7 +38,7 @@ class _Part(NamedTuple):
 
 
 class _Index(NamedTuple):
-    """An entry of a key, with the sizes of the axes that it takes and its step in rows."""
+    """An entry of a subscript, with the sizes of the axes that it takes and its step in rows."""
 
     entry: Entry
     sizes: list[Size]
@@ -153,7 +153,7 @@ def _mask_offsets(index: _Index, count: tf.Tensor, padded: Size) -> tf.Tensor:
 
 
 def _picks_part(indexes: list[_Index], wanted: Size) -> _Part:
-    """The axes that a key's arrays and integers give together."""
+    """The axes that a subscript's arrays and integers give together."""
     offsets, masks = _int64(0), []
     for index in indexes:
         if not is_mask(index.entry):
@@ -231,7 +231,7 @@ def _broadcast(value: tf.Tensor, shape: list[Size]) -> tf.Tensor:
 
 
 class XlaSlice:
-    """`te.at(x)[key]` in a function that XLA compiles. Values must have the type of `x`."""
+    """`te.at(x)[subscript]` in a function that XLA compiles. Values must have the type of `x`."""
 
     def __init__(self, x: tf.Tensor, entries: list[Entry]) -> None:
         self._x, self._x_shape = x, _sizes(x, "x")
@@ -336,8 +336,8 @@ class XlaSlice:
         if self._is_checked:
             return y
 
-        key_shape = shape[: self._rank - len(self._row_shape)]
-        selected = math.prod(lengths.get(axis, size) for axis, size in enumerate(key_shape))
+        subscript_shape = shape[: self._rank - len(self._row_shape)]
+        selected = math.prod(lengths.get(axis, size) for axis, size in enumerate(subscript_shape))
         is_right = tf.equal(tf.math.count_nonzero(rows >= 0), selected)
         for axis, length in lengths.items():
             given = _int64(wanted[axis])

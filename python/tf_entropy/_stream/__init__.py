@@ -71,7 +71,7 @@ def encode(
     if rows.splits and batch_dims != 1:
         raise ValueError(f"ragged values need batch_dims=1, a string per row, not {batch_dims}")
     if bare and tables is None:
-        raise ValueError("bare=True needs tables: a bare string carries no model")
+        raise ValueError("bare=True needs tables: a bare string carries none")
     sizes = (
         _NO_SIZES
         if chunk_shape is None
@@ -155,7 +155,7 @@ def decode(
     """
     data = as_streams(data, "data")
     if bare and tables is None:
-        raise ValueError("bare=True needs tables: a bare string carries no model")
+        raise ValueError("bare=True needs tables: a bare string carries none")
     if bare and shape is None:
         raise ValueError("bare=True needs the whole shape: a bare string holds none")
     values, row_splits = ops.tf_entropy_decode(

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_entropy._base._convert import TensorLike, as_int, as_integers, as_streams
 from tf_entropy._base._loader import ops
 from tf_entropy._base._private import RestorableFields, register_restorable_fields
-from tf_entropy._indexing._subscript import Key, key_arguments
+from tf_entropy._indexing._subscript import Subscript, subscript_arguments
 from tf_entropy._stream import decoded_dtype, stream_info
 from tf_entropy._tables import Tables, tables_input
 
@@ -22,9 +22,9 @@ for _op in ("Get", "Set", "Add", "Gather"):
 class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
     """A stream that is indexed like a tensor, decoding and verifying only the chunks it touches.
 
-    `packed[key]` takes the keys of `te.at`, and `te.at(packed)[key].set(value)` returns an updated
-    copy. It passes through `tf.function`, `tf.while_loop` and SavedModels. Each argument becomes
-    a read-only attribute. `np.asarray` decodes it whole.
+    `packed[key]` takes the subscripts of `te.at`, and `te.at(packed)[key].set(value)` returns an
+    updated copy. It passes through `tf.function`, `tf.while_loop` and SavedModels. Each argument
+    becomes a read-only attribute. `np.asarray` decodes it whole.
 
     As an attribute of a `tf.Module`, a Keras layer or a checkpoint it is saved with it, as `Tables`
     are. Loading replaces `data`, `tables` and `indexes`; the new stream must fit `shape`.
@@ -74,9 +74,9 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
         if not 0 <= self.max_elements < 2**63:
             raise ValueError(f"max_elements must be from 0 to 2^63 - 1, not {max_elements}")
 
-    def __getitem__(self, key: Key) -> tf.Tensor:
-        """The values at `key`, as NumPy's basic indexing gives them."""
-        arguments = key_arguments(key, self.shape) | stream_arguments(self)
+    def __getitem__(self, subscript: Subscript) -> tf.Tensor:
+        """The values at `subscript`, as NumPy's basic indexing gives them."""
+        arguments = subscript_arguments(subscript, self.shape) | stream_arguments(self)
         return ops.tf_entropy_compressed_get(dtype=self.dtype, **arguments)
 
     def gather(self, rows: TensorLike) -> tf.Tensor:

@@ -12,8 +12,8 @@ from keras import ops
 from tf_entropy._base._convert import TensorLike, as_int
 from tf_entropy._base._loader import ops as custom_ops
 from tf_entropy._tables import Tables
-from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import EntropyLayer, Latents
+from tf_entropy.layers._lattice import Lattice, broadcast_mask
 from tf_entropy.layers._likelihood import sigmoid_log_mass, within_reach
 
 __all__ = ["EntropyBottleneck"]
@@ -116,7 +116,7 @@ class EntropyBottleneck(EntropyLayer):
         infinity, or a value that does not fit int32, is an error.
         """
         y = self._checked(y)
-        return custom_ops.tf_entropy_compress_latents(y, **self._model(where, bare))
+        return custom_ops.tf_entropy_compress_latents(y, **self._op_arguments(where, bare))
 
     def decompress(
         self,
@@ -137,7 +137,7 @@ class EntropyBottleneck(EntropyLayer):
             max_elements: Strings that hold more values than this are refused.
             bare: As given to `compress`. Bare strings need the whole `shape`, and check nothing.
         """
-        return self._decompress(strings, self._model(where, bare), shape, max_elements)
+        return self._decompress(strings, self._op_arguments(where, bare), shape, max_elements)
 
     def tables(self) -> Tables:
         """The coding tables of the current weights, for a decoder that does not have the layer.
@@ -172,10 +172,10 @@ class EntropyBottleneck(EntropyLayer):
 
     def _latents(self, y: TensorLike, where: TensorLike | None) -> Latents:
         y = self._checked(y)
-        bins = Bins(self._floats(self.median, "median"), None, broadcast_mask(where, y))
-        return Latents(y, bins, self._log_mass)
+        lattice = Lattice(self._floats(self.median, "median"), None, broadcast_mask(where, y))
+        return Latents(y, lattice, self._log_mass)
 
-    def _model(self, where: TensorLike | None, bare: bool) -> dict[str, Any]:
+    def _op_arguments(self, where: TensorLike | None, bare: bool) -> dict[str, Any]:
         """The arguments that both ops take. Each channel has a table of its own."""
         return {
             "tables": [self.tables().data],

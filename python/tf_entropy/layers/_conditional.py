@@ -12,10 +12,10 @@ from tf_entropy._base._bounds import clamp
 from tf_entropy._base._convert import TensorLike, as_floats
 from tf_entropy._base._loader import ops
 from tf_entropy.layers import _likelihood
-from tf_entropy.layers._bins import Bins, broadcast_mask
 from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents
 from tf_entropy.layers._keras import LayerOfAnyVariables
 from tf_entropy.layers._keras_state import autocast_to
+from tf_entropy.layers._lattice import Lattice, broadcast_mask
 from tf_entropy.layers._sampled_prior import SampledPrior
 
 __all__ = ["Conditional", "GaussianConditional", "LaplaceConditional", "LogisticConditional"]
@@ -104,8 +104,8 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
 
         Inside `where`, a NaN or an infinity, or a `(y - loc) / step` past int32, is an error.
         """
-        model = self._model(scale, loc, step, where, bare)
-        return ops.tf_entropy_compress_latents(self._floats(y, "y"), **model)
+        arguments = self._op_arguments(scale, loc, step, where, bare)
+        return ops.tf_entropy_compress_latents(self._floats(y, "y"), **arguments)
 
     def decompress(
         self,
@@ -132,8 +132,8 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
             max_elements: Strings that hold more values than this are refused.
             bare: As given to `compress`. Bare strings need the whole `shape`, and check nothing.
         """
-        model = self._model(scale, loc, step, where, bare)
-        return self._decompress(strings, model, shape, max_elements)
+        arguments = self._op_arguments(scale, loc, step, where, bare)
+        return self._decompress(strings, arguments, shape, max_elements)
 
     def _log_mass(self, residual: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
         if self._distribution is None:
@@ -163,15 +163,15 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
         scale, step = self._floats(scale, "scale"), self._step(step)
         loc = None if loc is None else self._floats(loc, "loc")
         y = broadcast_latents(self._floats(y, "y"), scale=scale, loc=loc, step=step)
-        bins = Bins(loc, step, broadcast_mask(where, y))
-        scale = clamp(bins.in_steps(scale), *self.scale_range)
-        return Latents(y, bins, lambda residual: self._log_mass(residual, scale))
+        lattice = Lattice(loc, step, broadcast_mask(where, y))
+        scale = clamp(lattice.in_steps(scale), *self.scale_range)
+        return Latents(y, lattice, lambda residual: self._log_mass(residual, scale))
 
     @functools.cached_property
     def _sampled_prior(self) -> SampledPrior:
         return SampledPrior()
 
-    def _model(
+    def _op_arguments(
         self,
         scale: TensorLike,
         loc: TensorLike | None,
@@ -183,7 +183,7 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
         scale = as_floats(scale, "scale")
         if scale.dtype is not tf.float64:  # The ops narrow those themselves, without overflow.
             scale = self._floats(scale, "scale")
-        model = {
+        arguments = {
             "scale": [scale],
             "loc": [] if loc is None else [self._floats(loc, "loc")],
             **self._options(step, where),
@@ -194,10 +194,10 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
             "bare": bool(bare),
         }
         if self._distribution is not None:
-            return model | {"distribution": self._distribution}
+            return arguments | {"distribution": self._distribution}
         self._build_once(scale.shape)
         prior = self._own_log_cdf, self._working_dtype, self.scale_range
-        return model | {"tables": [self._sampled_prior.tables(*prior)]}
+        return arguments | {"tables": [self._sampled_prior.tables(*prior)]}
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")

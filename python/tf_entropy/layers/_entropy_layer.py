@@ -20,8 +20,8 @@ from tf_entropy._base._convert import (
 from tf_entropy._base._loader import ops as custom_ops
 from tf_entropy._base._private import tracing_for_xla
 from tf_entropy._stream import limit_input, shape_input
-from tf_entropy.layers._bins import Bins, as_mask, is_unit_step, settled
 from tf_entropy.layers._keras_state import autocast_to
+from tf_entropy.layers._lattice import Lattice, as_mask, is_unit_step, settled
 from tf_entropy.layers._layer import BaseLayer
 
 _SCALE_LIMITS = (1e-3, 1e6)
@@ -36,7 +36,7 @@ class Latents(NamedTuple):
 
     y: tf.Tensor
     """In the shape of the result."""
-    bins: Bins
+    lattice: Lattice
     log_mass: Callable[[tf.Tensor], tf.Tensor]
     """The natural log of the prior's mass on the unit bin around each residual."""
 
@@ -104,7 +104,7 @@ class EntropyLayer(BaseLayer):
         """`y_hat`, and the bits of each batch item."""
         only_rounds = not training or self.rounding == "ste"
         exact = only_rounds or self.rounding == "mixed"
-        residual = latents.bins.residual(latents.y, exact)
+        residual = latents.lattice.residual(latents.y, exact)
         if only_rounds:
             counted = returned = _round_straight_through(residual)
         else:
@@ -112,30 +112,32 @@ class EntropyLayer(BaseLayer):
                 keras.ops.shape(residual), -0.5, 0.5, residual.dtype.name, self._seed_generator
             )
             returned = counted if self.rounding == "noise" else _round_straight_through(residual)
-        log_mass = latents.bins.counted(latents.log_mass(counted))
+        log_mass = latents.lattice.counted(latents.log_mass(counted))
         rank = log_mass.shape.rank
         item_axes = tf.range(1, tf.rank(log_mass)) if rank is None else list(range(1, rank))
-        y_hat = tf.cast(latents.bins.value(returned, exact), self.compute_dtype)
+        y_hat = tf.cast(latents.lattice.value(returned, exact), self.compute_dtype)
         return y_hat, _in_bits(tf.reduce_sum(log_mass, item_axes))
 
     def _bits_per_value(self, latents: Latents) -> tf.Tensor:
         """The cost of `latents.y` as it is, with no rounding or noise."""
-        return _in_bits(latents.bins.counted(latents.log_mass(latents.bins.residual(latents.y))))
+        return _in_bits(
+            latents.lattice.counted(latents.log_mass(latents.lattice.residual(latents.y)))
+        )
 
     def _decompress(
         self,
         strings: TensorLike,
-        model: dict[str, Any],
+        arguments: dict[str, Any],
         shape: Sequence[int | None] | None,
         max_elements: int,
     ) -> tf.Tensor:
-        """`model` holds the arguments that CompressLatents was given beside `y`."""
+        """`arguments` are those that CompressLatents was given beside `y`."""
         y_hat = custom_ops.tf_entropy_decompress_latents(
             as_streams(strings, "strings"),
             limit_input(max_elements),
             shape_input(shape),
             dtype=self._working_dtype,
-            **model,
+            **arguments,
         )
         return (
             y_hat if y_hat.dtype.name == self.compute_dtype else tf.cast(y_hat, self.compute_dtype)

@@ -10,12 +10,12 @@ from tf_entropy._base import _loader
 from tf_entropy._base._bounds import clamp
 from tf_entropy._base._convert import TensorLike, as_floats, as_streams
 from tf_entropy._stream import limit_input, shape_input
-from tf_entropy.layers._bins import Bins, broadcast_mask, nan_where
 from tf_entropy.layers._entropy_layer import (
     Latents,
     ScaledEntropyLayer,
     broadcast_latents,
 )
+from tf_entropy.layers._lattice import Lattice, broadcast_mask, nan_where
 from tf_entropy.layers._likelihood import LOG_MASSES
 
 __all__ = ["GaussianMixtureConditional", "LogisticMixtureConditional"]
@@ -75,7 +75,7 @@ class _Mixture(ScaledEntropyLayer):
     ) -> tf.Tensor:
         """One string for each batch item. Any `y / step` that rounds to an int32 can be coded."""
         return _loader.ops.tf_entropy_mixture_encode_v2(
-            self._floats(y, "y"), **self._model(scale, loc, weights, step, where)
+            self._floats(y, "y"), **self._op_arguments(scale, loc, weights, step, where)
         )
 
     def decompress(
@@ -103,16 +103,16 @@ class _Mixture(ScaledEntropyLayer):
             shape: Each item's shape, in part or whole. It is checked, and becomes the static shape.
             max_elements: Strings that claim more values than this are refused.
         """
-        model = self._model(scale, loc, weights, step, where)
+        arguments = self._op_arguments(scale, loc, weights, step, where)
         symbols = _loader.ops.tf_entropy_mixture_decode_v2(
             as_streams(strings, "strings"),
-            **model,
+            **arguments,
             shape=shape_input(shape),
             max_elements=limit_input(max_elements),
         )
         y_hat = tf.cast(symbols, self._working_dtype)
-        if model["step"]:  # Outside `where` the symbol is 0, and the step may be anything.
-            y_hat = tf.math.multiply_no_nan(tf.stop_gradient(model["step"][0]), y_hat)
+        if arguments["step"]:  # Outside `where` the symbol is 0, and the step may be anything.
+            y_hat = tf.math.multiply_no_nan(tf.stop_gradient(arguments["step"][0]), y_hat)
         return tf.cast(y_hat, self.compute_dtype)
 
     def _latents(
@@ -132,9 +132,9 @@ class _Mixture(ScaledEntropyLayer):
         if per_component.shape.rank == 1:
             raise ValueError("y is a scalar; its first axis must be the batch")
         y = per_component[..., 0]
-        bins = Bins(None, step, broadcast_mask(where, y))
+        lattice = Lattice(None, step, broadcast_mask(where, y))
 
-        components = bins.per_component()
+        components = lattice.per_component()
         scale, loc = clamp(components.in_steps(scale), *self.scale_range), components.in_steps(loc)
         # One weight may stand for all components, and then counts once for each.
         weights = components.kept(weights, 1.0) * tf.ones(tf.shape(per_component)[-1:], y.dtype)
@@ -146,9 +146,9 @@ class _Mixture(ScaledEntropyLayer):
             log_masses = LOG_MASSES[self._distribution](residual[..., None] - loc, scale)
             return tf.reduce_logsumexp(log_masses + log_shares, -1)
 
-        return Latents(y, bins, log_mass)
+        return Latents(y, lattice, log_mass)
 
-    def _model(
+    def _op_arguments(
         self,
         scale: TensorLike,
         loc: TensorLike,

@@ -12,7 +12,7 @@ from tf_entropy_lite._archives.archive import ArchiveReader
 from tf_entropy_lite._archives.index import MAX_PIECE_SIZE, Entry, Piece
 from tf_entropy_lite._archives.layout import Shape
 from tf_entropy_lite._calls import dtype_named
-from tf_entropy_lite._compressed import Key
+from tf_entropy_lite._compressed import Subscript
 from tf_entropy_lite._convert import Array
 
 
@@ -50,7 +50,7 @@ class ArchivedTensor(CompressedTensor):
     def _read(self, ranges: Sequence[range]) -> Array:
         result = self._filled(tuple(map(len, ranges)))
         rising = [r if r.step > 0 else r[::-1] for r in ranges]
-        flips: Key = (*(slice(None, None, 1 if r.step > 0 else -1) for r in ranges), ...)
+        flips: Subscript = (*(slice(None, None, 1 if r.step > 0 else -1) for r in ranges), ...)
         target = result[flips]
         for piece in self._pieces_within(rising):
             spots = list(map(_within, rising, piece.corner, piece.shape))
@@ -78,7 +78,7 @@ class ArchivedTensor(CompressedTensor):
                 distinct, repeats = np.unique(rising[start:stop], return_inverse=True)
                 values = self._rows_of(piece, distinct - piece.corner[0])
                 target = result[(slice(None), *box[1:])]
-                inside: Key = (repeats, *map(slice, target.shape[1:]))
+                inside: Subscript = (repeats, *map(slice, target.shape[1:]))
                 target[order[start:stop]] = values[inside]
         return self._typed(result).reshape(rows.shape + self.shape[1:])
 

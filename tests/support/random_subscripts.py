@@ -1,4 +1,4 @@
-"""Random shapes, keys and values for the property tests of slicing."""
+"""Random shapes, subscripts and values for the property tests of slicing."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def _random_entry(rng, size):
     return slice(bound(), bound(), steps[rng.integers(len(steps))])
 
 
-def random_key(rng, shape):
+def random_subscript(rng, shape):
     """Mostly valid: now and then an integer is out of range, or there is one too many."""
     entries = [_random_entry(rng, size) for size in shape]
     start, stop = sorted(rng.integers(len(shape) + 1, size=2))
@@ -43,11 +43,11 @@ def random_value(rng, shape, dtype):
     return np.asarray(rng.integers(-20, 20, shape)).astype(dtype)
 
 
-def updated(x, key, value, add=False):
-    """What NumPy makes of `x[key] = value` or `x[key] += value`."""
+def updated(x, subscript, value, add=False):
+    """What NumPy makes of `x[subscript] = value` or `x[subscript] += value`."""
     x = np.array(x)
-    key = key if isinstance(key, tuple) else (key,)
-    view = x[key if any(entry is ... for entry in key) else (*key, ...)]
+    subscript = subscript if isinstance(subscript, tuple) else (subscript,)
+    view = x[subscript if any(entry is ... for entry in subscript) else (*subscript, ...)]
     operand = np.empty_like(view)
     operand[...] = value
     view[...] = view + operand if add else operand

@@ -14,7 +14,7 @@ from tf_entropy._base._private import tracing_for_xla
 from tf_entropy.layers._keras_state import tracing_for_shapes
 
 
-class Bins(NamedTuple):
+class Lattice(NamedTuple):
     """None stands for the default, and costs no op."""
 
     loc: tf.Tensor | None
@@ -63,9 +63,9 @@ class Bins(NamedTuple):
             log_mass += nan_where(tf.less_equal(self.kept(self.step, 1.0), 0), log_mass.dtype)
         return self.kept(log_mass)
 
-    def per_component(self) -> "Bins":
+    def per_component(self) -> "Lattice":
         """For the parameters of a mixture, which have one more axis."""
-        return Bins(*(None if each is None else tf.expand_dims(each, -1) for each in self))
+        return Lattice(*(None if each is None else tf.expand_dims(each, -1) for each in self))
 
 
 def settled(x: tf.Tensor) -> tf.Tensor:

@@ -1,9 +1,9 @@
-"""Random keys with integer arrays and masks, and what NumPy makes of them."""
+"""Random subscripts with integer arrays and masks, and what NumPy makes of them."""
 
 import warnings
 
 import numpy as np
-from random_keys import random_key
+from random_subscripts import random_subscript
 
 INDEX_TYPES = [np.int32, np.int64, np.int8, np.uint16, np.uint64]
 
@@ -27,7 +27,7 @@ def _mask(rng, sizes, count, faults):
     return np.asarray((rng.permutation(total) < count).reshape(sizes))
 
 
-def random_array_key(rng, shape, faults=0.03):
+def random_array_subscript(rng, shape, faults=0.03):
     """Has at least one array. `faults` is the chance of each way to make it wrong."""
     picks = [int(size) for size in rng.choice([0, *[1, 2, 3, 4] * 6], rng.integers(1, 3))]
     entries, axis = [], 0
@@ -47,54 +47,58 @@ def random_array_key(rng, shape, faults=0.03):
             entries.append(slice(None))
             axis += 1
         else:
-            basic = [entry for entry in random_key(rng, shape[axis : axis + 1]) if entry is not ...]
+            basic = [
+                entry for entry in random_subscript(rng, shape[axis : axis + 1]) if entry is not ...
+            ]
             entries += basic
             axis += sum(entry is not None for entry in basic)
         if rng.random() < 0.1 and not any(entry is ... for entry in entries):
             break
     if any(isinstance(entry, list | np.ndarray) for entry in entries):
         return tuple(entries)
-    return random_array_key(rng, shape, faults)
+    return random_array_subscript(rng, shape, faults)
 
 
-def numpy_get(x, key):
-    """`x[key]`. Where the result is empty, older NumPys only warn of an index out of range."""
+def numpy_get(x, subscript):
+    """`x[subscript]`. For an empty result, older NumPys only warn of an index out of range."""
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Out of bound index")
         try:
-            return x[key]
+            return x[subscript]
         except DeprecationWarning as warning:
             raise IndexError(warning) from None
 
 
-def valid_key(rng, shape, make=random_array_key):
+def valid_subscript(rng, shape, make=random_array_subscript):
     while True:
-        key = make(rng, shape)
+        subscript = make(rng, shape)
         try:
-            numpy_get(np.empty(shape), key)
+            numpy_get(np.empty(shape), subscript)
         except IndexError:
             continue
-        return key
+        return subscript
 
 
-def by_numpy(x, key, value):
+def by_numpy(x, subscript, value):
     """`get`, `set` and `add`, spelled out: NumPy promises no order for repeated positions."""
     x = np.asarray(x)
-    positions = np.asarray(np.arange(x.size).reshape(x.shape)[key])
+    positions = np.asarray(np.arange(x.size).reshape(x.shape)[subscript])
     values = np.empty(positions.shape, x.dtype)
     values[...] = value
     assigned, added = x.flatten(), x.flatten()
     distinct, last = np.unique(positions.ravel()[::-1], return_index=True)
     assigned[distinct] = values.ravel()[::-1][last]
     np.add.at(added, positions.ravel(), values.ravel())
-    return np.asarray(x[key]), assigned.reshape(x.shape), added.reshape(x.shape)
+    return np.asarray(x[subscript]), assigned.reshape(x.shape), added.reshape(x.shape)
 
 
-def gradients_by_numpy(x, key, value, weights):
+def gradients_by_numpy(x, subscript, value, weights):
     """Of the weighted sum of `get`, `set` and `add`. They are linear, so unit inputs give each."""
 
     def loss(x, value):
-        return sum(np.sum(w * y) for w, y in zip(weights, by_numpy(x, key, value), strict=True))
+        return sum(
+            np.sum(w * y) for w, y in zip(weights, by_numpy(x, subscript, value), strict=True)
+        )
 
     def units(like):
         return np.eye(like.size).reshape(like.size, *like.shape)
@@ -105,12 +109,12 @@ def gradients_by_numpy(x, key, value, weights):
     )
 
 
-def arrays_of(key):
-    """The key's arrays, and a function that puts others in their places."""
-    places = [i for i, entry in enumerate(key) if isinstance(entry, list | np.ndarray)]
+def arrays_of(subscript):
+    """The subscript's arrays, and a function that puts others in their places."""
+    places = [i for i, entry in enumerate(subscript) if isinstance(entry, list | np.ndarray)]
 
     def rebuild(arrays):
         replaced = dict(zip(places, arrays, strict=True))
-        return tuple(replaced.get(i, entry) for i, entry in enumerate(key))
+        return tuple(replaced.get(i, entry) for i, entry in enumerate(subscript))
 
-    return [np.asarray(key[i]) for i in places], rebuild
+    return [np.asarray(subscript[i]) for i in places], rebuild
