@@ -8,7 +8,7 @@ from PIL import Image
 from . import reader
 from .reader import Pixels
 
-PHOTO_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+PHOTO_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 
 
 def find(*places: Path) -> list[Path]:

@@ -12,11 +12,14 @@ import struct
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import numpy.typing as npt
 from PIL import Image, ImageCms, ImageFile, UnidentifiedImageError
+from PIL.ExifTags import IFD, Interop
 from PIL.ExifTags import Base as Tag
+from PIL.PngImagePlugin import ChunkStream
 from PIL.TiffImagePlugin import TiffImageFile
 
 Pixels = npt.NDArray[np.uint8]
@@ -26,6 +29,10 @@ MOST_PIXELS = Image.MAX_IMAGE_PIXELS = 2**29
 GREY_MODES = ("1", "L", "LA", "I;16", "I;16B")
 COLOUR_MODES = ("P", "PA", "RGB", "RGBA", "CMYK")
 EXACT_FORMATS = ("BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "TIFF", "WEBP")
+REFUSED_FORMATS = {
+    "AVIF": "Pillow does not tell whether an AVIF is HDR or of a wide gamut",
+    "JPEG2000": "Pillow turns white to black in some JPEG 2000 files",
+}
 
 # For each EXIF orientation: whether to transpose, and then the steps down and across.
 UPRIGHT = {
@@ -46,6 +53,7 @@ SRGB_IN_PNG = {
     "gamma": [1 / 2.2],
     "chromaticity": [0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06],
 }
+SRGB_CICP = bytes([1, 13, 0, 1])  # The codes of its primaries, curve, matrix and range.
 
 
 def read_srgb(path: Path, first_frame: bool = False) -> Pixels:
@@ -94,6 +102,8 @@ def opened(path: Path, first_frame: bool = False) -> Iterator[ImageFile.ImageFil
             warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Of faulty EXIF tags.
             photo = Image.open(file)
             check_header(photo)
+            if not {"icc_profile", "srgb"} & set(photo.info):
+                check_colour_tags(photo, file)
             # The later frames of these two are previews, depth maps or layers.
             is_one_picture = photo.format in ("MPO", "PSD")
             if not (first_frame or is_one_picture) and getattr(photo, "is_animated", False):
@@ -108,8 +118,8 @@ def opened(path: Path, first_frame: bool = False) -> Iterator[ImageFile.ImageFil
 def check_header(photo: ImageFile.ImageFile) -> None:
     if math.prod(photo.size) > MOST_PIXELS:
         raise ValueError(f"it has more than {MOST_PIXELS:,} pixels")
-    if photo.format == "JPEG2000":
-        raise ValueError("Pillow turns white to black in some JPEG 2000 files; convert it to PNG")
+    if photo.format in REFUSED_FORMATS:
+        raise ValueError(f"{REFUSED_FORMATS[photo.format]}; convert it to a PNG in sRGB")
     if photo.mode not in GREY_MODES + COLOUR_MODES or (
         photo.mode.startswith("I") and photo.format not in ("PNG", "TIFF")
     ):
@@ -124,14 +134,37 @@ def check_header(photo: ImageFile.ImageFile) -> None:
             has_deep_samples(photo) or tags.get(Tag.PhotometricInterpretation) not in (2, 5)
         ):
             raise ValueError("a TIFF in planes must be RGB or CMYK, of 8 bits a sample")
+    # Pillow compares the 8-bit pixels with a colour of the file's own depth.
+    is_keyed = photo.format == "PNG" and "transparency" in photo.info
+    if is_keyed and re.match("(L|I|RGB);", str(photo.tile[0].args)):
+        raise ValueError("it has a transparent colour, and not 8 bits a sample")
+
+
+def check_colour_tags(photo: ImageFile.ImageFile, file: BinaryIO) -> None:
+    """A photo without a profile counts as sRGB, so it must not say that it is something else."""
+    advice = "convert it, or embed a profile"
     if photo.format == "PNG":
-        # Pillow compares the 8-bit pixels with a colour of the file's own depth.
-        if "transparency" in photo.info and re.match("(L|I|RGB);", str(photo.tile[0].args)):
-            raise ValueError("it has a transparent colour, and not 8 bits a sample")
-        if not {"icc_profile", "srgb"} & set(photo.info):
-            for name, srgb in SRGB_IN_PNG.items():
-                if not np.allclose(photo.info.get(name, srgb), srgb, 0, 0.01):
-                    raise ValueError(f"its {name} is not sRGB's; convert it, or embed a profile")
+        for name, srgb in SRGB_IN_PNG.items():
+            if not np.allclose(photo.info.get(name, srgb), srgb, 0, 0.01):
+                raise ValueError(f"its {name} is not sRGB's; {advice}")
+        if png_chunk(file, b"cICP") not in (None, SRGB_CICP):
+            raise ValueError(f"it is HDR, or its gamut or curve is not sRGB's; {advice}")
+    if photo.format in ("JPEG", "MPO") and is_marked_adobe_rgb(photo):
+        raise ValueError(f"its camera marked it as Adobe RGB; {advice}")
+
+
+def png_chunk(file: BinaryIO, name: bytes) -> bytes | None:
+    """One that comes before the pixels. Pillow's `info` lacks those that it has no use for."""
+    file.seek(8)
+    while (chunk := ChunkStream(file).read())[0] not in (name, b"IDAT"):
+        file.seek(chunk[2] + 4, io.SEEK_CUR)  # Its data and checksum.
+    return file.read(chunk[2]) if chunk[0] == name else None
+
+
+def is_marked_adobe_rgb(photo: Image.Image) -> bool:
+    with contextlib.suppress(Exception):  # A tag that is missing or faulty says nothing.
+        return bool(photo.getexif().get_ifd(IFD.Interop)[Interop.InteropIndex] == "R03")
+    return False
 
 
 def has_deep_samples(photo: ImageFile.ImageFile) -> bool:
