@@ -1,12 +1,13 @@
-# Every target sets up the Python packages that it needs. library.mk holds the compile rules.
+# `make help` lists the targets. Each sets up the Python packages that it needs, and names a system
+# package that it lacks. checks.mk holds the checks, and the two library.mk the compile rules.
 
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= $(shell nproc)
 BIN := $(VENV)/bin
 COMPILE := $(MAKE) --no-print-directory -f library.mk -j$(JOBS) PYTHON=$(BIN)/python
-PYTEST := -m pytest -n $(JOBS) --dist loadfile
-export PYTHONPATH := $(CURDIR)/python
+COMPILE_LITE := $(COMPILE:library.mk=lite/library.mk)
+export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/lite/python
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 # `make V=1` prints every command.
@@ -14,12 +15,13 @@ ifneq ($(V),1)
 .SILENT:
 endif
 
-CC_FILES = $(shell git ls-files --cached --others --exclude-standard "*.h" "*.c" "*.cc")
+.DEFAULT_GOAL := build
+# Targets whose names hold no dot or slash are commands.
+.PHONY: $(shell grep -ohE '^[a-z0-9-]+:' Makefile checks.mk | tr -d :)
 
-.PHONY: build run codec text test test-cc test-python test-examples bench lint format clean
-
-build: $(VENV)/.has-test
-	$(COMPILE) library
+# $(call need,COMMAND,PACKAGES) stops, and names Debian's packages, unless the command succeeds.
+need = { $(1); } >/dev/null 2>&1 || \
+  { echo "make $@ needs Debian's $(2), or the like on your system." >&2; exit 1; }
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -32,61 +34,112 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
+## Try it
+
+help: ## This list
+	awk -F ':.* ## ' '/^## / { print "\n" substr($$0, 4) } \
+	  /^[a-z0-9-]+:.* ## / { printf "  %-22s%s\n", $$1, $$2 }' Makefile checks.mk
+
 # TensorFlow would print notices of oneDNN, which the examples do not use, and of a missing GPU,
 # which it logs as an error. Real errors are raised, so they still show.
 run: export TF_ENABLE_ONEDNN_OPTS = 0
 run text: export TF_CPP_MIN_LOG_LEVEL = 3
-run: build
+run: build ## Compress a photo, or IMAGE, without loss and with the learned codec
 	$(BIN)/python examples/lossless_photo.py --force -o build/photo.te $(if $(IMAGE),"$$IMAGE")
 	$(BIN)/python -m examples.image_codec.compare --force -o build/comparison.png $(if $(IMAGE),"$$IMAGE")
 
-# Trains and exports an image codec on the folder PHOTOS: about an hour, unless STEPS is given.
 # Its many small ops run faster side by side than each on several threads.
-codec: build
+codec: build ## Train an image codec on the folder PHOTOS, for about an hour or for STEPS
 	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m examples.image_codec "$${FOLDER:-build/codec}" --force \
 	  $(if $(PHOTOS),--train-on "$$PHOTOS") $(if $(STEPS),--steps $(STEPS))
 
-# Compresses FILE with a pretrained language model, which it downloads, and decodes it again.
-text: build
+text: build ## Compress FILE with a language model, which it downloads
 	$(BIN)/python -m examples.text_codec round-trip "$${FILE:-README.md}"
 
-test: test-cc test-python
+photo-page: run lite-js ## Serve a page that decodes the photo in the browser
+	cp build/photo.te build/lite/js/example
+	echo "Open http://127.0.0.1:8000/example/photo.html"
+	$(BIN)/python -m http.server 8000 --bind 127.0.0.1 --directory build/lite/js
 
-test-cc:
-	$(COMPILE) cc-tests
-	build/native/cc_tests
+## Build for TensorFlow
 
-test-python: build
-	$(BIN)/python $(PYTEST)
+build: $(VENV)/.has-test ## The op library, in place (the default)
+	$(call need,$(CXX) --version,g++)
+	$(COMPILE) library
 
-test-examples: build
-	$(BIN)/python $(PYTEST) tests/examples
+# pyproject.toml states the same range.
+TF_MINORS ?= 2.19 2.20 2.21 2.22
+TF_VENVS := $(addprefix .venv-tf,$(TF_MINORS))
+# One library for each minor, all linked from the same objects of kernels/.
+COMPILE_FOR_EACH_MINOR = for venv in $(TF_VENVS); do \
+  $(COMPILE) PYTHON=$$venv/bin/python library || exit; done
 
-.venv-peer/.has-peer: pyproject.toml
-	$(MAKE) VENV=.venv-peer .venv-peer/.has-tfc
+# The oldest TensorFlow is tested with the oldest Keras.
+.venv-tf2.19/.ready: KERAS := keras==3.10.0
+.PRECIOUS: .venv-tf%/.ready
+.venv-tf%/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(@D)/bin/python -m pip install --quiet --group test-tools 'tensorflow-cpu==$*.*' $(KERAS)
 	touch $@
 
-build/htscodecs/usr:
-	mkdir -p $(@D)
-	cd $(@D) && apt-get download libhtscodecs2 && dpkg --extract libhtscodecs2_*.deb .
+# TensorFlow's own library is already loaded when ours is, so it stays out of the wheel.
+wheel: $(TF_VENVS:=/.ready) $(VENV)/.has-wheel ## A wheel for every supported TensorFlow, in dist/
+	$(COMPILE_FOR_EACH_MINOR)
+	rm -rf dist build/wheel
+	TF_ENTROPY_PREBUILT=1 $(BIN)/python -m build --no-isolation --skip-dependency-check \
+	  --sdist --wheel --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --exclude libtensorflow_framework.so.2 \
+	  --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+	$(BIN)/auditwheel show dist/*.whl
 
-# `make bench ONLY="cdf ragged"` runs benchmarks/bench_cdf.py and bench_ragged.py alone.
-bench: build $(VENV)/.has-bench .venv-peer/.has-peer build/htscodecs/usr
-	$(BIN)/python benchmarks/run.py $(ONLY)
-
-lint: $(VENV)/.has-test $(VENV)/.has-lint
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(CC_FILES)
-	$(BIN)/mypy
-
-format: $(VENV)/.has-lint
-	$(BIN)/ruff check --quiet --fix-only .
-	$(BIN)/ruff format --quiet .
-	$(BIN)/clang-format -i $(CC_FILES)
-
-clean:
+clean: ## Remove the op library, build/ and dist/
 	rm -rf build dist python/tf_entropy/*.so
 
-include checks.mk release.mk
--include lite/lite.mk
+## Build without TensorFlow, into build/lite
+
+lite-python: $(VENV)/.has-lite ## The module of tf_entropy_lite, in place
+	$(call need,$(CXX) --version,g++)
+	$(call need,test -f "$$($(BIN)/python -c \
+	  'import sysconfig; print(sysconfig.get_path("include"))')/Python.h",python3-dev)
+	$(COMPILE_LITE) python-module
+
+# The wheel is built from the sdist, which shows that the sdist is whole.
+lite-wheel: $(VENV)/.has-wheel $(VENV)/.has-lite ## The wheel of tf_entropy_lite
+	rm -rf build/lite/dist build/lite/wheel
+	$(BIN)/python -m build --no-isolation --outdir build/lite/wheel lite
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir build/lite/dist \
+	  build/lite/wheel/*.whl
+	mv build/lite/wheel/*.tar.gz build/lite/dist
+
+lite-c: ## The C library, shared and static
+	$(call need,$(CXX) --version,g++)
+	$(COMPILE_LITE) shared-library static-library
+
+VERSION = $(shell sed -n 's/.*define TE_VERSION "\(.*\)"/\1/p' lite/include/tf_entropy.h)
+WASM_FLAGS := -fno-pic -fwasm-exceptions -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext
+
+lite-js: ## The JavaScript package
+	$(call need,command -v em++ && command -v tsc,emscripten and node-typescript)
+	$(COMPILE_LITE) BUILD_DIR=build/wasm OUT=build/lite/js CXX=em++ \
+	  CXXFLAGS="$(CXXFLAGS) $(WASM_FLAGS)" wasm
+	tsc --project lite/js --outDir build/lite/js
+	cp LICENSE build/lite/js
+	sed 's/@VERSION@/$(VERSION)/' lite/js/package.json >build/lite/js/package.json
+	cp lite/js/example/photo.html build/lite/js/example
+
+# $(call cross,SYSTEM,TARGET) compiles with Zig's clang, which brings each system's headers.
+ZIG = $(BIN)/python -m ziglang
+cross = $(COMPILE_LITE) SYSTEM=$(1) BUILD_DIR=build/$(2) OUT=build/lite/$(2) LDFLAGS=-s \
+  CC="$(ZIG) cc -target $(2)" CXX="$(ZIG) c++ -target $(2)" CXXFLAGS="$(CXXFLAGS) -g0"
+WINDOWS := x86_64-windows-gnu
+MACOS ?= aarch64-macos
+
+lite-windows: $(VENV)/.has-cross ## The C library for Windows
+	$(call cross,windows,$(WINDOWS)) shared-library
+
+lite-macos: $(VENV)/.has-cross ## The C library for macOS
+	$(call cross,macos,$(MACOS)) shared-library
+
+include checks.mk

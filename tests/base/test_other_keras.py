@@ -112,4 +112,4 @@ def test_the_oldest_keras_is_the_one_declared_and_tested():
     module = importlib.import_module("tf_entropy._base._needs_keras")
     oldest = ".".join(map(str, module.OLDEST_KERAS))
     assert f'"keras>={oldest}"' in (ROOT / "pyproject.toml").read_text()
-    assert f"keras=={oldest}.0" in (ROOT / "release.mk").read_text()
+    assert f"keras=={oldest}.0" in (ROOT / "Makefile").read_text()

@@ -1,6 +1,6 @@
 """Compares te.compat with an installed tensorflow-compression, both ways. Not a part of CI.
 
-make .venv-peer/.has-peer build
+make VENV=.venv-peer .venv-peer/.has-tfc && make
 PYTHONPATH=python .venv/bin/python tests/peer/compare.py [CASES_PER_FAMILY [SEED]]
 """
 

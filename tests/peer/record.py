@@ -1,6 +1,6 @@
 """Records what tensorflow-compression 2.14.1 computes and saves, in tests/data/tfc/classes.
 
-make .venv-peer/.has-peer
+make VENV=.venv-peer .venv-peer/.has-tfc
 .venv-peer/bin/python tests/peer/record.py [values] [medley] [hyperprior] [functional]
 """
 

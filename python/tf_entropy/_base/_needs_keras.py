@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 OLDEST_KERAS = (3, 10)
-"""pyproject.toml and release.mk state the same."""
+"""pyproject.toml and the Makefile state the same."""
 
 
 def _problem() -> str | None:
