@@ -9,10 +9,13 @@ import pytest
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 CODE_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = {
+    page.relative_to(ROOT).as_posix(): page
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+}
 PAGES = {
-    page.name: code
-    for page in MANUAL
+    name: code
+    for name, page in MANUAL.items()
     if (code := "\n".join(EXAMPLE.findall(page.read_text(encoding="utf-8"))))
 }
 
@@ -34,7 +37,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", MANUAL.values(), ids=MANUAL)
 def test_links_and_paths_resolve(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
@@ -43,3 +46,9 @@ def test_links_and_paths_resolve(page):
     sources = r"`((?:benchmarks|examples|kernels|lite|python|tests|tf_ops)/[\w./-]*)`"
     for path in re.findall(sources, prose(page)):
         assert (ROOT / path).exists(), path
+
+
+def test_the_readme_leads_to_every_page():
+    contents = prose(ROOT / "README.md") + prose(ROOT / "docs/spec/README.md")
+    for name in MANUAL.keys() - {"README.md"}:
+        assert f"]({name}" in contents or f"]({name.removeprefix('docs/spec/')}" in contents, name
