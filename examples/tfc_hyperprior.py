@@ -1,7 +1,7 @@
 """A scale-hyperprior image codec (Ballé et al. 2018), in tensorflow-compression's classes.
 
 With `import tensorflow_compression as tfc`, this file runs under that library. What it saves there,
-`tfc.load_checkpoint` loads here: see docs/migration.md.
+`tfc.load_checkpoint` loads here: see docs/guides/migration.md.
 """
 
 import math

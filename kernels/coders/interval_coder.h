@@ -1,4 +1,4 @@
-// The 64-bit range coder under stepwise and mixture streams. docs/format.md specifies its bytes.
+// The 64-bit range coder under stepwise and mixture streams. docs/spec/stepwise.md has its bytes.
 
 #ifndef TF_ENTROPY_KERNELS_CODERS_INTERVAL_CODER_H_
 #define TF_ENTROPY_KERNELS_CODERS_INTERVAL_CODER_H_

@@ -1,4 +1,5 @@
-// Codes blocks of keys with a codebook, into a rANS message and some side bytes (docs/format.md).
+// Codes blocks of keys with a codebook, into a rANS message and some side bytes
+// (docs/spec/streams.md).
 //
 // A block's symbols go through the lanes first, and then its raw bits, sixteen at a time. The side
 // bytes hold, for each block, the lowest raw bit that any of its keys uses, and its escaped keys.

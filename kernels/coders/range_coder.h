@@ -1,4 +1,4 @@
-// A range coder with a 32-bit window and 16-bit words. docs/format.md specifies its bytes.
+// A range coder with a 32-bit window and 16-bit words. docs/spec/range-coder.md has its bytes.
 //
 // Each symbol narrows the range to its share. When the range fits 16 bits, the top word of its low
 // end leaves the window. A later sum may still carry into that word, so the encoder collects words

@@ -1,5 +1,5 @@
 // The vector loops that turn mixtures into integer distributions. Every bit of their results is
-// part of the stream format in docs/format.md: never change one.
+// part of the stream format in docs/spec/stepwise.md: never change one.
 //
 // No table is ever made. The counts below a bin's edge are a sum over the components, which never
 // falls as the edge rises. So the encoder evaluates two edges a value, and the decoder searches.

@@ -1,5 +1,5 @@
 // The inner loops of portable float arithmetic, once for each instruction set. Every bit of their
-// results is a stored format, which docs/portable-arithmetic.md specifies: never change one.
+// results is a stored format, which docs/spec/portable-arithmetic.md specifies: never change one.
 //
 // Float arithmetic is exactly defined once its order is. So a vector only ever holds one number
 // from each of several outputs, or from each of kPartialSums partial sums, and its width never

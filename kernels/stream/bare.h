@@ -1,6 +1,6 @@
-// Items of a few bytes: a range code with no header and no check (docs/format.md). Any bytes decode
-// to some values, and trailing zeros do not matter. With no version in it, this format can never
-// change.
+// Items of a few bytes: a range code with no header and no check (docs/spec/streams.md). Any bytes
+// decode to some values, and trailing zeros do not matter. With no version in it, this format can
+// never change.
 
 #ifndef TF_ENTROPY_KERNELS_STREAM_BARE_H_
 #define TF_ENTROPY_KERNELS_STREAM_BARE_H_

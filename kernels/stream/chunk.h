@@ -1,4 +1,4 @@
-// One chunk: a check, a head, and then its keys, coded or stored (docs/format.md).
+// One chunk: a check, a head, and then its keys, coded or stored (docs/spec/streams.md).
 
 #ifndef TF_ENTROPY_KERNELS_STREAM_CHUNK_H_
 #define TF_ENTROPY_KERNELS_STREAM_CHUNK_H_

@@ -1,4 +1,4 @@
-// What a stream says of itself before its chunks (docs/format.md).
+// What a stream says of itself before its chunks (docs/spec/streams.md).
 
 #ifndef TF_ENTROPY_KERNELS_STREAM_HEADER_H_
 #define TF_ENTROPY_KERNELS_STREAM_HEADER_H_

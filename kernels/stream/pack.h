@@ -1,4 +1,4 @@
-// Several strings as one, under one check that also covers a tag (docs/format.md).
+// Several strings as one, under one check that also covers a tag (docs/spec/streams.md).
 
 #ifndef TF_ENTROPY_KERNELS_STREAM_PACK_H_
 #define TF_ENTROPY_KERNELS_STREAM_PACK_H_

@@ -1,4 +1,4 @@
-// The codebook that a stream fits and carries, and its stored form (docs/format.md).
+// The codebook that a stream fits and carries, and its stored form (docs/spec/streams.md).
 //
 // A key splits into a bin, which is entropy-coded, and some bits that are stored as they are. That
 // one idea serves every kind of data. Bins of one key make a histogram, or a dictionary if they lie

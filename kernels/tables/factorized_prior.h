@@ -1,5 +1,5 @@
 // The tables of EntropyBottleneck. Only its weights are saved, and decoders build the tables again,
-// so every operation here is part of the stored format (docs/format.md).
+// so every operation here is part of the stored format (docs/spec/streams.md).
 
 #ifndef TF_ENTROPY_KERNELS_TABLES_FACTORIZED_PRIOR_H_
 #define TF_ENTROPY_KERNELS_TABLES_FACTORIZED_PRIOR_H_

@@ -1,5 +1,5 @@
 // Tables for any symmetric distribution, from samples of its distribution function. Decoders build
-// them again, so every operation here is part of the stored format (docs/format.md).
+// them again, so every operation here is part of the stored format (docs/spec/streams.md).
 
 #ifndef TF_ENTROPY_KERNELS_TABLES_SAMPLED_PRIOR_H_
 #define TF_ENTROPY_KERNELS_TABLES_SAMPLED_PRIOR_H_

@@ -1,4 +1,4 @@
-// A coding table, and the stored form of a list of them (docs/format.md).
+// A coding table, and the stored form of a list of them (docs/spec/streams.md).
 
 #ifndef TF_ENTROPY_KERNELS_TABLES_TABLE_H_
 #define TF_ENTROPY_KERNELS_TABLES_TABLE_H_

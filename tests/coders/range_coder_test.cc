@@ -16,7 +16,8 @@ struct Interval {
   int precision;
 };
 
-// docs/format.md to the letter: L is a string of big-endian bytes, and carries run through it.
+// docs/spec/range-coder.md to the letter: L is a string of big-endian bytes, and carries run
+// through it.
 class ReferenceEncoder {
  public:
   void Put(const Interval& interval) {

@@ -12,7 +12,7 @@ CDF = [[0, 12, 15, 16]]
 
 
 def reference_encode(data, cdf, precision):
-    """The range coder of docs/format.md, in unbounded integers."""
+    """The range coder of docs/spec/range-coder.md, in unbounded integers."""
     rows = np.broadcast_to(cdf, data.shape + cdf.shape[-1:]).reshape(-1, cdf.shape[-1]).tolist()
     low, width, words = 0, 2**32, 0
     for symbol, row in zip(data.ravel().tolist(), rows, strict=True):

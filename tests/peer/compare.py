@@ -110,7 +110,7 @@ def compare(exchange, count=1000, seed=0):
         yield "exported entropy models", (our_strings, our_decoded) == (strings, decoded)
     yield ".tfci files", read_ours
     yield ".tfci files", unpacks(compat, tfci)
-    page = (ROOT / "docs/migration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/migration.md").read_text(encoding="utf-8")
     for name in names:
         yield "names on the migration page", f"`{name}`" in page
 

@@ -1,5 +1,6 @@
-// Portable floats against plain loops that follow docs/portable-arithmetic.md, and their pinned
-// hashes. tests/portable/test_portable_ops.py checks how near the results are to the true ones.
+// Portable floats against plain loops that follow docs/spec/portable-arithmetic.md, and their
+// pinned hashes. tests/portable/test_portable_ops.py checks how near the results are to the true
+// ones.
 
 #include <cmath>
 #include <limits>

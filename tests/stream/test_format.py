@@ -1,4 +1,4 @@
-"""The library against docs/format.md, on random inputs."""
+"""The library against docs/spec, on random inputs."""
 
 import itertools
 from fractions import Fraction

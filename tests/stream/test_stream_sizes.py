@@ -267,7 +267,7 @@ def test_half_precision_held_as_float32(half, scale):
 @pytest.mark.parametrize("scale", [1e-6, 0.02, 1, 1000])
 @pytest.mark.parametrize("half", HALVES)
 def test_few_halves_held_as_float32_pay_for_a_longer_model(half, scale):
-    """These miss the 2% above, by the bytes that docs/limits.md states."""
+    """These miss the 2% above, by the bytes that docs/reference/limits.md states."""
     for narrow in halves(half, scale, [10, 100, 1000]):
         assert size_of(narrow.astype(np.float32)) <= 1.02 * size_of(narrow) + 32, narrow.size
 

@@ -1,4 +1,4 @@
-"""A decoder written from docs/format.md alone, in plain Python. It asserts what the format says.
+"""A decoder written from docs/spec alone, in plain Python. It asserts what the format says.
 
 Tensors are flat lists. A float or a bool is given as its bits.
 """

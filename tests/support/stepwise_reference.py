@@ -1,4 +1,4 @@
-"""Writers of the stepwise and mixture formats, made from docs/format.md with big integers."""
+"""Writers of the formats in docs/spec/stepwise.md, made from that page with big integers."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""Writes tests/vectors: `PYTHONPATH=python python tests/python/write_vectors.py`.
+"""Writes tests/vectors: `PYTHONPATH=python python tests/support/write_vectors.py`.
 
 It rewrites the manifest and adds the files that are missing. It replaces none, since they stand for
 what users have stored. The streams in v1/ are the first release's, and cannot be written again.
@@ -17,7 +17,7 @@ import tf_entropy as te
 
 FOLDER = Path(__file__).parents[1] / "vectors"
 LEGEND = """\
-# Samples of the formats in docs/format.md. tests/python/write_vectors.py writes this file.
+# Samples of the formats in docs/spec. tests/support/write_vectors.py writes this file.
 #
 # A line is a kind and then key=value fields. A file's name is relative to this folder. A tensor is
 # FILE:TYPE:SIZES, with its values little-endian in row-major order. A flag is 1 or absent.

@@ -1,5 +1,5 @@
 // The ops that te.portable puts in the place of TensorFlow's float arithmetic. SavedModels hold
-// them, and docs/portable-arithmetic.md specifies every bit of their results.
+// them, and docs/spec/portable-arithmetic.md specifies every bit of their results.
 
 #include <string>
 #include <vector>

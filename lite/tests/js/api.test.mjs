@@ -134,7 +134,8 @@ test("the page's decoder reads a photo that the Python example wrote", () => {
 });
 
 test("the examples in the manual run", async () => {
-  const page = readFileSync(new URL("../../../docs/lite.md", import.meta.url), "utf8");
+  const manual = new URL("../../../docs/guides/without-tensorflow.md", import.meta.url);
+  const page = readFileSync(manual, "utf8");
   const code = [...page.matchAll(/^```js\n(.*?)^```/gms)].map((match) => match[1]).join("\n");
   assert.match(code, /assert/);
   const module = new URL("../../../build/lite/js/tf_entropy.js", import.meta.url);
