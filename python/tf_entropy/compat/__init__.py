@@ -4,7 +4,7 @@ These formats hold no checksum, so damage can decode to wrong values with no err
 for new data.
 """
 
-from tf_entropy._base._needs_keras import needing_keras
+from tf_entropy._base import _needs_keras
 from tf_entropy.compat._handle_ops import (
     create_range_decoder,
     create_range_encoder,
@@ -29,7 +29,7 @@ from tf_entropy.compat._plain_ops import (
     unbounded_index_range_encode,
 )
 
-with needing_keras(globals()):
+with _needs_keras.needing_keras(globals()):
     from tf_entropy.compat._math import (
         lower_bound,
         round_st,
@@ -39,7 +39,7 @@ with needing_keras(globals()):
         upper_bound,
     )
 
-with needing_keras(globals()):
+with _needs_keras.needing_keras(globals()):
     from tf_entropy.compat._checkpoint import load_checkpoint
     from tf_entropy.compat._entropy_models import (
         ContinuousBatchedEntropyModel,

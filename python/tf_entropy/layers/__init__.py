@@ -1,8 +1,8 @@
 """Keras layers."""
 
-from tf_entropy._base._needs_keras import needing_keras
+from tf_entropy._base import _needs_keras
 
-with needing_keras(globals()):
+with _needs_keras.needing_keras(globals()):
     from tf_entropy.layers import _held_values  # noqa: F401
     from tf_entropy.layers._bottleneck import EntropyBottleneck
     from tf_entropy.layers._conditional import (
