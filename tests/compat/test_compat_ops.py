@@ -372,3 +372,19 @@ def test_raw_ops_survive_every_shape_of_every_input(call):
 def test_wrappers_refuse(call, message):
     with pytest.raises(BAD_ARGUMENT, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        compat.round_st,
+        lambda x: compat.soft_round(x, 0.0),
+        lambda x: compat.soft_round_inverse(x, 0.0),
+        lambda x: compat.soft_round_conditional_mean(x, 0.0),
+        lambda x: compat.stochastic_round(x, 1.0, [0]),
+    ],
+)
+def test_an_integer_that_a_float_would_round_is_refused(function):
+    assert function([3]).numpy().tolist() == [3]
+    with pytest.raises(ValueError, match="16777217"):
+        function([2**24 + 1])

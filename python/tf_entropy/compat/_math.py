@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tf_entropy._base import _bounds
-from tf_entropy._base._convert import TensorLike, as_floats, as_tensor, cast_to, one_of
+from tf_entropy._base._convert import TensorLike, as_exact_floats, as_tensor, cast_to, one_of
 
 
 def lower_bound(
@@ -47,7 +47,7 @@ def upper_bound(
 
 def round_st(inputs: TensorLike, offset: TensorLike | None = None) -> tf.Tensor:
     """`round(inputs - offset) + offset`, with the gradient of `inputs` itself."""
-    x = as_floats(inputs, "inputs")
+    x = as_exact_floats(inputs, "inputs")
     shift = None if offset is None else cast_to(offset, x.dtype)
     rounded = tf.round(x) if shift is None else tf.round(x - shift) + shift
     return tf.stop_gradient(rounded) + zero_with_gradient(x)
@@ -64,7 +64,7 @@ def soft_round(x: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> tf.Tensor
 
     For an `alpha` below `eps` it is the identity.
     """
-    x = as_floats(x, "x")
+    x = as_exact_floats(x, "x")
     alpha = cast_to(alpha, x.dtype)
     sharpness, middle = tf.maximum(alpha, eps), tf.floor(x) + 0.5
     rounded = middle + tf.tanh(sharpness * (x - middle)) / (2 * tf.tanh(sharpness / 2))
@@ -73,7 +73,7 @@ def soft_round(x: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> tf.Tensor
 
 def soft_round_inverse(y: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> tf.Tensor:
     """The inverse of `soft_round`."""
-    y = as_floats(y, "y")
+    y = as_exact_floats(y, "y")
     alpha = cast_to(alpha, y.dtype)
     sharpness, middle = tf.maximum(alpha, eps), tf.floor(y) + 0.5
     height = (y - middle) * (2 * tf.tanh(sharpness / 2))
@@ -86,4 +86,4 @@ def soft_round_inverse(y: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> t
 
 def soft_round_conditional_mean(y: TensorLike, alpha: TensorLike) -> tf.Tensor:
     """The mean of the values whose `soft_round`, plus uniform noise, could be `y`."""
-    return soft_round_inverse(as_floats(y, "y") - 0.5, alpha) + 0.5
+    return soft_round_inverse(as_exact_floats(y, "y") - 0.5, alpha) + 0.5

@@ -2,7 +2,14 @@
 
 import tensorflow as tf
 
-from tf_entropy._base._convert import TensorLike, as_floats, as_int, as_integers, as_streams
+from tf_entropy._base._convert import (
+    TensorLike,
+    as_exact_floats,
+    as_floats,
+    as_int,
+    as_integers,
+    as_streams,
+)
 from tf_entropy._base._loader import ops
 
 tf.no_gradient("StochasticRound")
@@ -191,7 +198,7 @@ def stochastic_round(
     Returns:
         int32 in the shape of `inputs`. It has no gradient.
     """
-    inputs = as_floats(inputs, "inputs")
+    inputs = as_exact_floats(inputs, "inputs")
     if inputs.dtype == tf.float64:
         raise TypeError("inputs must hold floats of at most 32 bits; cast it to float32")
     step_size = tf.cast(as_floats(step_size, "step_size"), tf.float32)
