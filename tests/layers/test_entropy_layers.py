@@ -152,7 +152,9 @@ def test_fit_under_xla_and_mixed_precision(policy):
     model = keras.Model(inputs, bits)
     model.compile(keras.optimizers.Adam(0.05), lambda _, bits: bits, jit_compile=True)
     data = np.random.default_rng(0).normal(0, 4, (32, 5, 2))
-    losses = model.fit(data, np.zeros(32), batch_size=4, epochs=4, verbose=0).history["loss"]
+    # In some orders the true gradient of a scale passes 65504, which float16 cannot hold.
+    fitted = model.fit(data, np.zeros(32), batch_size=4, epochs=4, shuffle=False, verbose=0)
+    losses = fitted.history["loss"]
     assert model.jit_compile
     assert losses[-1] < 0.8 * losses[0]
 

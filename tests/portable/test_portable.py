@@ -91,9 +91,11 @@ def test_keras_layers_with_unknown_shapes(make, shape):
     model = keras.Model(inputs, make(inputs))
     for seed, weight in enumerate(model.weights):
         weight.assign_add(noise(*weight.shape, seed=seed) / 8)
-    x, predict = noise(*shape), with_signature(te.portable(plainly(model)), unknown)
+    # Beside Resizing, Keras 3.10 would put BatchNormalization into training mode.
+    x, infer = noise(*shape), plainly(lambda x: model(x, training=False))
+    predict = with_signature(te.portable(infer), unknown)
     for output, ours, theirs, alone in zip(
-        model.outputs, predict(x), model(x), predict(x[1:2]), strict=True
+        model.outputs, predict(x), model(x, training=False), predict(x[1:2]), strict=True
     ):
         np.testing.assert_allclose(ours, theirs, 2e-5, 2e-6, err_msg=output.name, strict=True)
         assert bits(ours[1:2]) == bits(alone), output.name
