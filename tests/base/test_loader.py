@@ -2,8 +2,7 @@ import re
 
 import pytest
 import tensorflow as tf
-from harness import in_fresh_process
-from test_docs import ROOT
+from harness import ROOT, in_fresh_process
 
 import tf_entropy as te
 import tf_entropy_lite as tel

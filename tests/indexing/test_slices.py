@@ -11,39 +11,13 @@ from harness import BAD_ARGUMENT, in_fresh_process, traced
 from numpy import s_
 from numpy.testing import assert_array_equal
 from random_subscripts import random_shape, random_subscript, random_value, updated
+from slice_checks import DTYPES, all_three, assert_all_same, assert_same
 
 import tf_entropy as te
 from tf_entropy._base._loader import ops
 from tf_entropy._indexing._subscript import subscript_arguments
 
-DTYPES = [
-    tf.as_dtype(name).as_numpy_dtype
-    for name in """bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32
-    float64 complex64 complex128""".split()  # noqa: SIM905
-]
 FLOAT8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
-
-
-def assert_same(tensor, expected):
-    assert_array_equal(np.asarray(tensor.numpy()), np.asarray(expected), strict=True)
-
-
-def assert_all_same(tensors, arrays):
-    for tensor, array in zip(tensors, arrays, strict=True):
-        assert_same(tensor, array)
-
-
-def all_three(x, subscript, value):
-    part = te.at(x)[subscript]
-    return part.get(), part.set(value), part.add(value)
-
-
-def weighted_gradients(x, subscript, value, weights):
-    with tf.GradientTape() as tape:
-        tape.watch([x, value])
-        results = all_three(x, subscript, value)
-        loss = sum(tf.reduce_sum(w * y) for w, y in zip(weights, results, strict=True))
-    return tape.gradient(loss, [x, value], unconnected_gradients="zero")
 
 
 def assert_agrees_with_numpy(x, subscript, value):

@@ -15,7 +15,7 @@ from random_array_subscripts import (
     valid_subscript,
 )
 from random_subscripts import random_shape, random_value
-from test_slices import DTYPES, all_three, assert_all_same, assert_same, weighted_gradients
+from slice_checks import DTYPES, all_three, assert_all_same, assert_same, weighted_gradients
 
 import tf_entropy as te
 from tf_entropy._base._loader import ops

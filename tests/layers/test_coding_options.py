@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import BAD_ARGUMENT, BAD_STREAM, traced
+from harness import BAD_ARGUMENT, BAD_STREAM, assert_identical, traced
 from numpy.testing import assert_array_equal
 from priors import PRIORS, Bottleneck, Mixture, StudentT, each_of, each_prior, each_scaled_prior
-from test_entropy_coding import assert_identical
-from test_training_options import MASK, SHAPE, STEP
+from sample_latents import MASK, SHAPE, STEP
 
 import tf_entropy as te
 

@@ -8,7 +8,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import BAD_ARGUMENT, BAD_STREAM, DATA, in_fresh_process, traced
+from harness import BAD_ARGUMENT, BAD_STREAM, DATA, assert_identical, in_fresh_process, traced
+from sample_latents import exact_inputs
 
 import tf_entropy as te
 from tf_entropy._base._loader import ops
@@ -20,11 +21,6 @@ SAMPLERS = {
 }
 each_conditional = pytest.mark.parametrize("kind", SAMPLERS)
 GOLDEN = DATA / "entropy_layers"
-
-
-def assert_identical(actual, expected):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert actual.numpy().tobytes() == expected.numpy().tobytes()
 
 
 def latents(shape, seed=0):
@@ -259,13 +255,6 @@ def test_raw_ops_refuse_nonsense(op, inputs, attrs):
     for function in (call, traced(call, *inputs)):
         with pytest.raises(BAD_ARGUMENT):
             function(*map(tf.convert_to_tensor, inputs))
-
-
-def exact_inputs():
-    """Made of integers, so that they are the same with every NumPy."""
-    count = np.arange(3 * 3001 * 3).reshape(3, 3001, 3)
-    scale = np.ldexp(16 + count % 17, count % 13 - 8)
-    return [np.float32(a) for a in ((count * 7 % 41 - 20) / 8 * scale, scale, count % 5 / 4)]
 
 
 def stream_digest():

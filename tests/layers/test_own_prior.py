@@ -11,8 +11,8 @@ import tensorflow as tf
 from harness import BAD_ARGUMENT, BAD_STREAM, in_fresh_process
 from numpy.testing import assert_allclose, assert_array_equal
 from priors import PRIORS, Lomax, StudentT, each_of
+from sample_latents import exact_inputs
 from scipy import stats
-from test_entropy_coding import exact_inputs
 
 import tf_entropy as te
 

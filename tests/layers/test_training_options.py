@@ -7,12 +7,9 @@ import tensorflow as tf
 from harness import BAD_ARGUMENT, in_fresh_process, traced
 from numpy.testing import assert_allclose, assert_array_equal
 from priors import PRIORS, Bottleneck, each_prior, each_scaled_prior
+from sample_latents import MASK, SHAPE, STEP
 
 import tf_entropy as te
-
-SHAPE = (2, 4, 3)
-STEP = np.float32([0.3, 1, 2.5])
-MASK = np.arange(12).reshape(4, 3) % 2 == 0
 
 
 def call_with_gradients(layer, inputs, **options):

@@ -6,23 +6,12 @@ import pytest
 import stepwise_reference as reference
 import tensorflow as tf
 from harness import BAD_ARGUMENT, BAD_STREAM, DATA, in_fresh_process, traced
+from sample_latents import golden_mixture_latents, mixture_latents
 
 import tf_entropy as te
 from tf_entropy._base._loader import ops
 
 Mixture = te.layers.GaussianMixtureConditional
-
-
-def latents(shape, components=3, scales=(0.11, 8.0), spread=3.0, seed=0):
-    """Values, and the scale, loc and weights that they were drawn from."""
-    rng = np.random.default_rng(seed)
-    full = (*shape, components)
-    scale = np.exp(rng.uniform(*np.log(scales), full))
-    loc, logits = spread * rng.standard_normal(full), rng.standard_normal(full)
-    chosen = np.argmax(logits + rng.gumbel(size=full), -1)[..., None]
-    y = np.take_along_axis(rng.normal(loc, scale), chosen, -1)[..., 0]
-    weights = np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)
-    return [x.astype(np.float32) for x in (y, scale, loc, weights)]
 
 
 def exact_bits(y, scale, loc, weights):
@@ -35,7 +24,7 @@ def exact_bits(y, scale, loc, weights):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_bytes_follow_the_specification(seed):
-    y, *model = latents((1, 5, 14), 1 + seed % 4, (1e-2, 10.0**seed), 30.0**seed, seed)
+    y, *model = mixture_latents((1, 5, 14), 1 + seed % 4, (1e-2, 10.0**seed), 30.0**seed, seed)
     values = np.clip(np.rint(np.float64(y)), -(2**31), 2**31 - 1)
     values.flat[:5] = [-(2**31), 2**31 - 1, 0, 100, -100]
     model[2][..., 1:2] *= np.arange(14)[:, None] % 2 * 5
@@ -50,14 +39,8 @@ def test_bytes_follow_the_specification(seed):
     np.testing.assert_array_equal(layer.decompress([other_layout], *model), values)
 
 
-def golden_latents():
-    n = np.arange(6000 * 3).reshape(1, 60, 100, 3)
-    y = n[..., 0] ** 2 % 41 - 20 + (n[..., 0] % 1000 == 0) * 10**6
-    return [np.float32(x) for x in (y, n**2 % 97 / 8, n**3 % 101 / 4 - 12, n % 7)]
-
-
 def test_golden_stream():
-    y, *model = golden_latents()
+    y, *model = golden_mixture_latents()
     stored = (DATA / "mixture_v1.bin").read_bytes()
     assert Mixture().compress(y, *model).numpy()[0] == stored
     np.testing.assert_array_equal(Mixture().decompress([stored], *model), y)
@@ -67,7 +50,7 @@ def test_golden_stream():
     ("scales", "spread"), [((0.11, 0.2), 0.1), ((0.11, 1), 1), ((0.11, 32), 8), ((1e4, 3e5), 1e5)]
 )
 def test_real_size_is_within_a_percent_of_bits(scales, spread):
-    y, *model = latents((1, 32, 48, 192), 3, scales, spread)
+    y, *model = mixture_latents((1, 32, 48, 192), 3, scales, spread)
     layer = Mixture((0.11, 1e6))
     y_hat, bits = layer(y, *model)
     strings = layer.compress(y, *model)
@@ -77,7 +60,7 @@ def test_real_size_is_within_a_percent_of_bits(scales, spread):
 
 @pytest.mark.parametrize("training", [False, True])
 def test_bits_are_exact(training):
-    y, scale, loc, weights = latents((3, 40), scales=(0.01, 1000))
+    y, scale, loc, weights = mixture_latents((3, 40), scales=(0.01, 1000))
     y_hat, bits = Mixture(seed=1)(y, scale, loc, weights * 5, training=training)
     if training:
         assert 0.4 < np.abs(y_hat - y).max() <= 0.5001
@@ -97,7 +80,7 @@ def gradients(layer, arguments):
 
 
 def test_gradients_match_differences():
-    arguments = [np.float64(x) for x in latents((1, 6), scales=(0.3, 4), spread=1)]
+    arguments = [np.float64(x) for x in mixture_latents((1, 6), scales=(0.3, 4), spread=1)]
     arguments[0] = np.rint(arguments[0])
     for i, gradient in enumerate(gradients(Mixture(dtype="float64"), arguments)[1]):
         step = 1e-6 * np.random.default_rng(i).standard_normal(gradient.shape)
@@ -194,7 +177,7 @@ def test_lists_ties_and_static_shapes():
     ],
 )
 def test_bad_numbers_are_named(argument, bad, cause):
-    arguments = latents((2, 300))
+    arguments = mixture_latents((2, 300))
     strings = Mixture().compress(*arguments)
     arguments[argument][1, 299] = bad
     with pytest.raises(BAD_ARGUMENT, match=cause):
@@ -210,7 +193,7 @@ def test_logits_do_not_pass_for_weights():
 
 
 def test_every_mismatch_is_an_error():
-    y, scale, loc, weights = latents((2, 100))
+    y, scale, loc, weights = mixture_latents((2, 100))
     layer = Mixture()
     a, b = layer.compress(y, scale, loc, weights).numpy()
     shorter = layer.compress(y[:, :50], [1], [0], [1]).numpy()[0]
@@ -297,7 +280,7 @@ def test_fit_under_xla(policy):
     loss = model.fit(y, y[:, 0], batch_size=8, epochs=3, verbose=0).history["loss"]
     assert model.jit_compile
     assert loss[-1] < 0.7 * loss[0]
-    layer, arguments = model.get_layer("mixture"), latents((2, 9))
+    layer, arguments = model.get_layer("mixture"), mixture_latents((2, 9))
     y_hat = layer.decompress(layer.compress(*arguments), *arguments[1:])
     assert y_hat.dtype == layer.compute_dtype
     np.testing.assert_array_equal(y_hat, layer(*arguments)[0], strict=True)
@@ -319,7 +302,7 @@ class Codec(tf.Module):
 
 
 def use_saved_models(*paths):
-    y, *model = golden_latents()
+    y, *model = golden_mixture_latents()
     streams = []
     for codec in map(tf.saved_model.load, paths):
         strings = codec.compress(y, *model)

@@ -5,7 +5,7 @@ import pytest
 import stepwise_reference as reference
 import tensorflow as tf
 from harness import DATA, traced
-from test_mixture import golden_latents, latents
+from sample_latents import golden_mixture_latents, mixture_latents
 
 from tf_entropy._base._loader import ops
 
@@ -38,7 +38,7 @@ def decode(data, *model, **options):
 def test_bytes_follow_the_specification(seed):
     rng, shape = np.random.default_rng(seed), (1, 6, 50)
     dtype = np.float64 if seed % 4 == 1 else np.float32
-    y, scale, loc, weights = latents(shape, 1 + seed, (1e-2, 4.0**seed), 3.0**seed, seed)
+    y, scale, loc, weights = mixture_latents(shape, 1 + seed, (1e-2, 4.0**seed), 3.0**seed, seed)
     y.flat[:2] = -(10**8), 10**8
     step = dtype(rng.uniform(0.2, 3, shape[seed % 4 :]))
     where = rng.random([shape, (6, 1), (50,)][seed % 3]) < 0.6
@@ -60,7 +60,7 @@ def test_bytes_follow_the_specification(seed):
 
 
 def golden_options():
-    y, *model = golden_latents()
+    y, *model = golden_mixture_latents()
     step, where = np.float32(1 + np.arange(100) % 7) / 3, np.arange(6000).reshape(60, 100) % 7 < 5
     return y, *model, step, where
 
@@ -73,7 +73,7 @@ def test_golden_stream():
 
 
 def test_the_defaults_change_no_byte():
-    data = encode(*golden_latents(), np.float32(1), True, distribution="gaussian")
+    data = encode(*golden_mixture_latents(), np.float32(1), True, distribution="gaussian")
     assert data.numpy()[0] == (DATA / "mixture_v1.bin").read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that can be read off the C++ sources."""
+"""The rules of the architecture that can be read off the folders and the sources."""
 
 import re
 from pathlib import Path
@@ -61,7 +61,7 @@ def may_include(source, header):
 
 
 def test_each_folder_uses_only_those_before_it():
-    assert {path.name for path in (ROOT / "kernels").iterdir() if path.is_dir()} == set(FOLDERS)
+    assert folders("kernels") == set(FOLDERS)
     includes = [
         (source, header)
         for source, text in SOURCES.items()
@@ -93,4 +93,29 @@ def test_the_sources_keep_to(rule):
         f"{source}: {found[0]}"
         for source, text in SOURCES.items()
         if re.match(scope, source) and (found := re.search(fault, text))
+    ] == []
+
+
+def folders(path):
+    return {each.name for each in (ROOT / path).iterdir() if each.is_dir()} - {"__pycache__"}
+
+
+def test_a_feature_has_one_name_everywhere():
+    package = ROOT / "python/tf_entropy"
+    in_python = folders(package) | {each.stem for each in package.glob("*.py")} - {"__init__"}
+    rooms = set(FOLDERS) - {"tensor", "fit"}  # These two serve the others, and have no op.
+    assert folders("tf_ops") == rooms
+    # The mixture is a Keras layer, so it stands in layers/.
+    assert {name.removeprefix("_") for name in in_python} == (
+        rooms - {"mixture"} | {"layers", "superseded"}
+    )
+    no_rooms = {"data", "examples", "fuzz", "peer", "product", "release", "support", "vectors"}
+    assert rooms <= folders("tests") - no_rooms <= {*FOLDERS, "layers"}
+
+
+def test_no_test_module_imports_another():
+    assert [
+        path.name
+        for path in ROOT.glob("tests/*/*.py")
+        if re.search(r"^\s*(from|import) test_", path.read_text(encoding="utf-8"), re.MULTILINE)
     ] == []

@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md is refused, under a cap on memory and on CPU time."""
+"""Input past each limit of docs/reference/limits.md is refused, with memory and CPU time capped."""
 
 import resource
 import time
@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from forged_streams import ONE, claiming
 from harness import BAD_ARGUMENT, cap_memory, in_fresh_process
-from test_stream_errors import ONE, claiming
 
 import tf_entropy as te
 

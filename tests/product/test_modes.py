@@ -13,9 +13,9 @@ import public_uses
 import pytest
 import tensorflow as tf
 from harness import in_fresh_process
+from public_names import PUBLIC
 from public_uses import FLOATS, IMAGE, USES, VALUES, results
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-from test_public_api import PUBLIC
 
 import tf_entropy as te
 

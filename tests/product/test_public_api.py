@@ -1,22 +1,10 @@
 """The public names are documented, and the ops stay as stored SavedModels hold them."""
 
-import inspect
 import re
 
 from google.protobuf import text_format
-from harness import DATA, our_ops
-from test_docs import ROOT
-
-import tf_entropy as te
-import tf_entropy_lite as tel
-
-MODULES = {"te": te, "te.layers": te.layers, "te.quant": te.quant, "te.compat": te.compat}
-PUBLIC = {
-    f"{prefix}.{name}": getattr(module, name)
-    for prefix, module in {**MODULES, "tel": tel}.items()
-    for name in module.__all__
-    if not inspect.ismodule(getattr(module, name))
-}
+from harness import DATA, ROOT, our_ops
+from public_names import MODULES, PUBLIC
 
 
 def op_definitions():
@@ -42,8 +30,7 @@ def test_nothing_else_looks_public():
 
 def test_the_reference_has_every_name():
     for path in PUBLIC:
-        pages = {"te.compat.": "migration.md", "tel.": "lite.md"}
-        page = next((pages[prefix] for prefix in pages if path.startswith(prefix)), "api.md")
+        page = "guides/migration.md" if path.startswith("te.compat.") else "reference/api.md"
         name = path.removeprefix("te.compat.")
         assert re.search(rf"`{name}\b", (ROOT / "docs" / page).read_text()), path
     assert all(each.__doc__ for each in PUBLIC.values())

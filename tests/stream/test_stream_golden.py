@@ -2,8 +2,8 @@
 
 import keras
 import numpy as np
+import round_trip_layer  # noqa: F401 (registers the layer in the .keras file)
 import tensorflow as tf
-import test_tables  # noqa: F401 (registers the layer in the .keras file)
 from harness import DATA
 
 import tf_entropy as te

@@ -11,7 +11,8 @@ from unittest import mock
 
 import tensorflow as tf
 
-DATA = Path(__file__).parents[1] / "data"
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests/data"
 BAD_ARGUMENT = (ValueError, TypeError, tf.errors.InvalidArgumentError)
 BAD_STREAM = (tf.errors.DataLossError, tf.errors.InvalidArgumentError)
 
@@ -76,3 +77,8 @@ def our_ops():
         and (op_def := op_def_registry.get(text))
         and not name.endswith("eager_fallback")
     }
+
+
+def assert_identical(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert actual.numpy().tobytes() == expected.numpy().tobytes()

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 from harness import BAD_ARGUMENT, BAD_STREAM, in_fresh_process, traced
 from reference_decoder import read_tables
+from round_trip_layer import RoundTrip
 
 import tf_entropy as te
 
@@ -228,25 +229,6 @@ def test_a_checkpoint_replaces_the_contents(tmp_path):
     tf.train.Checkpoint(late).restore(path).expect_partial()
     late.tables = te.Tables.gaussian([1])
     assert same(late.tables, saved)
-
-
-@keras.saving.register_keras_serializable(package="tests")
-class RoundTrip(keras.layers.Layer):
-    def __init__(self, tables, **kwargs):
-        super().__init__(**kwargs)
-        self.tables = tables
-        self.supports_jit = False
-
-    def call(self, x):
-        data = te.encode(x, self.tables, batch_dims=1)
-        return tf.strings.length(data), te.decode(data, self.tables, shape=x.shape[1:])
-
-    def get_config(self):
-        return {**super().get_config(), "tables": self.tables}
-
-    @classmethod
-    def from_config(cls, config):
-        return cls(keras.saving.deserialize_keras_object(config.pop("tables")), **config)
 
 
 def serve(path, x):
