@@ -9,6 +9,8 @@
 
 namespace tf_entropy {
 
+class Spares;
+
 // A parallel-for over someone else's threads. The caller works too, and never waits for a thread
 // that has not started, so loops may nest and a busy pool cannot deadlock them. Tasks run under
 // ScopedIeeeArithmetic. An exception in a task (std::bad_alloc) is rethrown to the caller.
@@ -20,11 +22,18 @@ class Executor {
 
   // Runs everything on the calling thread.
   Executor() = default;
-  Executor(int workers, Scheduler schedule, Interrupter interrupt = nullptr)
-      : workers_(workers), schedule_(std::move(schedule)), interrupt_(std::move(interrupt)) {}
+  Executor(int workers, Scheduler schedule, Interrupter interrupt = nullptr,
+           Spares* spares = nullptr)
+      : workers_(workers),
+        schedule_(std::move(schedule)),
+        interrupt_(std::move(interrupt)),
+        spares_(spares) {}
 
   // Size per-worker scratch with this. It must never decide an output.
   int workers() const { return workers_; }
+
+  // May be null.
+  Spares* spares() const { return spares_; }
 
   // Runs task(index, worker) for each index below `count`. Tasks with the same `worker`, which is
   // below workers(), never overlap. Returns the error of the lowest index that failed.
@@ -41,6 +50,7 @@ class Executor {
   int workers_ = 1;
   Scheduler schedule_;
   Interrupter interrupt_;
+  Spares* spares_ = nullptr;
 };
 
 }  // namespace tf_entropy

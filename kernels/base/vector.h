@@ -152,7 +152,7 @@ TE_INLINE auto Largest(V vector) {
 template <int kShift, typename V, size_t... kElement>
 TE_INLINE V ShiftUp(V vector, std::index_sequence<kElement...>) {
   const V rotated = {vector[(kElement - kShift) % sizeof...(kElement)]...};
-  return rotated & V{(kElement < kShift ? 0 : -1)...};
+  return rotated & V{static_cast<std::decay_t<decltype(vector[0])>>(kElement < kShift ? 0 : -1)...};
 }
 
 // Each element plus all those below it.

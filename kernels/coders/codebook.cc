@@ -15,14 +15,14 @@ int LowOf(uint32_t field) { return field & 0xFF; }
 int HighOf(uint32_t field) { return (field >> 8) & 0xFF; }
 
 // Whether the encoder's look-up, which has a place for every key in the span, would be small.
-bool KeysCanBeSymbols(const BinTable& table) {
+bool KeysCanBeSymbols(const BinTable& table, int64_t spare) {
   const std::vector<Bin>& bins = table.bins;
   if (bins.empty()) return true;
   const auto has_raw_bits = [](const Bin& bin) { return bin.high > bin.low; };
   if (std::any_of(bins.begin(), bins.end(), has_raw_bits)) return false;
   // The lowest int32 stays free, to stand for the int64 keys that do not fit.
   return bins.front().first > INT32_MIN && bins.back().first <= INT32_MAX &&
-         bins.back().first - bins.front().first < 8 * static_cast<int64_t>(bins.size()) + 64;
+         bins.back().first - bins.front().first < 8 * static_cast<int64_t>(bins.size()) + spare;
 }
 
 // Linear between powers of two, which is near enough for an estimate.
@@ -41,7 +41,11 @@ size_t CellOf(const BinGuesses& guesses, Key key) {
 }  // namespace
 
 Codebook::Codebook(const BinTables& fitted) : index_limit_(fitted.back().index + 1) {
-  const bool binned = !std::all_of(fitted.begin(), fitted.end(), KeysCanBeSymbols);
+  // Among a few tables, finding bins is slow enough to be worth longer gaps.
+  const int64_t spare = fitted.size() > 1 && fitted.size() <= 64 ? 1 << 13 : 64;
+  const bool binned = !std::all_of(fitted.begin(), fitted.end(), [&](const BinTable& table) {
+    return KeysCanBeSymbols(table, spare);
+  });
   if (fitted.size() < static_cast<size_t>(index_limit_))
     table_of_index_.assign(index_limit_, kNoTable);
   std::vector<Table> tables;

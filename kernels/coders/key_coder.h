@@ -64,6 +64,7 @@ class KeyDecoder {
   // A short cut for keys that must all fit a type of one byte. Returns whether it was taken.
   bool TakeBytes(const BlockInfo& block, DType type, uint8_t* keys);
 
+  RansDecoder& rans() { return rans_; }
   bool failed() const { return misfit_ || rans_.failed() || !side_bytes_.ok(); }
   bool AtEnd() const { return rans_.AtEnd() && side_bytes_.ok() && side_bytes_.rest().empty(); }
 

@@ -41,6 +41,23 @@ TE_INLINE Vector Gather(const uint32_t* from, const Index* at) {
   return _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0C), _mm256_blend_epi32(c, d, 0xC0), 0xF0);
 }
 
+// Picks among kFewTables numbers with no look-up in memory.
+class FewTables {
+ public:
+  TE_INLINE explicit FewTables(const uint16_t* at) : index_(_mm256_cvtepu16_epi32(LoadHalf(at))) {}
+
+  TE_INLINE Vector Pick(const uint32_t* from) const {
+    const auto half = [&](int first) TE_INLINE_LAMBDA {
+      return _mm256_castsi256_ps(_mm256_permutevar8x32_epi32(Load(from + first), index_));
+    };
+    return _mm256_castps_si256(
+        _mm256_blendv_ps(half(0), half(8), _mm256_castsi256_ps(_mm256_slli_epi32(index_, 28))));
+  }
+
+ private:
+  const Vector index_;
+};
+
 struct Pairs {
   Vector first, second;
 };
@@ -91,7 +108,13 @@ struct EncodeRun {
     const EncodeTable& lone = lookup.tables[0];
     EncodeTables tables = {All(lone.offset), All(lone.width), All(0), All(lone.precision)};
     for (int i = 0; i < size; i += 8) {
-      if (kIndexed) tables = GatherTables(lookup.tables, block.indexes + begin + i);
+      if (const FewEncodeTables* few = lookup.few; kIndexed && few != nullptr) {
+        const FewTables at(block.indexes + begin + i);
+        tables = {at.Pick(few->offset), at.Pick(few->width), at.Pick(few->first_entry),
+                  at.Pick(few->precision)};
+      } else if (kIndexed) {
+        tables = GatherTables(lookup.tables, block.indexes + begin + i);
+      }
       const Vector symbol = _mm256_sub_epi32(Load(values + begin + i), tables.offset);
       Store(entries + i,
             _mm256_add_epi32(_mm256_min_epu32(symbol, tables.width), tables.first_entry));

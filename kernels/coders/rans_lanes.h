@@ -23,11 +23,19 @@ struct alignas(16) EncodeTable {
   uint32_t precision;
 };
 
+// Up to this many tables are described in registers. Their lists are padded to that size.
+inline constexpr int kFewTables = 16;
+
+struct FewEncodeTables {
+  uint32_t offset[kFewTables], width[kFewTables], first_entry[kFewTables], precision[kFewTables];
+};
+
 struct EncodeLookup {
   const EncodeTable* tables;
   // start | (count << 16), for each value of a table and then for its escape.
   const uint32_t* entries;
   const TableCenters* centers;  // Null for a lone table.
+  const FewEncodeTables* few;   // Null if there are more.
 };
 
 // The slots of one value. The escape's come first, so it alone has start 0.

@@ -36,12 +36,18 @@ struct TableSet::Encoding {
         entries[first + (owner.value - table.offset)] = owner.start | (uint32_t{owner.count} << 16);
       }
     }
-    lookup = {tables.data(), entries.data(), centers.Fill(set) ? &centers : nullptr};
+    for (int i = 0; i < set.size() && i < kFewTables; ++i) {
+      few.offset[i] = tables[i].offset, few.width[i] = tables[i].width;
+      few.first_entry[i] = tables[i].first_entry, few.precision[i] = tables[i].precision;
+    }
+    lookup = {tables.data(), entries.data(), centers.Fill(set) ? &centers : nullptr,
+              set.size() <= kFewTables ? &few : nullptr};
   }
 
   std::vector<EncodeTable> tables;
   std::vector<uint32_t> entries;
   TableCenters centers = {};
+  FewEncodeTables few = {};
   EncodeLookup lookup;
 };
 
@@ -53,8 +59,9 @@ struct TableSet::Decoding {
     } else {
       lookup.wide_slots = FillSlots(set, wide_slots);
     }
-    lookup.tables = tables.data();
     lookup.table_count = tables.size();
+    tables.resize(std::max(lookup.table_count, kFewTables));
+    lookup.tables = tables.data();
     if (small.Fill(set)) lookup.small = &small;
     if (tree.Fill(set)) lookup.tree = &tree;
     if (centers.Fill(set)) lookup.centers = &centers;

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <type_traits>
 
-#include "kernels/base/checksum.h"
 #include "kernels/base/vector_loop.h"
+#include "kernels/fit/estimates.h"
 
 namespace tf_entropy {
 namespace {
@@ -131,12 +131,6 @@ void SortByKey(std::vector<Census::Row>& rows) {
     for (const Census::Row row : rows) sorted[starts[digit(row)]++] = row;
     rows.swap(sorted);
   }
-}
-
-// A number below `limit` that has no pattern in `seed`.
-int64_t Scattered(uint64_t seed, int64_t limit) {
-  const uint64_t mixed = (seed + 1) * kGoldenRatio;
-  return MultiplyHigh((mixed ^ (mixed >> 31)) * kGoldenRatio, limit);
 }
 
 std::optional<Census> Count(const View& values, const KeyFormat& format, int grain,

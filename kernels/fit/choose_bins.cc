@@ -9,12 +9,12 @@
 #include <limits>
 
 #include "kernels/base/byte_io.h"
+#include "kernels/fit/estimates.h"
 #include "kernels/tables/pmf_quantizer.h"
 
 namespace tf_entropy {
 namespace {
 
-constexpr double kLog2E = 1.4426950408889634;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // The share of the size that may be spent on speed: on look-ups that stay in the cache, on bins of
@@ -34,17 +34,6 @@ constexpr double kNegligible = 0.0004;
 
 // Fewer values than this say too little about the shape of a node, or about its low bits.
 constexpr int64_t kFewestToTrust = 8;
-// Roughly what describing a bin takes, apart from its place.
-constexpr double kBitsPerBin = 8;
-
-// Within 1e-7, from basic operations, so the same on every machine.
-double Log2(double x) {
-  constexpr int64_t kRootHalf = 0x3FE6A09E667F3BCD;
-  const int64_t exponent = (BitCast<int64_t>(x) - kRootHalf) >> 52;
-  const double fraction = BitCast<double>(BitCast<int64_t>(x) - exponent * (int64_t{1} << 52));
-  const double z = (fraction - 1) / (fraction + 1), zz = z * z;
-  return exponent + 2 * kLog2E * z * (1 + zz * (1.0 / 3 + zz * (1.0 / 5 + zz * (1.0 / 7))));
-}
 
 // Bits a value that a 32-bit state loses at this precision, roughly.
 double StateLoss(int precision) { return precision == 16 ? 0.004 : precision == 15 ? 0.001 : 0; }
@@ -96,6 +85,11 @@ class Chooser {
     return {std::move(best.table), best.bits / total_};
   }
 
+  BinChoice ChooseSingleKeys() {
+    Candidate best = AtBestPrecision(&Chooser::PlantSingleKeys);
+    return {std::move(best.table), best.bits / total_};
+  }
+
   // Of the narrowest bin that the rows call for beyond doubt.
   int LeastHigh() {
     constexpr double kBeyondDoubt = 8;
@@ -119,7 +113,7 @@ class Chooser {
   // Each key's probability must be learnt and described. So must its distance from the key before,
   // which a key that is seen once would take as an escape too.
   double LeastForSingleKeys() const {
-    double bits = Entropy(rows_) + (rows_.size() - 1) * (Overfit() + share_);
+    double bits = Entropy(rows_) + (rows_.size() - 1) * (Overfit(share_) + share_);
     for (size_t i = 1; i < rows_.size(); ++i) {
       const uint64_t distance = static_cast<uint64_t>(rows_[i].key) - rows_[i - 1].key;
       const uint64_t gap = (distance >> common_low_) - 1;
@@ -138,6 +132,11 @@ class Chooser {
         KeepLikeliest(most_bins_ - most_bins_ / 16);  // Spare slots are for the common keys.
       } else if (size >= (1 << precision_)) {
         precision_ = std::min(FloorLog2(size), kMaxTablePrecision - 1);
+        continue;
+      } else if (4 * size > (1 << precision_) && total_ > 32 << precision_ &&
+                 precision_ < kMaxTablePrecision - 1) {
+        // So many values would surely pay for more slots.
+        precision_ = std::min(FloorLog2(4 * size), kMaxTablePrecision - 2);
         continue;
       }
       Candidate candidate = Evaluate();
@@ -186,9 +185,6 @@ class Chooser {
     extra_bits_per_bin_ = 0;
   }
 
-  // What each probability learnt from a sample adds to the true cost, over the sample's own.
-  double Overfit() const { return kLog2E * (1 - share_); }
-
   double EscapeBytes(int64_t key) const {
     const uint64_t distance = static_cast<uint64_t>(key) - likeliest_key_;
     return std::min(VarintSize(ZigZag(distance) | (uint64_t{1} << grain_)), key_bits_ / 8 + 1);
@@ -203,7 +199,7 @@ class Chooser {
     const double per_slot = total_ / (1 << precision_);
     const double symbols = count >= per_slot ? count * Log2(total_ / count)
                                              : count * precision_ + kLog2E * (per_slot - count);
-    return symbols + kBitsPerBin * share_ + Overfit() + extra_bits_per_bin_;
+    return symbols + kBitsPerBin * share_ + Overfit(share_) + extra_bits_per_bin_;
   }
 
   void AddLeaf(int64_t key, int low, int high, int64_t count) {
@@ -302,7 +298,7 @@ class Chooser {
       bin.count = counts[i];
       stored_bits += weights[i] * (bin.high - bin.low);
     }
-    candidate.bits = symbol_bits + stored_bits + escape_bits + size * Overfit() +
+    candidate.bits = symbol_bits + stored_bits + escape_bits + size * Overfit(share_) +
                      StateLoss(precision_) * total_ + DescriptionBits(candidate.table) * share_;
     // More slots would give some of the escaped keys bins, but not to those that are seen once.
     const bool may_gain_bins = total_ > slots;
@@ -330,6 +326,10 @@ class Chooser {
 
 BinChoice ChooseBins(const Census& census, int key_bits, int64_t tables) {
   return Chooser(census, key_bits, tables).Choose();
+}
+
+BinChoice ChooseSingleKeys(const Census& census) {
+  return Chooser(census, 32, 1).ChooseSingleKeys();
 }
 
 int UsefulGrain(const Census& pilot, int key_bits) {

@@ -17,6 +17,9 @@ struct BinChoice {
 // Nothing here is a stored format: a decoder takes any bins. The codebook has this many tables.
 BinChoice ChooseBins(const Census& census, int key_bits, int64_t tables);
 
+// The same among bins of one key each, for a census of a few thousand rows at most.
+BinChoice ChooseSingleKeys(const Census& census);
+
 // Whether counting every value could give much shorter codes than this choice from a sample.
 bool WorthCountingAll(const Census& sample, int key_bits, const BinChoice& choice);
 int64_t MostKeysToCount(int64_t population, const BinChoice& choice);

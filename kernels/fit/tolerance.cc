@@ -66,6 +66,8 @@ int UnchainedBitWidth(uint64_t number) {
 
 }  // namespace
 
+int FractionBits(DType type) { return LayoutOf(type).fraction_bits; }
+
 ToleranceGrid::ToleranceGrid(DType type, double tolerance)
     : sign_bit_(8 * SizeOf(type) - 1), fraction_bits_(LayoutOf(type).fraction_bits) {
   const FloatLayout layout = LayoutOf(type);

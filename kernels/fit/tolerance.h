@@ -19,6 +19,9 @@
 
 namespace tf_entropy {
 
+// Of a float type.
+int FractionBits(DType type);
+
 class ToleranceGrid {
  public:
   // `type` is a float type. `tolerance` is positive and finite. Needs ScopedIeeeArithmetic.

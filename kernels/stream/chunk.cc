@@ -6,6 +6,10 @@
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
 #include "kernels/coders/key_coder.h"
+#include "kernels/fit/classes.h"
+#include "kernels/fit/prediction.h"
+#include "kernels/stream/split_coder.h"
+#include "kernels/stream/stream.h"
 #include "kernels/stream/v1/chunk.h"
 
 namespace tf_entropy {
@@ -13,6 +17,8 @@ namespace {
 
 // A head is kind + kKinds * the number of side bytes. Any other kind is log2 of the lanes.
 constexpr int kKinds = 8, kStored = 7;
+// The head of a chunk that holds a stream of its own.
+constexpr int kNested = kStored + kKinds;
 constexpr int kCheckSize = 4;
 
 uint32_t ChunkCheck(ChunkId id, Bytes message, uint32_t blocks_digest) {
@@ -20,6 +26,22 @@ uint32_t ChunkCheck(ChunkId id, Bytes message, uint32_t blocks_digest) {
   const uint32_t rest[] = {static_cast<uint32_t>(id.number), static_cast<uint32_t>(id.number >> 32),
                            blocks_digest};
   return Seal(Crc32c(rest, sizeof(rest), crc));
+}
+
+// What the digest of the blocks' checksums starts from.
+uint32_t ChecksumOf(const OptionalView& base) {
+  if (!base) return 0;
+  BlockAccess access(*base);
+  uint32_t crc = 0;
+  for (int64_t begin = 0; begin < access.size(); begin += kBlockSize) {
+    const int count = BlockCount(begin, access.size());
+    crc = Crc32c(access.Read(begin, count), count * SizeOf(base->type), crc);
+  }
+  return crc;
+}
+
+bool Matches(ChunkId id, StoredChunk chunk, uint32_t blocks_digest) {
+  return chunk.check == ChunkCheck(id, chunk.bytes.subspan(kCheckSize), blocks_digest);
 }
 
 // The size of a head and its side bytes.
@@ -101,8 +123,8 @@ class StoredKeys {
 };
 
 template <typename Source>
-Status DecodeBlocks(ChunkId id, Bytes chunk, Source&& source, OperandBlocks& blocks) {
-  uint32_t digest = 0;
+Status DecodeBlocks(ChunkId id, StoredChunk chunk, uint32_t digest, Source&& source,
+                    OperandBlocks& blocks) {
   // Held back, since in a damaged chunk a value that does not fit is not the cause.
   Status fits;
   for (int64_t number = 0; number < blocks.blocks(); ++number) {
@@ -114,26 +136,53 @@ Status DecodeBlocks(ChunkId id, Bytes chunk, Source&& source, OperandBlocks& blo
     if (source.failed()) return blocks.Mismatch(id.number);
     if (!written && fits.ok()) fits = blocks.Commit();
   }
-  if (!source.AtEnd() || CheckOf(chunk) != ChunkCheck(id, chunk.subspan(kCheckSize), digest)) {
-    return blocks.Mismatch(id.number);
-  }
+  if (!source.AtEnd() || !Matches(id, chunk, digest)) return blocks.Mismatch(id.number);
   return fits;
 }
 
-Result<std::shared_ptr<const Codebook>> ParseCodebook(const Header& header) {
-  if (header.version == 1) {
-    TE_ASSIGN_OR_RETURN(SharedTables tables, TableSet::Parse(header.carried, TableSet::kCarried));
-    return std::make_shared<const Codebook>(std::move(tables));
+Result<std::shared_ptr<const Carried>> ParseCarried(const Header& header) {
+  Carried carried;
+  Bytes rest = header.carried;
+  DType coded = header.type;
+  if (header.codebook == Header::kPlanned) {
+    TE_ASSIGN_OR_RETURN(Plan plan, Plan::Parse(rest, header.type, header.grid.shape(),
+                                               header.tolerance.has_value()));
+    coded = plan.split ? DType::kInt32 : plan.ResidualType(header.type);
+    carried.plan = std::make_shared<const Plan>(std::move(plan));
   }
-  TE_ASSIGN_OR_RETURN(const BinTables bins,
-                      ParseBins(header.carried, SizeOf(header.type) == 8 ? 64 : 32));
-  return std::make_shared<const Codebook>(bins);
+  if (header.version == 1) {
+    TE_ASSIGN_OR_RETURN(SharedTables tables, TableSet::Parse(rest, TableSet::kCarried));
+    carried.codebook = std::make_shared<const Codebook>(std::move(tables));
+  } else if (!carried.plan || !rest.empty()) {
+    TE_ASSIGN_OR_RETURN(const BinTables bins, ParseBins(rest, SizeOf(coded) == 8 ? 64 : 32));
+    carried.codebook = std::make_shared<const Codebook>(bins);
+  }
+  return std::make_shared<const Carried>(std::move(carried));
 }
 
 }  // namespace
 
-Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, SharedTables tables,
-                                         CodebookCache* cache) {
+int64_t CodebookCache::MemoryOf(const Carried& carried) {
+  const Plan* plan = carried.plan.get();
+  return (carried.codebook ? carried.codebook->memory() : 0) +
+         (plan ? 16 * plan->prediction.ranks.size() + 4 * plan->context.place_classes.size() : 0);
+}
+
+ChunkCoder::ChunkCoder(const Header& header, KeyFormat format, Carried carried,
+                       double expected_bits)
+    : version_(header.version),
+      header_check_(header.check),
+      format_(std::move(format)),
+      codebook_(std::move(carried.codebook)),
+      expected_bits_(expected_bits),
+      plan_(std::move(carried.plan)) {
+  if (!codes_residuals()) return;
+  residual_format_ = KeyFormat::Of(plan_->ResidualType(header.type), std::nullopt);
+  if (!plan_->context.place_classes.empty()) grid_ = std::make_shared<const ChunkGrid>(header.grid);
+}
+
+Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, const DecodeOptions& options) {
+  const SharedTables& tables = options.tables;
   const ScopedIeeeArithmetic ieee;
   if (header.codebook == Header::kGiven) {
     if (tables == nullptr) {
@@ -144,7 +193,7 @@ Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, SharedTables tabl
           .Because(Status::kTablesDiffer);
     }
     return ChunkCoder(header, KeyFormat::ForTables(header.type),
-                      std::make_shared<Codebook>(std::move(tables)));
+                      {nullptr, std::make_shared<Codebook>(tables)});
   }
   if (tables != nullptr) {
     return InvalidArgument("the stream carries its own tables; leave tables out")
@@ -152,27 +201,66 @@ Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, SharedTables tabl
   }
   KeyFormat format = header.version == 1 ? KeyFormat::ForTables(header.type)
                                          : KeyFormat::Of(header.type, header.tolerance);
-  if (header.codebook == Header::kNone) return ChunkCoder(header, std::move(format), nullptr);
-  const auto parse = [&] { return ParseCodebook(header); };
-  TE_ASSIGN_OR_RETURN(auto codebook, cache ? cache->Get(AsText(header.bytes), parse) : parse());
-  return ChunkCoder(header, std::move(format), std::move(codebook));
+  if (header.codebook == Header::kNone) return ChunkCoder(header, std::move(format), {});
+  const auto parse = [&] { return ParseCarried(header); };
+  TE_ASSIGN_OR_RETURN(const auto carried,
+                      options.cache ? options.cache->Get(AsText(header.bytes), parse) : parse());
+  ChunkCoder coder(header, std::move(format), *carried);
+  coder.nested_ = options.nested;
+  return coder;
+}
+
+Status ChunkCoder::CheckOperands(const OptionalView& indexes, const OptionalView& base) const {
+  if (indexes && plan_ && (plan_->split || !plan_->context.empty())) {
+    return InvalidArgument("the stream was encoded without indexes; leave indexes out");
+  }
+  if (!plan_ || !plan_->has_base)
+    return base ? InvalidArgument("the stream was encoded without a base; leave base out")
+                : Status();
+  if (!base)
+    return InvalidArgument("base is missing: pass the one that the stream was encoded against");
+  if (base->type == format_.type) return {};
+  return InvalidArgument("base holds ", NameOf(base->type), ", but the stream was encoded from ",
+                         NameOf(format_.type));
+}
+
+OptionalView ChunkCoder::PlaceClassesOf(int64_t number) const {
+  return grid_ ? PlaceClasses(plan_->context, grid_->BoxOf(number)) : std::nullopt;
+}
+
+Operands ChunkCoder::ForKeys(int64_t number, const Operands& operands) const {
+  return {operands.values, plan_->split ? std::nullopt
+                           : grid_      ? PlaceClassesOf(number)
+                                        : operands.indexes};
 }
 
 int64_t ChunkCoder::StoredSize(const KeyFormat& format, int64_t values) {
   return kCheckSize + ((1 + values * SizeOf(format.narrowest) + 1) & -2);
 }
 
-ChunkRun ChunkCoder::NewRun(int64_t chunks, int64_t values) const {
-  constexpr int kMostFraming = kCheckSize + 10 + 4 * kMaxLanes;
+int64_t ChunkCoder::RoomFor(int64_t chunks, int64_t values) const {
+  constexpr int kMostFraming = kCheckSize + 10 + 4 * kMaxLanes, kMostRawBytes = 8;
   // Coding gives up only after the block that outgrows the stored size.
-  const int64_t spare =
-      KeyEncoder::kMostBytesPerKey * BlockCount(0, values) + kMostFraming + kWordSlack;
-  const uint64_t room = chunks * StoredSize(format_, values) + spare;
+  const int64_t spare = (KeyEncoder::kMostBytesPerKey + kMostRawBytes) * BlockCount(0, values) +
+                        kMostFraming + kWordSlack;
+  const uint64_t room = chunks * StoredSize(coded_format(), values) + spare;
   if (room > PTRDIFF_MAX) throw std::bad_alloc();
-  return ChunkRun(room);
+  return room;
+}
+
+// A plan has saved far more than lanes cost, so it can afford more of them.
+int ChunkCoder::LanesOfPlan(int64_t count) const {
+  constexpr int kMoreLanes = 4;
+  const double bits = expected_bits_ > 0 ? expected_bits_
+                                         : codebook_->expected_bits() +
+                                               (plan_->split ? plan_->split->plain_bits : 0);
+  const bool saved = count >= kBlockSize && (!plan_->prediction.empty() || !plan_->context.empty());
+  return ChooseLanes(count, bits * count / 8 * (saved ? kMoreLanes : 1),
+                     codebook_->tables().size() == 1);
 }
 
 Result<int> ChunkCoder::LanesFor(OperandBlocks& blocks) const {
+  if (codes_residuals()) return LanesOfPlan(blocks.size());
   const TableSet& tables = codebook_->tables();
   int64_t bytes = codebook_->expected_bits() * blocks.size() / 8;
   if (format_.for_tables) {
@@ -183,11 +271,25 @@ Result<int> ChunkCoder::LanesFor(OperandBlocks& blocks) const {
   return ChooseLanes(blocks.size(), bytes, tables.size() == 1);
 }
 
+uint8_t* ChunkCoder::CodeSplit(int64_t number, const Operands& operands, uint8_t* end) const {
+  const int64_t count = operands.values.size();
+  const int lanes = plan_->tree ? 1 : LanesOfPlan(count);
+  const int64_t most = StoredSize(coded_format(), count) - kCheckSize;
+  const std::optional<SplitMessage> message =
+      EncodeSplit({*plan_, codebook_.get(), operands.values, PlaceClassesOf(number), operands.base},
+                  lanes, end, most);
+  if (!message) return nullptr;
+  const int64_t head = HeadSize(message->reversed_side_bytes.size());
+  if (head + (end - message->first) > most) return nullptr;
+  return PrependHead(FloorLog2(lanes), message->reversed_side_bytes,
+                     PrependPadding(head, message->first));
+}
+
 Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t& digest) const {
   TE_ASSIGN_OR_RETURN(const int lanes, LanesFor(blocks));
-  KeyEncoder encoder(*codebook_, format_.wide(), blocks.size(), lanes, end);
+  KeyEncoder encoder(*codebook_, coded_format().wide(), blocks.size(), lanes, end);
   const std::string& side_bytes = encoder.reversed_side_bytes();
-  const int64_t most = StoredSize(format_, blocks.size()) - kCheckSize - 4 * lanes;
+  const int64_t most = StoredSize(coded_format(), blocks.size()) - kCheckSize - 4 * lanes;
   for (int64_t number = blocks.blocks() - 1; number >= 0; --number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenBackwards(number));
     TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
@@ -200,7 +302,7 @@ Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t&
 }
 
 Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t& digest) const {
-  const int key_size = SizeOf(format_.narrowest);
+  const int key_size = SizeOf(coded_format().narrowest);
   // Only keys of one byte can make an odd size, and those are never left out.
   uint8_t* first = PrependPadding(1 + blocks.size() * key_size, end);
   Scratch narrow;
@@ -208,9 +310,9 @@ Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenBackwards(number));
     TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
     digest += DigestTerm(number, blocks.checksum());
-    if (format_.narrowest != format_.key_type()) {
+    if (coded_format().narrowest != coded_format().key_type()) {
       void* narrowed = narrow.Get<int16_t>(block.count);
-      ConvertIntegers(DType::kInt32, keys, block.count, format_.narrowest, narrowed,
+      ConvertIntegers(DType::kInt32, keys, block.count, coded_format().narrowest, narrowed,
                       {INT32_MIN, INT32_MAX});
       keys = narrowed;
     }
@@ -221,37 +323,144 @@ Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t
 }
 
 Status ChunkCoder::Encode(int64_t number, const Operands& operands, ChunkRun& run) const {
-  const ChunkId id = {header_check_, number};
-  OperandBlocks blocks(operands, format_, codebook_.get());
+  const bool splits = plan_ && plan_->split;
+  std::optional<Operands> own;
+  if (codes_residuals()) own = ForKeys(number, operands);
+  OperandBlocks blocks(own ? *own : operands, coded_format(), splits ? nullptr : codebook_.get());
+  const uint32_t of_base = ChecksumOf(operands.base);
   uint8_t *const end = run.first_, *first = nullptr;
-  uint32_t digest = 0;
-  if (codebook_ != nullptr) {
+  uint32_t digest = of_base;
+  if (splits && (codebook_ || plan_->tree)) {
+    first = CodeSplit(number, operands, end);
+  } else if (codebook_ != nullptr) {
     TE_ASSIGN_OR_RETURN(first, Code(blocks, end, digest));
   }
   if (first == nullptr) {
-    TE_ASSIGN_OR_RETURN(first, Store(blocks, end, digest = 0));
+    TE_ASSIGN_OR_RETURN(first, Store(blocks, end, digest = of_base));
   }
-  run.first_ = PrependCheck(ChunkCheck(id, {first, end - first}, digest), first);
+  run.first_ =
+      PrependCheck(ChunkCheck({header_check_, number}, {first, end - first}, digest), first);
   return {};
 }
 
-Status ChunkCoder::Decode(int64_t number, Bytes chunk, const Operands& operands) const {
+Result<std::string> ChunkCoder::Recode(int64_t number, const Operands& operands) const {
+  const ScopedIeeeArithmetic ieee;
+  Operands coded = operands;
+  Scratch memory;
+  if (codes_residuals()) {
+    const Prediction& prediction = plan_->prediction;
+    // Interpolating again would move the values that were not assigned.
+    if (prediction.interpolation) return Nest(number, operands.values);
+    std::optional<RankMap> ranks;
+    if (!prediction.ranks.empty()) ranks.emplace(prediction.ranks);
+    const DType type = coded_format().type;
+    coded.values = View::Dense(type, memory.Get<char>(SizeInBytes(type, coded.values.shape)),
+                               coded.values.shape);
+    TE_ASSIGN_OR_RETURN(const bool ranked,
+                        Predict(operands.values, operands.base, format_, prediction,
+                                ranks ? &*ranks : nullptr, coded.values.data));
+    if (!ranked) return Nest(number, operands.values);
+  }
+  Scratch bytes;
+  const int64_t room = RoomFor(1, coded.values.size());
+  ChunkRun run(bytes.Get<uint8_t>(room) + room);
+  TE_RETURN_IF_ERROR(Encode(number, coded, run));
+  return std::string(AsText(run.bytes()));
+}
+
+Result<std::string> ChunkCoder::Nest(int64_t number, const View& values) const {
+  const KeyFormat exact = KeyFormat::Of(format_.type, std::nullopt);
+  Scratch memory;
+  const View typed = View::Dense(
+      exact.type, memory.Get<char>(SizeInBytes(exact.type, values.shape)), values.shape);
+  TE_RETURN_IF_ERROR(Predict(values, {}, exact, {}, nullptr, typed.data).status());
+  std::string chunk(kCheckSize, 0);
+  chunk.push_back(kNested);
+  const auto allocate = [&](int64_t size) {
+    return chunk.resize(kCheckSize + ((1 + size + 1) & -2)), &chunk[kCheckSize + 1];
+  };
+  TE_RETURN_IF_ERROR(EncodeItem({typed}, {}, allocate, {}));
+  const uint32_t check = ChunkCheck({header_check_, number}, AsBytes(chunk).subspan(kCheckSize), 0);
+  std::memcpy(chunk.data(), &check, kCheckSize);
+  return chunk;
+}
+
+Status ChunkCoder::Decode(int64_t number, StoredChunk chunk, const Operands& operands) const {
+  if (!plan_) return DecodeCoded(number, chunk, operands);
+  const Status status = DecodePlanned(number, chunk, operands);
+  if (status.cause() != Status::kChunkMismatch) return status;
+  return DataLoss("chunk ", number, " of the stream is damaged or cut short",
+                  operands.base ? ", or base differs from the one it was encoded against" : "",
+                  operands.indexes ? ", or indexes differs from the one it was encoded with" : "")
+      .Because(Status::kChunkMismatch);
+}
+
+Status ChunkCoder::DecodePlanned(int64_t number, StoredChunk chunk,
+                                 const Operands& operands) const {
+  if (!codes_residuals()) return DecodeCoded(number, chunk, operands);
+  const View& values = operands.values;
+  const Prediction& prediction = plan_->prediction;
+  const bool may_nest = !nested_ && (prediction.interpolation || !prediction.ranks.empty());
+  if (may_nest && chunk.bytes.size() > kCheckSize && chunk.bytes[kCheckSize] == kNested)
+    return DecodeNested(number, chunk, values);
+  const DType type = coded_format().type;
+  Operands coded = operands;
+  coded.values = values.As(type);
+  if (AreResiduals(values, format_, prediction)) return DecodeCoded(number, chunk, coded);
+  // The values may lie where the base does.
+  Scratch memory;
+  if (!NarrowKeys::SameBits(values, format_) || SizeOf(type) != SizeOf(values.type) ||
+      !values.contiguous() || operands.base) {
+    coded.values =
+        View::Dense(type, memory.Get<char>(SizeInBytes(type, values.shape)), values.shape);
+  }
+  TE_RETURN_IF_ERROR(DecodeCoded(number, chunk, coded));
+  return Restore(coded.values.data, operands.base, format_, prediction, values);
+}
+
+Status ChunkCoder::DecodeNested(int64_t number, StoredChunk chunk, const View& values) const {
+  const Status mismatch = DataLoss().Because(Status::kChunkMismatch);
+  Bytes bytes = chunk.bytes.subspan(kCheckSize + 1);
+  if (!Matches({header_check_, number}, chunk, 0) || bytes.size() % 2 == 0) return mismatch;
+  const Result<StreamReader> stream =
+      StreamReader::Open(bytes.subspan(0, bytes.size() - (bytes.back() == 0)));
+  if (!stream.ok() || stream->header().type != format_.type ||
+      stream->grid().shape() != values.shape)
+    return mismatch;
+  return DecodeItem(*stream, {nullptr, nullptr, /*nested=*/true}, {values}, {});
+}
+
+Status ChunkCoder::DecodeCoded(int64_t number, StoredChunk chunk, const Operands& operands) const {
   const ChunkId id = {header_check_, number};
-  OperandBlocks blocks(operands, format_, codebook_.get());
-  if (version_ == 1) return v1::DecodeChunk(id, codebook_->tables(), blocks, chunk);
-  ByteReader reader(chunk);
+  const bool splits = plan_ && plan_->split;
+  std::optional<Operands> own;
+  if (codes_residuals()) own = ForKeys(number, operands);
+  const KeyFormat& format = coded_format();
+  OperandBlocks blocks(own ? *own : operands, format, splits ? nullptr : codebook_.get());
+  if (version_ == 1) return v1::DecodeChunk(id, codebook_->tables(), blocks, chunk.bytes);
+  ByteReader reader(chunk.bytes);
   reader.Take(kCheckSize);
   const int64_t head = reader.Varint();
   const Bytes side_bytes = reader.Take(head / kKinds);
-  if (!reader.ok() || chunk.size() % 2 == 1) return blocks.Mismatch(number);
-  if (head == kStored) return DecodeBlocks(id, chunk, StoredKeys(format_, reader.rest()), blocks);
+  if (!reader.ok() || chunk.bytes.size() % 2 == 1) return blocks.Mismatch(number);
+  const uint32_t of_base = ChecksumOf(operands.base);
+  if (head == kStored)
+    return DecodeBlocks(id, chunk, of_base, StoredKeys(format, reader.rest()), blocks);
   const bool zero_padding = reader.Fixed(reader.rest().size() % 2) == 0;
-  if (codebook_ == nullptr || !zero_padding) return blocks.Mismatch(number);
+  if (!zero_padding || (codebook_ == nullptr && !(splits && plan_->tree)))
+    return blocks.Mismatch(number);
   const int lanes = 1 << (head % kKinds);
-  return DecodeBlocks(
-      id, chunk,
-      KeyDecoder(*codebook_, format_.wide(), blocks.size(), lanes, side_bytes, reader.rest()),
-      blocks);
+  if (!splits) {
+    return DecodeBlocks(
+        id, chunk, of_base,
+        KeyDecoder(*codebook_, format.wide(), blocks.size(), lanes, side_bytes, reader.rest()),
+        blocks);
+  }
+  const SplitChunk split = {*plan_, codebook_.get(), operands.values, PlaceClassesOf(number),
+                            operands.base};
+  const bool sound =
+      Matches(id, chunk, of_base) && DecodeSplit(split, lanes, side_bytes, reader.rest());
+  return sound ? Status() : blocks.Mismatch(number);
 }
 
 }  // namespace tf_entropy

@@ -8,81 +8,111 @@
 #include <string>
 
 #include "kernels/base/cache.h"
-#include "kernels/stream/header.h"
+#include "kernels/fit/plan.h"
+#include "kernels/stream/container.h"
 #include "kernels/stream/operands.h"
 
 namespace tf_entropy {
 
-// The check ties a chunk to its stream, its place and its indexes, but not to other chunks.
+// The check ties a chunk to its header, its place, its indexes and its base.
 struct ChunkId {
   uint32_t header_check;
   int64_t number;
 };
 
-// The prepared codebooks of streams that carry their own.
-class CodebookCache : public Cache<Codebook> {
+// What a stream carries, prepared. Each part may be null.
+struct Carried {
+  std::shared_ptr<const Plan> plan;
+  std::shared_ptr<const Codebook> codebook;
+};
+
+class CodebookCache : public Cache<Carried> {
  public:
-  explicit CodebookCache(int64_t most_bytes)
-      : Cache(most_bytes, [](const Codebook& codebook) { return codebook.memory(); }) {}
+  explicit CodebookCache(int64_t most_bytes) : Cache(most_bytes, MemoryOf) {}
+
+ private:
+  static int64_t MemoryOf(const Carried& carried);
+};
+
+struct DecodeOptions {
+  SharedTables tables = nullptr;  // Null unless the stream was given some.
+  CodebookCache* cache = nullptr;
+  bool nested = false;  // The stream is a chunk of another, so none of its own chunks may be one.
 };
 
 // rANS encodes backwards, so chunks are written from the last to the first, each before the one
-// that follows it. The room is that of the worst case, but only the pages in use are ever touched.
+// that follows it.
 class ChunkRun {
  public:
-  ChunkRun() = default;
-  explicit ChunkRun(int64_t room)
-      : memory_(new uint8_t[room]), first_(memory_.get() + room), end_(first_) {}
+  // Writes downwards from `end`.
+  explicit ChunkRun(uint8_t* end = nullptr) : first_(end), end_(end) {}
 
   Bytes bytes() const { return {first_, end_ - first_}; }
 
  private:
   friend class ChunkCoder;
 
-  std::unique_ptr<uint8_t[]> memory_;
-  uint8_t *first_ = nullptr, *end_ = nullptr;
+  uint8_t *first_, *end_;
 };
 
 // Codes the chunks of one stream: those of any version are decoded, and only the newest encoded.
 // Operands have the chunk's shape.
 class ChunkCoder {
  public:
-  // `tables` must be null unless the stream was given some. `cache` may be null.
-  static Result<ChunkCoder> ForStream(const Header& header, SharedTables tables,
-                                      CodebookCache* cache);
+  static Result<ChunkCoder> ForStream(const Header& header, const DecodeOptions& options);
 
-  // `codebook` is null if the header has no codebook.
-  ChunkCoder(const Header& header, KeyFormat format, std::shared_ptr<const Codebook> codebook)
-      : version_(header.version),
-        header_check_(header.check),
-        format_(std::move(format)),
-        codebook_(std::move(codebook)) {}
+  // `format` is that of the values. `expected_bits`, for each of them, is 0 if it is not known.
+  ChunkCoder(const Header& header, KeyFormat format, Carried carried, double expected_bits = 0);
 
-  // With room for this many chunks of up to this many values each.
-  ChunkRun NewRun(int64_t chunks, int64_t values) const;
+  double expected_bits() const { return expected_bits_; }
 
+  // Whether a decoder has the operands that the encoder had.
+  Status CheckOperands(const OptionalView& indexes, const OptionalView& base) const;
+
+  // What a run of this many chunks needs at worst, with up to this many values in each. It is even.
+  int64_t RoomFor(int64_t chunks, int64_t values) const;
+
+  // With a plan that codes residuals, those are the operands' values.
   Status Encode(int64_t number, const Operands& operands, ChunkRun& run) const;
+  // From the values themselves, which the plan was not made for.
+  Result<std::string> Recode(int64_t number, const Operands& operands) const;
   // Verifies the chunk too. On failure the values are nonsense.
-  Status Decode(int64_t number, Bytes chunk, const Operands& operands) const;
+  Status Decode(int64_t number, StoredChunk chunk, const Operands& operands) const;
 
   // The most that a chunk of the current version takes: its size when it is stored.
   static int64_t StoredSize(const KeyFormat& format, int64_t values);
 
  private:
+  bool codes_residuals() const { return plan_ && plan_->codes_residuals(); }
+  const KeyFormat& coded_format() const { return residual_format_ ? *residual_format_ : format_; }
+  OptionalView PlaceClassesOf(int64_t number) const;
+  // What OperandBlocks takes: the places' classes serve as indexes where there is no split.
+  Operands ForKeys(int64_t number, const Operands& operands) const;
+
+  int LanesOfPlan(int64_t count) const;
   Result<int> LanesFor(OperandBlocks& blocks) const;
-  // Both return the first byte of the message, and add to the digest of the blocks' checksums. The
-  // first returns null if coding would save nothing.
+  // All three return the first byte of the message, or null if coding would save nothing. The last
+  // two add to the digest of the blocks' checksums.
+  uint8_t* CodeSplit(int64_t number, const Operands& operands, uint8_t* end) const;
   Result<uint8_t*> Code(OperandBlocks& blocks, uint8_t* end, uint32_t& digest) const;
   Result<uint8_t*> Store(OperandBlocks& blocks, uint8_t* end, uint32_t& digest) const;
+  Result<std::string> Nest(int64_t number, const View& values) const;
+
+  Status DecodeCoded(int64_t number, StoredChunk chunk, const Operands& operands) const;
+  Status DecodePlanned(int64_t number, StoredChunk chunk, const Operands& operands) const;
+  Status DecodeNested(int64_t number, StoredChunk chunk, const View& values) const;
 
   int version_;
   uint32_t header_check_;
   KeyFormat format_;
   std::shared_ptr<const Codebook> codebook_;
+  double expected_bits_;
+  bool nested_ = false;
+  // Only with a plan.
+  std::shared_ptr<const Plan> plan_;
+  std::optional<KeyFormat> residual_format_;
+  std::shared_ptr<const ChunkGrid> grid_;
 };
-
-// A chunk's first four bytes, or 0 if it has none.
-inline uint32_t CheckOf(Bytes chunk) { return ByteReader(chunk).Fixed(4); }
 
 }  // namespace tf_entropy
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/stream/chunk_grid.h"
+#include "kernels/tensor/chunk_grid.h"
 #include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy {

@@ -1,10 +1,11 @@
 #include "kernels/stream/container.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "kernels/base/checksum.h"
-#include "kernels/stream/chunk.h"
+#include "kernels/base/pages.h"
 
 namespace tf_entropy {
 namespace {
@@ -41,6 +42,7 @@ void StreamParts::Write(const StringAllocator& allocate, const Executor& executo
   if ((header.size() + index.size()) % 2 == 1) index.push_back(0);
 
   char* out = allocate(header.size() + index.size() + total + 1);
+  PreferLargePages(out, total);
   out = std::copy(index.begin(), index.end(), std::copy(header.begin(), header.end(), out));
   out[total] = static_cast<char>(kStreamTag);
   Dims starts = {0};
@@ -48,8 +50,13 @@ void StreamParts::Write(const StringAllocator& allocate, const Executor& executo
   const auto copy = [&](int64_t begin, int64_t end, int) {
     for (int64_t i = begin; i < end; ++i) AsText(runs[i]).copy(out + starts[i], runs[i].size());
   };
-  if (total < kBytesPerTask) return copy(0, runs.size(), 0);
-  executor.ForRanges(runs.size(), runs.size() / (1 + total / kBytesPerTask), copy);
+  total < kBytesPerTask
+      ? copy(0, runs.size(), 0)
+      : executor.ForRanges(runs.size(), runs.size() / (1 + total / kBytesPerTask), copy);
+  for (size_t i = 0; checks.size() > 1 && i < checks.size(); out += chunk_sizes[i++]) {
+    const uint32_t stored = checks[i] ^ digest;
+    std::memcpy(out, &stored, std::min<int64_t>(chunk_sizes[i], 4));
+  }
 }
 
 Result<StreamReader> StreamReader::Open(Bytes stream) {
@@ -88,21 +95,22 @@ uint64_t StreamReader::ChunkEnd(int64_t number) const {
   return ByteReader(index_.subspan(number * index_width_)).Fixed(index_width_);
 }
 
-Result<Bytes> StreamReader::Chunk(int64_t number) const {
-  if (index_.empty()) return chunks_;
+Result<StoredChunk> StreamReader::Chunk(int64_t number) const {
+  if (index_.empty()) return StoredChunk{chunks_, CheckOf(chunks_)};
   const uint64_t begin = number == 0 ? 0 : ChunkEnd(number - 1), end = ChunkEnd(number);
   if (begin > end || end > static_cast<uint64_t>(chunks_.size())) {
     return DataLoss("the stream's chunk index is damaged");
   }
-  return chunks_.subspan(begin, end - begin);
+  const Bytes bytes = chunks_.subspan(begin, end - begin);
+  return StoredChunk{bytes, CheckOf(bytes) ^ (header_.version >= 3 ? digest_ : 0)};
 }
 
 Status StreamReader::CheckDigest() const {
   if (index_.empty() || !HasDigestAndPadding(header_.version)) return {};
   uint32_t digest = 0;
   for (int64_t number = 0, count = grid().size(); number < count; ++number) {
-    TE_ASSIGN_OR_RETURN(const Bytes chunk, Chunk(number));
-    digest += DigestTerm(number, CheckOf(chunk));
+    TE_ASSIGN_OR_RETURN(const StoredChunk chunk, Chunk(number));
+    digest += DigestTerm(number, chunk.check);
   }
   if (digest == digest_) return {};
   return DataLoss(

@@ -22,12 +22,22 @@ struct StreamParts {
   void Write(const StringAllocator& allocate, const Executor& executor) const;
 
   Bytes header;
-  // The sum of the DigestTerm of each chunk's check. It ties the chunks to each other.
+  // The sum of the DigestTerm of each chunk's check. It ties the chunks to each other. Each check
+  // is stored XORed with it, so that a chunk of another version fails even when it is read alone.
   uint32_t digest = 0;
   Dims chunk_sizes = {};
+  SmallVector<uint32_t, 1> checks = {};
   // The chunks back to back, divided anywhere.
   SmallVector<Bytes, 1> runs = {};
 };
+
+struct StoredChunk {
+  Bytes bytes;
+  uint32_t check;  // What its first four bytes stand for.
+};
+
+// A chunk's first four bytes, or 0 if it has none.
+inline uint32_t CheckOf(Bytes chunk) { return ByteReader(chunk).Fixed(4); }
 
 // A view of a stream whose header is sound. Opening takes no time that grows with the chunks.
 class StreamReader {
@@ -41,8 +51,8 @@ class StreamReader {
   // several chunks has none, and gives 0.
   uint32_t digest() const { return digest_; }
 
-  // A chunk's bytes, not yet verified. `number` is below grid().size().
-  Result<Bytes> Chunk(int64_t number) const;
+  // Not yet verified. `number` is below grid().size().
+  Result<StoredChunk> Chunk(int64_t number) const;
 
   // Whether the chunks belong together. Call it once each has been verified.
   Status CheckDigest() const;

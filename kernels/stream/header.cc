@@ -52,7 +52,7 @@ std::string Header::Write() {
   }
   if (tolerance) AppendFixed(out, BitCast<uint64_t>(*tolerance), 8);
   if (codebook == kGiven) AppendFixed(out, fingerprint, 4);
-  if (codebook == kCarried) {
+  if (codebook >= kCarried) {
     AppendVarint(out, carried.size());
     out += AsText(carried);
   }
@@ -70,7 +70,7 @@ Result<Header> Header::Read(Bytes stream) {
   ByteReader reader(stream.subspan(1));
   const int version = reader.Fixed(1);
   if (version == 1) return v1::ReadHeader(stream);
-  if (reader.ok() && version != kStreamVersion) {
+  if (reader.ok() && (version < 2 || version > kStreamVersion)) {
     return DataLoss("the stream has format version ", version, ", but this tf-entropy reads up to ",
                     kStreamVersion, ": it is damaged, or needs a newer tf-entropy");
   }
@@ -80,15 +80,15 @@ Result<Header> Header::Read(Bytes stream) {
   std::optional<double> tolerance;
   if (flags & kHasTolerance) tolerance = BitCast<double>(reader.Fixed(8));
   const uint32_t fingerprint = codebook == kGiven ? reader.Fixed(4) : 0;
-  const Bytes carried = codebook == kCarried ? reader.Take(reader.Varint()) : Bytes();
+  const Bytes carried = codebook >= kCarried ? reader.Take(reader.Varint()) : Bytes();
   const uint32_t check = reader.Fixed(4);
   if (!reader.ok()) return WrongLength();
   const Bytes bytes = stream.subspan(0, stream.size() - reader.rest().size());
   if (check != Seal(Crc32c(bytes.data(), bytes.size() - 4))) return WrongHeaderCheck();
   const bool sound_tolerance =
       !tolerance || (IsFloat(type) && *tolerance > 0 && std::isfinite(*tolerance));
-  if (!grid || type > DType::kFloat64 || codebook > kCarried || !sound_tolerance ||
-      (codebook == kGiven && !IsInteger(type))) {
+  if (!grid || type > DType::kFloat64 || (codebook == kPlanned && version < 3) ||
+      !sound_tolerance || (codebook == kGiven && !IsInteger(type))) {
     return MalformedHeader();
   }
   return Header{version,

@@ -8,14 +8,14 @@
 #include <string>
 
 #include "kernels/base/byte_io.h"
-#include "kernels/stream/chunk_grid.h"
+#include "kernels/tensor/chunk_grid.h"
 
 namespace tf_entropy {
 
 // Ends a stream too, since NumPy's fixed-width strings drop trailing zeros.
 inline constexpr uint8_t kStreamTag = 0xE5;
 // The one that new streams have.
-inline constexpr int kStreamVersion = 2;
+inline constexpr int kStreamVersion = 3;
 
 struct Header {
   // The values are stored.
@@ -23,6 +23,7 @@ struct Header {
     kNone,     // Every chunk is stored as it is.
     kGiven,    // The decoder needs the tables that have `fingerprint`.
     kCarried,  // It is in `carried`.
+    kPlanned,  // `carried` holds a plan, and then perhaps a codebook.
   };
 
   // Its views are of `stream`.

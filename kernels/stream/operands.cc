@@ -12,6 +12,10 @@ Result<Operands> Operands::ForEncoding() const {
 }
 
 Result<Operands> Operands::ForDecoding() const {
+  if (base && base->shape != values.shape) {
+    return InvalidArgument("base has shape ", FormatDims(base->shape), ", but the values have ",
+                           FormatDims(values.shape));
+  }
   Operands broadcast = *this;
   Status status;
   const auto broadcast_one = [&](const char* name, View& view) {

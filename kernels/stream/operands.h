@@ -34,6 +34,7 @@ struct Operands {
   Operands Map(Change change) const {
     Operands changed = {change(values), std::nullopt, latents};
     if (indexes) changed.indexes = change(*indexes);
+    if (base) changed.base = change(*base);
     if (latents)
       Latents::ForEachView(*changed.latents, [&](auto, View& view) { view = change(view); });
     return changed;
@@ -46,6 +47,7 @@ struct Operands {
   OptionalView indexes = {};  // The table of each value. Needed unless there is just one.
   // If present, the values are floats to be rounded, and there must be tables.
   std::optional<Latents> latents = {};
+  OptionalView base = {};  // An earlier version of the values, in their shape and encoded type.
 };
 
 // Reads and writes operands of one shape, a block at a time. Values outside `where` are left out of

@@ -69,15 +69,16 @@ Result<Dims> GatheredShape(const Dims& shape, const Dims& rows_shape) {
 
 Result<CompressedTensor> CompressedTensor::Open(Bytes stream, const DecodeOptions& options,
                                                 const OptionalView& indexes, DType type,
-                                                int64_t max_elements) {
+                                                int64_t max_elements, const OptionalView& base) {
   TE_ASSIGN_OR_RETURN(StreamReader reader, StreamReader::Open(stream));
   TE_RETURN_IF_ERROR(CheckDecodedType(reader.header().type, type));
-  TE_ASSIGN_OR_RETURN(ChunkCoder coder,
-                      ChunkCoder::ForStream(reader.header(), options.tables, options.cache));
+  TE_ASSIGN_OR_RETURN(ChunkCoder coder, ChunkCoder::ForStream(reader.header(), options));
+  TE_RETURN_IF_ERROR(coder.CheckOperands(indexes, base));
   CompressedTensor tensor(std::move(reader), std::move(coder));
-  if (indexes) {
-    TE_ASSIGN_OR_RETURN(tensor.indexes_, indexes->BroadcastTo(tensor.shape(), "indexes", "values"));
-  }
+  const View values = {type, nullptr, tensor.shape(), {}};
+  TE_ASSIGN_OR_RETURN(const Operands all, Operands{values, indexes, {}, base}.ForDecoding());
+  tensor.indexes_ = all.indexes;
+  tensor.base_ = base;
   tensor.tables_ = options.tables;
   tensor.type_ = type;
   tensor.max_elements_ = max_elements;
@@ -110,12 +111,15 @@ Status CompressedTensor::ForChunks(int64_t count, const Executor& executor,
 }
 
 Operands CompressedTensor::OperandsOf(const Box& box, const View& values) const {
-  return {values, indexes_ ? OptionalView(indexes_->Crop(box)) : std::nullopt};
+  const auto crop = [&](const OptionalView& view) {
+    return view ? OptionalView(view->Crop(box)) : std::nullopt;
+  };
+  return {values, crop(indexes_), {}, crop(base_)};
 }
 
 Status CompressedTensor::Decode(int64_t chunk, const Box& box, const View& values) const {
-  TE_ASSIGN_OR_RETURN(const Bytes bytes, stream_.Chunk(chunk));
-  return coder_.Decode(chunk, bytes, OperandsOf(box, values));
+  TE_ASSIGN_OR_RETURN(const StoredChunk stored, stream_.Chunk(chunk));
+  return coder_.Decode(chunk, stored, OperandsOf(box, values));
 }
 
 Status CompressedTensor::Read(const ResolvedSlice& slice, const Allocator& allocate,
@@ -231,9 +235,8 @@ Status CompressedTensor::Update(const ResolvedSlice& slice, const void* value,
         part.Within(values),
         View::Dense(type_, value, value_shape).BroadcastTo(slice.dense_shape).Crop(part.in_slice),
         writer);
-    ChunkRun run = coder_.NewRun(1, values.size());
-    TE_RETURN_IF_ERROR(coder_.Encode(part.chunk, OperandsOf(part.box, values), run));
-    recoded[i] = {part.chunk, std::string(AsText(run.bytes()))};
+    recoded[i].chunk = part.chunk;
+    TE_ASSIGN_OR_RETURN(recoded[i].bytes, coder_.Recode(part.chunk, OperandsOf(part.box, values)));
     return {};
   }));
 
@@ -245,14 +248,16 @@ Status CompressedTensor::Update(const ResolvedSlice& slice, const void* value,
   StreamParts parts = {stream_.header().bytes, all_new ? 0 : stream_.digest(), Dims(chunks)};
   auto next = recoded.begin();
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    TE_ASSIGN_OR_RETURN(Bytes bytes, stream_.Chunk(chunk));
+    TE_ASSIGN_OR_RETURN(StoredChunk stored, stream_.Chunk(chunk));
     if (next != recoded.end() && next->chunk == chunk) {
-      if (!all_new) parts.digest -= DigestTerm(chunk, CheckOf(bytes));
-      bytes = AsBytes(next++->bytes);
-      parts.digest += DigestTerm(chunk, CheckOf(bytes));
+      if (!all_new) parts.digest -= DigestTerm(chunk, stored.check);
+      const Bytes bytes = AsBytes(next++->bytes);
+      stored = {bytes, CheckOf(bytes)};
+      parts.digest += DigestTerm(chunk, stored.check);
     }
-    parts.chunk_sizes[chunk] = bytes.size();
-    parts.AddRun(bytes);
+    parts.chunk_sizes[chunk] = stored.bytes.size();
+    parts.checks.push_back(stored.check);
+    parts.AddRun(stored.bytes);
   }
   parts.Write(allocate, executor);
   return {};

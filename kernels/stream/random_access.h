@@ -11,7 +11,7 @@
 
 namespace tf_entropy {
 
-// A stream seen as a tensor of `type`. It keeps views of the stream and the indexes.
+// A stream seen as a tensor of `type`. It keeps views of the stream, the indexes and the base.
 class CompressedTensor {
  public:
   // Returns room for a result of this shape. Called once, after the limits have been checked.
@@ -20,7 +20,7 @@ class CompressedTensor {
   // No call decodes or returns more than `max_elements` values. See CheckDecodedType for `type`.
   static Result<CompressedTensor> Open(Bytes stream, const DecodeOptions& options,
                                        const OptionalView& indexes, DType type,
-                                       int64_t max_elements);
+                                       int64_t max_elements, const OptionalView& base = {});
 
   const Dims& shape() const { return stream_.grid().shape(); }
 
@@ -54,7 +54,7 @@ class CompressedTensor {
   StreamReader stream_;
   ChunkCoder coder_;
   SharedTables tables_;
-  OptionalView indexes_;
+  OptionalView indexes_, base_;
   DType type_ = DType::kInt32;
   int64_t max_elements_ = 0;
 };

@@ -6,7 +6,8 @@
 
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
-#include "kernels/fit/fit_bins.h"
+#include "kernels/base/pages.h"
+#include "kernels/fit/fit_plan.h"
 #include "kernels/stream/bare.h"
 
 namespace tf_entropy {
@@ -18,27 +19,32 @@ constexpr double kLeastSaving = 0.002;
 constexpr double kShortCodeBits = 4;
 
 // Encodes every chunk, and writes the stream unless it would be longer than `most_bytes` without
-// its index. Returns whether it did.
-Result<bool> WriteStream(Header& header, const KeyFormat& format,
-                         std::shared_ptr<const Codebook> codebook, const Operands& item,
-                         int64_t most_bytes, const StringAllocator& allocate,
-                         const Executor& executor) {
-  const std::string header_bytes = header.Write();
-  const ChunkCoder coder(header, format, std::move(codebook));
+// its index. Returns whether it did. `spent` is freed first.
+Result<bool> WriteStream(const Header& header, const std::string& header_bytes,
+                         const ChunkCoder& coder, const Operands& item, int64_t most_bytes,
+                         const StringAllocator& allocate, const Executor& executor,
+                         Spares::Loan spent = {}) {
   const ChunkGrid& grid = header.grid;
   const int64_t chunks = grid.size(), grain = grid.ChunksPerTask();
   StreamParts parts = {AsBytes(header_bytes), 0, Dims(chunks)};
+  parts.checks.resize(chunks);
   std::vector<ChunkRun> runs((chunks + grain - 1) / grain);
+  // The room is that of the worst case, but only the pages in use are ever touched.
+  const int64_t room = coder.RoomFor(std::min(chunks, grain), NumElements(grid.chunk_shape()));
+  const size_t all_room = SizeInBytes(DType::kUint8, Dims{static_cast<int64_t>(runs.size()), room});
+  const Spares::Loan memory(executor.spares(), Spares::kChunks, all_room);
+  uint8_t* const first = memory.data();
+  if (2 * coder.expected_bits() * item.values.size() > 8.0 * all_room)
+    PreferLargePages(first, all_room);
   std::atomic<uint32_t> digest{0};
   const auto encode_run = [&](int64_t begin, int64_t end, int) -> Status {
-    ChunkRun& run = runs[begin / grain] =
-        coder.NewRun(end - begin, NumElements(grid.chunk_shape()));
+    ChunkRun& run = runs[begin / grain] = ChunkRun(first + (begin / grain + 1) * room);
     for (int64_t number = end - 1; number >= begin; --number) {
       const int64_t before = run.bytes().size();
       TE_RETURN_IF_ERROR(chunks == 1 ? coder.Encode(number, item, run)
                                      : coder.Encode(number, item.Crop(grid.BoxOf(number)), run));
       parts.chunk_sizes[number] = run.bytes().size() - before;
-      digest += DigestTerm(number, CheckOf(run.bytes()));
+      digest += DigestTerm(number, parts.checks[number] = CheckOf(run.bytes()));
     }
     return {};
   };
@@ -50,13 +56,40 @@ Result<bool> WriteStream(Header& header, const KeyFormat& format,
     size += run.bytes().size();
   }
   if (size > most_bytes) return false;
+  spent = {};
   parts.digest = digest;
   parts.Write(allocate, executor);
   return true;
 }
 
-// The size of a stream that has no codebook, without its index.
-int64_t SizeIfStored(Header& header, const KeyFormat& format) {
+// The header says what it carries, and gets its check.
+Result<bool> WriteCarried(Header header, const KeyFormat& format, Fitted fitted, Operands item,
+                          int64_t most_bytes, const StringAllocator& allocate,
+                          const Executor& executor) {
+  std::string serialized;
+  Carried carried;
+  if (fitted.plan) {
+    serialized = fitted.plan->Serialize(header.tolerance.has_value());
+    if (fitted.plan->codes_residuals()) item.values = fitted.residuals;
+    carried.plan = std::make_shared<const Plan>(std::move(*fitted.plan));
+  }
+  if (!fitted.tables.empty()) {
+    serialized += SerializeBins(fitted.tables);
+    carried.codebook = std::make_shared<const Codebook>(fitted.tables);
+  }
+  header.codebook = carried.plan       ? Header::kPlanned
+                    : carried.codebook ? Header::kCarried
+                                       : Header::kNone;
+  header.carried = AsBytes(serialized);
+  const std::string header_bytes = header.Write();
+  const ChunkCoder coder(header, format, std::move(carried),
+                         8 * fitted.bytes / std::max<int64_t>(item.values.size(), 1));
+  return WriteStream(header, header_bytes, coder, item, most_bytes, allocate, executor,
+                     std::move(fitted.memory));
+}
+
+// The size of a stream that carries nothing, without its index.
+int64_t SizeIfStored(Header header, const KeyFormat& format) {
   int64_t size = header.Write().size();
   for (int64_t number = 0, chunks = header.grid.size(); number < chunks; ++number) {
     size += ChunkCoder::StoredSize(format, NumElements(header.grid.BoxOf(number).shape));
@@ -64,28 +97,31 @@ int64_t SizeIfStored(Header& header, const KeyFormat& format) {
   return size;
 }
 
-Status WriteFitted(Header& plain, bool default_chunks, const Operands& item,
+Status WriteFitted(const Header& plain, bool default_chunks, const Operands& item,
                    const StringAllocator& allocate, const Executor& executor) {
   const KeyFormat format = KeyFormat::Of(plain.type, plain.tolerance);
   if (const int64_t count = item.values.size(); count > 0) {
-    TE_ASSIGN_OR_RETURN(const FittedBins fitted,
-                        FitBins(item.values, item.indexes, format, executor));
+    TE_ASSIGN_OR_RETURN(Fitted fitted, Fit({item.values, item.indexes, item.base, format,
+                                            plain.tolerance, plain.grid.chunk_shape()},
+                                           executor));
     if (fitted.bytes < (1 - kLeastSaving) * count * SizeOf(format.narrowest)) {
-      const std::string codebook = SerializeBins(fitted.tables);
       Header header = plain;
-      if (default_chunks) {
+      // The residuals of a plan, and its neighbours, are those of the chunks that it was made for.
+      if (default_chunks &&
+          (!fitted.plan || (fitted.plan->prediction.empty() && fitted.plan->context.empty()))) {
         const Dims& shape = item.values.shape;
         header.grid = {shape, DefaultChunkShape(shape, 8 * fitted.bytes < kShortCodeBits * count)};
       }
-      header.codebook = Header::kCarried;
-      header.carried = AsBytes(codebook);
       TE_ASSIGN_OR_RETURN(const bool written,
-                          WriteStream(header, format, std::make_shared<Codebook>(fitted.tables),
-                                      item, SizeIfStored(plain, format), allocate, executor));
+                          WriteCarried(header, format, std::move(fitted), item,
+                                       SizeIfStored(plain, format), allocate, executor));
       if (written) return {};
     }
   }
-  return WriteStream(plain, format, nullptr, item, INT64_MAX, allocate, executor).status();
+  Fitted nothing = {};
+  if (item.base) nothing.plan.emplace().has_base = true;
+  return WriteCarried(plain, format, std::move(nothing), item, INT64_MAX, allocate, executor)
+      .status();
 }
 
 Status CheckLadder(const SharedTables& tables, const Operands& operands) {
@@ -100,8 +136,8 @@ Status CheckLadder(const SharedTables& tables, const Operands& operands) {
 }  // namespace
 
 Status CheckBareTables(const SharedTables& tables, const Operands& operands) {
-  if (tables == nullptr)
-    return InvalidArgument("bare needs tables: a bare string carries no model");
+  if (tables == nullptr) return InvalidArgument("bare needs tables: a bare string carries none");
+  if (operands.base) return InvalidArgument("base cannot go with bare");
   if (!operands.latents && !IsInteger(operands.values.type)) {
     return InvalidArgument("a bare string holds integers, so its dtype cannot be ",
                            NameOf(operands.values.type));
@@ -121,6 +157,12 @@ Status CheckEncodeOptions(const Operands& operands, const EncodeOptions& options
   }
   if (options.tables != nullptr && !operands.latents && !IsInteger(type)) {
     return InvalidArgument("with tables, values must hold integers, not ", NameOf(type));
+  }
+  if (operands.base && options.tables != nullptr)
+    return InvalidArgument("base cannot go with tables: subtract it yourself");
+  if (operands.base && operands.base->type != type) {
+    return InvalidArgument("base holds ", NameOf(operands.base->type), ", but values holds ",
+                           NameOf(type));
   }
   if (options.bare && !options.chunk_shape.empty()) {
     return InvalidArgument("chunk_shape cannot go with bare: a bare string has no chunks");
@@ -146,10 +188,10 @@ Status EncodeItem(const Operands& item, const EncodeOptions& options,
     return WriteFitted(header, options.chunk_shape.empty(), item, allocate, executor);
   header.codebook = Header::kGiven;
   header.fingerprint = options.tables->fingerprint();
-  return WriteStream(header, KeyFormat::ForTables(header.type),
-                     std::make_shared<Codebook>(options.tables), item, INT64_MAX, allocate,
-                     executor)
-      .status();
+  const std::string header_bytes = header.Write();
+  const ChunkCoder coder(header, KeyFormat::ForTables(header.type),
+                         {nullptr, std::make_shared<Codebook>(options.tables)});
+  return WriteStream(header, header_bytes, coder, item, INT64_MAX, allocate, executor).status();
 }
 
 Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, const Operands& item,
@@ -162,13 +204,13 @@ Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, cons
   }
   TE_RETURN_IF_ERROR(item.latents ? CheckLadder(options.tables, item)
                                   : CheckDecodedType(header.type, item.values.type));
-  TE_ASSIGN_OR_RETURN(const ChunkCoder coder,
-                      ChunkCoder::ForStream(header, options.tables, options.cache));
+  TE_ASSIGN_OR_RETURN(const ChunkCoder coder, ChunkCoder::ForStream(header, options));
+  TE_RETURN_IF_ERROR(coder.CheckOperands(item.indexes, item.base));
   const ChunkGrid& grid = header.grid;
   const int64_t chunks = grid.size();
   const auto decode_run = [&](int64_t begin, int64_t end, int) -> Status {
     for (int64_t number = begin; number < end; ++number) {
-      TE_ASSIGN_OR_RETURN(const Bytes chunk, stream.Chunk(number));
+      TE_ASSIGN_OR_RETURN(const StoredChunk chunk, stream.Chunk(number));
       TE_RETURN_IF_ERROR(chunks == 1 ? coder.Decode(number, chunk, item)
                                      : coder.Decode(number, chunk, item.Crop(grid.BoxOf(number))));
     }
@@ -182,7 +224,7 @@ Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, cons
 Status EncodeStream(const Operands& operands, const EncodeOptions& options,
                     const StringAllocator& allocate, const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckEncodeOptions(operands, options));
-  if (!operands.indexes && !operands.latents)
+  if (!operands.indexes && !operands.latents && !operands.base)
     return EncodeItem(operands, options, allocate, executor);
   TE_ASSIGN_OR_RETURN(const Operands item, operands.ForEncoding());
   return operands.ExplainEncoding(EncodeItem(item, options, allocate, executor));
@@ -191,7 +233,7 @@ Status EncodeStream(const Operands& operands, const EncodeOptions& options,
 Status DecodeStream(const StreamReader& stream, const DecodeOptions& options,
                     const Operands& operands, const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckStreamShape(stream.grid().shape(), operands.values.shape));
-  if (!operands.indexes && !operands.latents)
+  if (!operands.indexes && !operands.latents && !operands.base)
     return DecodeItem(stream, options, operands, executor);
   TE_ASSIGN_OR_RETURN(const Operands item, operands.ForDecoding());
   return operands.ExplainDecoding(DecodeItem(stream, options, item, executor));

@@ -19,11 +19,6 @@ struct EncodeOptions {
   bool bare = false;  // See bare.h.
 };
 
-struct DecodeOptions {
-  SharedTables tables = nullptr;
-  CodebookCache* cache = nullptr;
-};
-
 // The operands are as the user gave them: all three broadcast them.
 Status EncodeStream(const Operands& operands, const EncodeOptions& options,
                     const StringAllocator& allocate, const Executor& executor);

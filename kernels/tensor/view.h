@@ -23,6 +23,10 @@ struct View {
   static View Dense(DType type, const void* data, Dims shape);
 
   int64_t size() const { return NumElements(shape); }
+  // Whether the elements lie side by side, in row-major order.
+  bool contiguous() const;
+  // The same bits as another type of that size.
+  View As(DType other) const { return {other, data, shape, strides}; }
 
   View Crop(const Box& box) const;
   // Item number `flat_index` of the first `batch_dims` axes.

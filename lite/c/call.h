@@ -15,6 +15,7 @@
 
 #include "kernels/base/cpu.h"
 #include "kernels/base/executor.h"
+#include "kernels/base/spares.h"
 #include "kernels/coders/table_set.h"
 #include "lite/c/thread_pool.h"
 #include "lite/include/tf_entropy.h"
@@ -23,6 +24,7 @@ struct te_context {
   explicit te_context(int threads);
 
   tf_entropy::lite::ThreadPool pool;
+  tf_entropy::Spares spares;
   const tf_entropy::Executor executor;
   bool (*should_stop)(void*) = nullptr;
   void* user = nullptr;  // For `should_stop`.

@@ -8,7 +8,8 @@ te_context::te_context(int threads)
           threads, [this](std::function<void()> work) { pool.Schedule(std::move(work)); },
           [this] {
             if (should_stop != nullptr && should_stop(user)) throw tf_entropy::lite::Interrupted();
-          }) {}
+          },
+          &spares) {}
 
 namespace tf_entropy::lite {
 

@@ -117,7 +117,8 @@ te_status te_stream_chunks(te_context* context, te_bytes stream, te_output* plac
     TE_ASSIGN_OR_RETURN(const StreamReader reader, StreamReader::Open(bytes));
     std::vector<Bytes> chunks(reader.grid().size());
     for (size_t i = 0; i < chunks.size(); ++i) {
-      TE_ASSIGN_OR_RETURN(chunks[i], reader.Chunk(i));
+      TE_ASSIGN_OR_RETURN(const StoredChunk chunk, reader.Chunk(i));
+      chunks[i] = chunk.bytes;
     }
     WritePlaces(chunks, bytes, output);
     return {};

@@ -114,10 +114,10 @@ TEST(RandomAccessNeverReadsWrongValues) {
     EXPECT(row == Values(dense.begin() + 20, dense.begin() + 30));
     ++unnoticed;
   }
-  // The other three chunks, the index entry of the first and the digest are not looked at.
+  // The other three chunks and the index entry of the first are not looked at.
   const StreamReader reader = *StreamReader::Open(AsBytes(stream));
-  EXPECT_EQ(unnoticed,
-            reader.Chunk(0)->size() + reader.Chunk(1)->size() + reader.Chunk(3)->size() + 1 + 4);
+  EXPECT_EQ(unnoticed, reader.Chunk(0)->bytes.size() + reader.Chunk(1)->bytes.size() +
+                           reader.Chunk(3)->bytes.size() + 1);
 }
 
 TEST(RandomAccessCountsDecodedValuesAgainstItsLimit) {

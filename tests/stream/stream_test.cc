@@ -117,7 +117,7 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
     }
   }
   all += RoundTrip(RandomWork(random, {3, 270'001}, kinds[3].tables, 5, 2));
-  EXPECT_EQ(testing::Hash(all), 16640697327242776231u);
+  EXPECT_EQ(testing::Hash(all), 12704450309413459403u);
 }
 
 // A table whose values are `step` apart, and ever less likely the farther they are from the middle.
@@ -253,7 +253,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 8995858582818718313u);
+  EXPECT_EQ(testing::Hash(all), 3166368818565795729u);
 }
 
 template <typename Real>
@@ -284,7 +284,7 @@ TEST(StreamsKeepTheirTolerance) {
     all += CheckTolerance<float>(DType::kFloat32, tolerance);
     all += CheckTolerance<double>(DType::kFloat64, tolerance);
   }
-  EXPECT_EQ(testing::Hash(all), 4765589056945026938u);
+  EXPECT_EQ(testing::Hash(all), 1222422393126545332u);
 }
 
 TEST(BareStringsAreThoseOfEveryReleaseAndMachine) {
@@ -401,7 +401,7 @@ TEST(StreamsRefuseDamageInVectorLoops) {
 TEST(StreamsRefuseSwappedChunks) {
   const Work work{{2}, {0, 1}, {}, {Laplace({1}), {1}}};
   std::string stream = work.Encode();
-  const int64_t size = StreamReader::Open(AsBytes(stream))->Chunk(1)->size();
+  const int64_t size = StreamReader::Open(AsBytes(stream))->Chunk(1)->bytes.size();
   const auto second = stream.end() - 1 - size;
   std::swap_ranges(second - size, second, second);
   EXPECT_ERROR(work.Decode(stream), "chunk 0 of the stream is damaged");

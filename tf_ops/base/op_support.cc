@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "kernels/base/cpu.h"
+#include "kernels/base/spares.h"
 
 namespace tf_entropy {
 namespace {
@@ -77,9 +78,11 @@ void Op::Compute(OpKernelContext* context) {
 
 Executor PoolOf(OpKernelContext* context) {
   const auto* pool = context->device()->tensorflow_cpu_worker_threads();
-  return Executor(pool->num_threads, [threads = pool->workers](std::function<void()> work) {
+  static auto* const spares = new Spares;  // TensorFlow's threads may outlive static destructors.
+  const auto schedule = [threads = pool->workers](std::function<void()> work) {
     threads->Schedule(std::move(work));
-  });
+  };
+  return Executor(pool->num_threads, schedule, nullptr, spares);
 }
 
 const Tensor& Input(OpKernelContext* context, const char* name) {

@@ -1,4 +1,4 @@
-#include "kernels/stream/chunk_grid.h"
+#include "kernels/tensor/chunk_grid.h"
 
 #include <algorithm>
 

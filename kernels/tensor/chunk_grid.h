@@ -1,5 +1,5 @@
-#ifndef TF_ENTROPY_KERNELS_STREAM_CHUNK_GRID_H_
-#define TF_ENTROPY_KERNELS_STREAM_CHUNK_GRID_H_
+#ifndef TF_ENTROPY_KERNELS_TENSOR_CHUNK_GRID_H_
+#define TF_ENTROPY_KERNELS_TENSOR_CHUNK_GRID_H_
 
 #include <cstdint>
 
@@ -40,4 +40,4 @@ Dims DefaultChunkShape(const Dims& shape, bool short_codes);
 
 }  // namespace tf_entropy
 
-#endif  // TF_ENTROPY_KERNELS_STREAM_CHUNK_GRID_H_
+#endif  // TF_ENTROPY_KERNELS_TENSOR_CHUNK_GRID_H_

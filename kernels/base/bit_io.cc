@@ -1,0 +1,46 @@
+#include "kernels/base/bit_io.h"
+
+namespace tf_entropy {
+namespace {
+
+int BestOrder(const Column& column) {
+  int64_t of_width[65] = {};
+  int widest = 0;
+  for (uint64_t value : column) {
+    ++of_width[BitWidth(value)];
+    widest = std::max(widest, BitWidth(value));
+  }
+  int best = 0;
+  int64_t fewest_bits = INT64_MAX;
+  for (int order = 0; order <= std::min(widest, 63); ++order) {
+    int64_t bits = 2 * BitWidth(order + 1);
+    for (int width = 0; width <= widest; ++width) {
+      bits += of_width[width] * (order + std::max(2 * (width - order), 1));
+    }
+    if (bits < fewest_bits) fewest_bits = bits, best = order;
+  }
+  return best;
+}
+
+}  // namespace
+
+void WriteColumn(const Column& column, Zeros zeros, BitWriter& out) {
+  if (column.empty()) return;
+  const auto is_zero = [](uint64_t value) { return value == 0; };
+  if (zeros == Zeros::kFree && std::all_of(column.begin(), column.end(), is_zero)) {
+    return out.Number(0, 0);
+  }
+  const int order = BestOrder(column);
+  out.Number(order + (zeros == Zeros::kFree), 0);
+  for (uint64_t value : column) out.Number(value, order);
+}
+
+Column ReadColumn(int64_t size, Zeros zeros, BitReader& in) {
+  Column column(size);
+  if (size == 0) return column;
+  const int order = zeros == Zeros::kFree ? in.UpTo(64) - 1 : in.UpTo(63);
+  for (int64_t i = 0; order >= 0 && i < size; ++i) column[i] = in.Number(order);
+  return column;
+}
+
+}  // namespace tf_entropy

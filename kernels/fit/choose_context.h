@@ -1,0 +1,22 @@
+// Finds what should pick each symbol's table, and fits the tables. Nothing here is a stored format.
+
+#ifndef TF_ENTROPY_KERNELS_FIT_CHOOSE_CONTEXT_H_
+#define TF_ENTROPY_KERNELS_FIT_CHOOSE_CONTEXT_H_
+
+#include "kernels/fit/choose_prediction.h"
+#include "kernels/fit/fit_bins.h"
+
+namespace tf_entropy {
+
+// The context that saves the most, if that is over `least_saved` bits a value. `survey` is of the
+// residuals. Without a split in the plan, only the places of a short axis are tried.
+Context ChooseContext(const Subject& subject, const View& residuals, const Plan& plan,
+                      const Survey& survey, double least_saved);
+
+// The tables of a plan that has a split, with the size of its plain and raw bits too.
+FittedBins FitSymbolTables(const Subject& subject, const View& residuals, const Plan& plan,
+                           const Survey& survey);
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_FIT_CHOOSE_CONTEXT_H_

@@ -1,0 +1,71 @@
+// Finds the class of each value of a chunk, which picks its table.
+
+#ifndef TF_ENTROPY_KERNELS_FIT_CLASSES_H_
+#define TF_ENTROPY_KERNELS_FIT_CLASSES_H_
+
+#include <numeric>
+
+#include "kernels/fit/plan.h"
+#include "kernels/tensor/blocks.h"
+
+namespace tf_entropy {
+
+// How many of the context's thresholds a signal reaches.
+inline int ClassOf(const Context& context, int64_t signal) {
+  const int32_t* const thresholds = context.thresholds.data();
+  int reached = 0;
+  for (int left = context.thresholds.size(); left > 0; left /= 2) {
+    reached += -int{signal >= thresholds[reached + (left - 1) / 2]} & (left + 1) / 2;
+  }
+  return reached;
+}
+
+// The class of each of a tensor's places, for the part of it that `box` holds.
+OptionalView PlaceClasses(const Context& context, const Box& box);
+
+// Of the first kGroupSize symbols, or of `count` if that is less.
+inline int64_t GroupSignal(const uint32_t* symbols, int count) {
+  uint32_t sum = 0;
+  if (count < kGroupSize) return std::accumulate(symbols, symbols + count, sum);
+  TE_UNROLL(8)
+  for (int i = 0; i < kGroupSize; ++i) sum += symbols[i];
+  return sum;
+}
+
+// Keeps a reference to the context.
+class ClassBlocks {
+ public:
+  // The chunk has `size` values, and its codebook this many tables.
+  ClassBlocks(const Context& context, int64_t size, int tables, const OptionalView& place_classes,
+              const OptionalView& base);
+
+  // A block's neighbours must all lie in the blocks before it.
+  int block_size() const;
+
+  // One for each group, for the caller to fill. Their own table is number 0.
+  Span<uint8_t> group_classes() {
+    return {memory_.data(), context_.signal == Context::kGroup ? groups() : 0};
+  }
+
+  // Notes a block's symbols, if neighbours are the signal.
+  void Remember(int64_t begin, int count, const uint32_t* symbols);
+
+  // The numbers of a block's tables, or null if there is only one.
+  const uint16_t* Tables(int64_t begin, int count);
+
+ private:
+  int64_t groups() const { return (size_ + kGroupSize - 1) / kGroupSize; }
+  // Before the first symbol there are zeros.
+  uint8_t* Remembered(int64_t i) { return memory_.data() + (memory_.size() - size_) + i; }
+
+  const Context& context_;
+  const int64_t size_;
+  const int tables_;
+  std::optional<BlockAccess> places_, base_;
+  std::vector<uint8_t> memory_;
+  Scratch signals_, classes_;
+};
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_FIT_CLASSES_H_

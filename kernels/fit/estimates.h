@@ -1,0 +1,42 @@
+// What the encoder's estimates of sizes share. They decide stored bytes, so they use no libm.
+
+#ifndef TF_ENTROPY_KERNELS_FIT_ESTIMATES_H_
+#define TF_ENTROPY_KERNELS_FIT_ESTIMATES_H_
+
+#include <cstdint>
+
+#include "kernels/base/checksum.h"
+#include "kernels/base/platform.h"
+
+namespace tf_entropy {
+
+inline constexpr double kLog2E = 1.4426950408889634;
+
+// Roughly what describing a bin takes, apart from its place.
+inline constexpr double kBitsPerBin = 8;
+
+// Within 1e-7, from basic operations, so the same on every machine.
+inline double Log2(double x) {
+  constexpr int64_t kRootHalf = 0x3FE6A09E667F3BCD;
+  const int64_t exponent = (BitCast<int64_t>(x) - kRootHalf) >> 52;
+  const double fraction = BitCast<double>(BitCast<int64_t>(x) - exponent * (int64_t{1} << 52));
+  const double z = (fraction - 1) / (fraction + 1), zz = z * z;
+  return exponent + 2 * kLog2E * z * (1 + zz * (1.0 / 3 + zz * (1.0 / 5 + zz * (1.0 / 7))));
+}
+
+// count * Log2(count), and 0 for 0.
+double TimesLog2(int64_t count);
+
+// What each probability that is learnt from this share of the values adds to the true cost of the
+// sample, over its own.
+inline double Overfit(double share) { return kLog2E * (1 - share); }
+
+// A number below `limit` that has no pattern in `seed`.
+inline int64_t Scattered(uint64_t seed, int64_t limit) {
+  const uint64_t mixed = (seed + 1) * kGoldenRatio;
+  return MultiplyHigh((mixed ^ (mixed >> 31)) * kGoldenRatio, limit);
+}
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_FIT_ESTIMATES_H_

@@ -1,0 +1,155 @@
+#include "kernels/fit/fit_plan.h"
+
+#include <algorithm>
+
+#include "kernels/base/pages.h"
+#include "kernels/fit/choose_tree.h"
+#include "kernels/fit/classes.h"
+#include "kernels/fit/prediction.h"
+#include "kernels/tensor/chunk_grid.h"
+#include "kernels/tensor/strided_copy.h"
+
+namespace tf_entropy {
+namespace {
+
+// Fewer values than this have nothing to show.
+constexpr int64_t kFewestToPlan = 64;
+// The shares of the size that the speed of a tree is worth: for floats of 16 bits, and for the
+// rest.
+constexpr double kForTreeOfHalves = 0.005, kForTree = 0.002;
+// What a context must save, and what it must where it rules out a tree.
+constexpr double kForContext = 0.012, kForContextOverTree = 0.02;
+
+Survey SurveyOf(const View& residuals, Survey::Kind kind, int64_t wanted) {
+  const Sample sample(residuals.size(), wanted);
+  Scratch keys;
+  sample.Gather(residuals, 0, keys.Get<int64_t>(sample.size()));
+  return {keys.Get<int64_t>(sample.size()), SizeOf(residuals.type), kind, sample};
+}
+
+Survey SurveyOfValues(const Subject& subject) {
+  const Survey::Kind kind = KindOfKeys(subject.format);
+  if (NarrowKeys::SameBits(subject.values, subject.format))
+    return SurveyOf(subject.values, kind, kLook);
+  const Sample sample(subject.values.size(), kLook);
+  Scratch values, keys;
+  const View view =
+      View::Dense(subject.values.type, values.Get<int64_t>(sample.size()), {sample.size()});
+  sample.Gather(subject.values, 0, view.data);
+  (void)Predict(view, {}, subject.format, {}, nullptr, keys.Get<int64_t>(sample.size()));
+  return {keys.Get<int64_t>(sample.size()), SizeOf(view.type), kind, sample};
+}
+
+// False if a key has no rank.
+bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fitted) {
+  const Prediction& prediction = fitted.plan->prediction;
+  const DType type = fitted.plan->ResidualType(subject.format.type);
+  if (AreResiduals(subject.values, subject.format, prediction))
+    return fitted.residuals = subject.values.As(type), true;
+  const Dims& shape = subject.values.shape;
+  fitted.memory = {executor.spares(), Spares::kResiduals, SizeInBytes(type, shape)};
+  fitted.residuals = View::Dense(type, fitted.memory.data(), shape);
+  PreferLargePages(fitted.residuals.data, SizeInBytes(type, shape));
+  std::optional<RankMap> ranks;
+  if (!prediction.ranks.empty()) ranks.emplace(prediction.ranks);
+  const ChunkGrid grid(shape, subject.chunk_shape);
+  return executor
+      .TryRanges(grid.size(), grid.ChunksPerTask(),
+                 [&](int64_t begin, int64_t end, int) -> Status {
+                   Scratch scratch;
+                   for (int64_t number = begin; number < end; ++number) {
+                     const Box box = grid.BoxOf(number);
+                     const View target = fitted.residuals.Crop(box);
+                     void* const dense = target.contiguous()
+                                             ? target.data
+                                             : scratch.Get<char>(SizeInBytes(type, box.shape));
+                     const OptionalView base =
+                         subject.base ? OptionalView(subject.base->Crop(box)) : std::nullopt;
+                     TE_ASSIGN_OR_RETURN(const bool ranked,
+                                         Predict(subject.values.Crop(box), base, subject.format,
+                                                 prediction, ranks ? &*ranks : nullptr, dense));
+                     if (!ranked) return InvalidArgument("a key has no rank");
+                     if (dense != target.data)
+                       WriteView(target, View::Dense(type, dense, box.shape),
+                                 Overwriting(SizeOf(type)));
+                   }
+                   return {};
+                 })
+      .ok();
+}
+
+Result<Fitted> FitWithoutPlan(const Subject& subject, const Executor& executor) {
+  TE_ASSIGN_OR_RETURN(FittedBins bins,
+                      FitBins(subject.values, subject.indexes, subject.format, executor));
+  Fitted fitted = {std::nullopt, std::move(bins.tables), bins.bytes, subject.values, {}};
+  if (subject.base) fitted.plan.emplace().has_base = true;
+  return fitted;
+}
+
+// Chooses the rest of a plan whose residuals have been found. False if there is nothing to it.
+Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth,
+                       const Executor& executor, Fitted& fitted) {
+  Plan& plan = *fitted.plan;
+  const View& residuals = fitted.residuals;
+  // A split that saves nothing is for the speed of floats. Bins suit small integers as well.
+  const bool may_be_alone = !plan.prediction.empty() || HasFloatKeys(subject.format);
+  std::optional<TreeChoice> tree;
+  if (!subject.indexes) {
+    plan.split = smooth                    ? survey.BestSplit()
+                 : plan.prediction.empty() ? std::nullopt
+                                           : survey.WholeSplit();
+    const bool halves = HasFloatKeys(subject.format) && SizeOf(subject.format.type) == 2;
+    if (smooth && may_be_alone)
+      tree = ChooseTree(residuals, *plan.split, halves ? kForTreeOfHalves : kForTree);
+    plan.context = ChooseContext(subject, residuals, plan, survey,
+                                 survey.bits() * (tree ? kForContextOverTree : kForContext));
+  }
+  if (tree && plan.context.empty()) {
+    plan.split = tree->split, plan.tree = std::move(tree->code);
+    fitted.bytes = tree->bits * residuals.size() / 8;
+    return true;
+  }
+  const bool is_quick = may_be_alone && plan.split && plan.split->most_raw_bits == 0 &&
+                        plan.split->plain_bits >= kFewestPlainBits;
+  if (plan.prediction.empty() && plan.context.empty() && !is_quick) return false;
+  const OptionalView indexes =
+      subject.indexes ? subject.indexes
+                      : PlaceClasses(plan.context, {Dims(residuals.shape.size()), residuals.shape});
+  TE_ASSIGN_OR_RETURN(
+      FittedBins bins,
+      plan.split ? FitSymbolTables(subject, residuals, plan, survey)
+                 : FitBins(residuals, indexes, KeyFormat::Of(residuals.type, {}), executor));
+  fitted.tables = std::move(bins.tables);
+  fitted.bytes = bins.bytes + plan.Serialize(subject.tolerance.has_value()).size();
+  return true;
+}
+
+}  // namespace
+
+Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
+  const int64_t count = subject.values.size();
+  if (!subject.base && (subject.indexes || count < kFewestToPlan))
+    return FitWithoutPlan(subject, executor);
+  Survey plain = SurveyOfValues(subject);
+  const bool smooth = plain.CheckSmooth();
+  Fitted fitted = {Plan(), {}, 0, {}, {}};
+  Plan& plan = *fitted.plan;
+  plan.has_base = subject.base.has_value();
+  plan.prediction = ChoosePrediction(subject, plain.bits(), smooth);
+  if (!FindResiduals(subject, executor, fitted)) return FitWithoutPlan(subject, executor);
+  std::optional<Survey> predicted;
+  if (!plan.prediction.empty())
+    predicted.emplace(SurveyOf(fitted.residuals, Survey::kResiduals, 2 * kLook));
+  TE_ASSIGN_OR_RETURN(const bool planned,
+                      FitCoding(subject, predicted ? *predicted : plain,
+                                predicted ? predicted->CheckSmooth() : smooth, executor, fitted));
+  if (!planned) return fitted = {}, FitWithoutPlan(subject, executor);
+  // A sample can flatter a plan, so one that does not clearly win meets the best that bins can do.
+  if ((plan.prediction.empty() && plan.context.empty()) ||
+      8 * fitted.bytes < plain.least_bits() * count)
+    return fitted;
+  TE_ASSIGN_OR_RETURN(Fitted without, FitWithoutPlan(subject, executor));
+  return std::move(fitted.bytes < without.bytes ? fitted : without);
+}
+
+}  // namespace tf_entropy
