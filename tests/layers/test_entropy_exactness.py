@@ -1,5 +1,6 @@
 """The entropy layers give back what the coder does, however they are compiled."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -69,6 +70,28 @@ def test_constants_and_the_arithmetic_around_a_call_change_nothing(dtype, jit_co
     for i, (y, loc, step, y_hat) in enumerate(results):
         strings = layer.compress(y, 1.0, loc, step=step)
         assert same_bits(y_hat, layer.decompress(strings, 1.0, loc, step=step)), i
+
+
+@pytest.mark.parametrize(("loc", "step"), [(None, 0.3), (0.1, 1.0), (0.1, 0.3)])
+def test_xla_does_not_fuse_y_hat_with_what_uses_it(loc, step):
+    layer, y = te.layers.GaussianConditional(), near_ties(0.3, 0.1, np.float32)
+
+    def uses(y, y_hat):
+        return tf.stack([y - y_hat, y_hat + 0.1])
+
+    decoded = layer.decompress(layer.compress(y, 1.0, loc, step=step), 1.0, loc, step=step)
+    fused = compiled(lambda y: uses(y, layer(y, 1.0, loc, step=step)[0]))(y)
+    assert same_bits(fused, compiled(uses)(y, decoded))
+
+
+def test_quantize_says_how_to_round_and_still_serves_keras():
+    layer, dense, x = te.layers.EntropyBottleneck(), keras.layers.Dense(2), keras.Input([3])
+    model = keras.Model(x, layer(dense(x)))
+    for y in tf.ones([1, 2]), np.ones([1, 2]), [[1.0, 2.0]]:
+        with pytest.raises(TypeError, match=r"layer\(y, \.\.\., training=False\)"):
+            layer.quantize(y)
+    model.quantize("int8")
+    assert (dense.quantization_mode, layer.quantization_mode) == ("int8", None)
 
 
 def test_a_function_saved_without_xla_may_be_compiled_later(tmp_path):

@@ -54,6 +54,7 @@ class EntropyLayer(BaseLayer):
         self.rounding = rounding
         self.seed = None if seed is None else as_int(seed, "seed")
         self._seed_generator = keras.random.SeedGenerator(self.seed)
+        vars(self).pop("quantize", None)  # An older Keras wraps it, and would answer first.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Keras would refuse a number, and take a list for a structure of many inputs.
@@ -67,6 +68,15 @@ class EntropyLayer(BaseLayer):
 
         kwargs = {name: convert(value, name) for name, value in kwargs.items()}
         return super().__call__(*map(convert, args[:1], ["y"]), *map(convert, args[1:]), **kwargs)
+
+    def quantize(self, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Keras's quantizer of weights. To round values, call the layer."""
+        if mode is not None and not isinstance(mode, str):
+            raise TypeError(
+                "quantize is Keras's method for weights, and takes a mode such as 'int8'. To round "
+                "values, call the layer: `y_hat, bits = layer(y, ..., training=False)`."
+            )
+        return super().quantize(mode, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "rounding": self.rounding, "seed": self.seed}

@@ -51,11 +51,10 @@ class Lattice(NamedTuple):
     def value(self, residual: tf.Tensor, exact: bool = False) -> tf.Tensor:
         """`residual * step + loc`. `exact` is as in `residual`."""
         offset = residual if self.step is None else residual * self.kept(self.step, 1.0)
-        if self.loc is None:
-            return self.kept(offset)
         if not exact or tf.executing_eagerly():
-            return self.kept(offset + self.loc)
-        return self.kept(settled(offset) + settled(self.loc))
+            return self.kept(offset if self.loc is None else offset + self.loc)
+        value = offset if self.loc is None else settled(offset) + settled(self.loc)
+        return self.kept(settled(value))
 
     def counted(self, log_mass: tf.Tensor) -> tf.Tensor:
         """`log_mass`, but 0 outside `where`, and NaN for a step that is not positive."""
