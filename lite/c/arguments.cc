@@ -86,6 +86,12 @@ Result<OptionalView> IndexesOf(const te_tensor* indexes) {
   return OptionalView(std::move(view));
 }
 
+Result<OptionalView> BaseOf(const te_tensor* base) {
+  if (base == nullptr) return OptionalView();
+  TE_ASSIGN_OR_RETURN(View view, ViewOf(base, "base"));
+  return OptionalView(std::move(view));
+}
+
 Result<DType> DecodedType(Bytes stream, const te_decode_options& options) {
   if (options.type != TE_STORED_TYPE) return TypeOf(options.type, "the result");
   if (options.bare) return DType::kInt32;

@@ -36,6 +36,7 @@ Result<View> ViewOf(const te_tensor* tensor, const char* name,
                     std::initializer_list<DType> allowed);
 Result<View> IntegersOf(const te_tensor* tensor, const char* name);
 Result<OptionalView> IndexesOf(const te_tensor* indexes);
+Result<OptionalView> BaseOf(const te_tensor* base);
 
 // The type that `options` asks for, or else the stream's own.
 Result<DType> DecodedType(Bytes stream, const te_decode_options& options);

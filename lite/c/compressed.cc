@@ -39,11 +39,12 @@ te_status te_compressed_open(te_context* context, te_bytes stream, const te_deco
     if (options.bare) return InvalidArgument("a bare stream can only be decoded whole");
     TE_ASSIGN_OR_RETURN(const Bytes bytes, BytesOf(stream, "stream"));
     TE_ASSIGN_OR_RETURN(const OptionalView indexes, IndexesOf(options.indexes));
+    TE_ASSIGN_OR_RETURN(const OptionalView base, BaseOf(options.base));
     TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeOf(options.shape, "shape"));
     TE_ASSIGN_OR_RETURN(const DType type, DecodedType(bytes, options));
     TE_ASSIGN_OR_RETURN(CompressedTensor tensor,
                         CompressedTensor::Open(bytes, {SetOf(options.tables)}, indexes, type,
-                                               MaxElements(options.max_elements)));
+                                               MaxElements(options.max_elements), base));
     TE_RETURN_IF_ERROR(CheckStreamShape(tensor.shape(), shape));
     return te_compressed{std::move(tensor), type};
   });

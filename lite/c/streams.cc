@@ -23,6 +23,21 @@ Result<BatchDecoder> OpenItem(Bytes stream, te_shape shape, const int64_t* max_e
       {stream}, {}, {std::move(sizes), /*ragged=*/false, bare, MaxElements(max_elements), {}});
 }
 
+// room(type, shape) says where the values go.
+template <typename Room>
+Status Decode(te_bytes stream, const te_decode_options& options, const Room& room,
+              const Executor& executor) {
+  Operands operands;
+  TE_ASSIGN_OR_RETURN(const Bytes bytes, BytesOf(stream, "stream"));
+  TE_ASSIGN_OR_RETURN(operands.indexes, IndexesOf(options.indexes));
+  TE_ASSIGN_OR_RETURN(operands.base, BaseOf(options.base));
+  TE_ASSIGN_OR_RETURN(const BatchDecoder item,
+                      OpenItem(bytes, options.shape, options.max_elements, options.bare));
+  TE_ASSIGN_OR_RETURN(const DType type, DecodedType(bytes, options));
+  TE_ASSIGN_OR_RETURN(operands.values, room(type, item.shape()));
+  return item.Decode({SetOf(options.tables)}, operands, executor);
+}
+
 Result<Latents> LatentsOf(const te_conditional* model, const te_conditions* conditions) {
   TE_RETURN_IF_ERROR(Required(model, "model"));
   TE_RETURN_IF_ERROR(Required(conditions, "conditions"));
@@ -69,6 +84,7 @@ te_status te_encode(te_context* context, const te_tensor* values, const te_encod
     Operands operands;
     TE_ASSIGN_OR_RETURN(operands.values, ViewOf(values, "values"));
     TE_ASSIGN_OR_RETURN(operands.indexes, IndexesOf(options.indexes));
+    TE_ASSIGN_OR_RETURN(operands.base, BaseOf(options.base));
     TE_ASSIGN_OR_RETURN(const PartialShape chunks, ShapeOf(options.chunk_shape, "chunk_shape"));
     TE_ASSIGN_OR_RETURN(const Output output, Output::To(stream, "stream"));
     EncodeOptions encoding = {SetOf(options.tables), chunks.value_or(Dims()), {}, options.bare};
@@ -77,19 +93,27 @@ te_status te_encode(te_context* context, const te_tensor* values, const te_encod
   });
 }
 
-te_status te_decode(te_context* context, te_bytes stream, const te_decode_options* given,
+te_status te_decode(te_context* context, te_bytes stream, const te_decode_options* options,
                     te_output* values) {
   return Call(context, [&]() -> Status {
-    const te_decode_options options = OrDefaults(given);
-    Operands operands;
-    TE_ASSIGN_OR_RETURN(const Bytes bytes, BytesOf(stream, "stream"));
-    TE_ASSIGN_OR_RETURN(operands.indexes, IndexesOf(options.indexes));
     TE_ASSIGN_OR_RETURN(const Output output, Output::To(values, "values"));
-    TE_ASSIGN_OR_RETURN(const BatchDecoder item,
-                        OpenItem(bytes, options.shape, options.max_elements, options.bare));
-    TE_ASSIGN_OR_RETURN(const DType type, DecodedType(bytes, options));
-    operands.values = View::Dense(type, output.Allocate(type, item.shape()), item.shape());
-    return item.Decode({SetOf(options.tables)}, operands, context->executor);
+    const auto allocate = [&](DType type, const Dims& shape) -> Result<View> {
+      return View::Dense(type, output.Allocate(type, shape), shape);
+    };
+    return Decode(stream, OrDefaults(options), allocate, context->executor);
+  });
+}
+
+te_status te_decode_into(te_context* context, te_bytes stream, const te_decode_options* options,
+                         const te_tensor* out) {
+  return Call(context, [&]() -> Status {
+    TE_ASSIGN_OR_RETURN(const View view, ViewOf(out, "out"));
+    const auto check = [&](DType type, const Dims& shape) -> Result<View> {
+      if (view.type == type && view.shape == shape) return view;
+      return InvalidArgument("out holds ", NameOf(view.type), " in shape ", FormatDims(view.shape),
+                             ", but the result is ", NameOf(type), " in shape ", FormatDims(shape));
+    };
+    return Decode(stream, OrDefaults(options), check, context->executor);
   });
 }
 

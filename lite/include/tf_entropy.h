@@ -41,7 +41,7 @@ extern "C" {
 typedef enum te_status {
   TE_OK = 0,
   TE_INVALID_ARGUMENT = 1,
-  TE_DATA_LOSS = 2, /* The bytes are damaged, or were written with other tables or indexes. */
+  TE_DATA_LOSS = 2, /* The bytes are damaged, or were written with another model or base. */
   TE_OUT_OF_MEMORY = 3,
   TE_OUTPUT_TOO_SMALL = 4, /* The output's `size` says how much room the result needs. */
   TE_INTERRUPTED = 5       /* See te_context_set_interrupt. */
@@ -53,8 +53,9 @@ typedef struct te_context te_context;
 #define TE_MAX_THREADS 1024
 
 /* Calls will use up to `threads` threads, the caller's included; their number never changes a
- * result. The others start when first needed, and again in the child of a fork. Returns NULL if
- * memory runs out, or unless `threads` is from 1 to TE_MAX_THREADS. */
+ * result. The others start when first needed, and again in the child of a fork. The context keeps
+ * up to two buffers of 8 MB between calls. Returns NULL if memory runs out, or unless `threads` is
+ * from 1 to TE_MAX_THREADS. */
 TE_API te_context* te_context_new(int threads);
 TE_API void te_context_free(te_context* context);
 
@@ -152,7 +153,7 @@ typedef struct te_shape {
 
 typedef struct te_encode_options {
   /* The values must then be integers that fit int32. If NULL, they may have any type, and the
-   * stream fits and carries its own tables. */
+   * stream finds their structure, and carries its own tables. */
   const te_tables* tables;
   /* Integers that broadcast to the values: the number of each one's table. Needed unless there is
    * one table. */
@@ -164,6 +165,9 @@ typedef struct te_encode_options {
   const double* tolerance;
   /* Write no header and no checksum, for items of a few bytes. Needs `tables`. */
   bool bare;
+  /* An earlier version of the values, in their shape and type. The stream holds what changed, and
+   * decodes only with that base. Not with `tables`. */
+  const te_tensor* base;
 } te_encode_options;
 
 /* Writes `values` as one stream. */
@@ -183,12 +187,18 @@ typedef struct te_decode_options {
   /* A call that would decode more values is refused before anything is allocated. NULL stands for
    * TE_DEFAULT_MAX_ELEMENTS. */
   const int64_t* max_elements;
-  bool bare; /* As for the encoder. Any bytes then decode to some values. */
+  bool bare;             /* As for the encoder. Any bytes then decode to some values. */
+  const te_tensor* base; /* That of the encoder. Another is TE_DATA_LOSS. */
 } te_decode_options;
 
 /* Verifies a stream of any version, and returns its values. */
 TE_API te_status te_decode(te_context* context, te_bytes stream, const te_decode_options* options,
                            te_output* values);
+
+/* As te_decode, but writes the elements of `out`, which has the result's shape and type, and any
+ * strides that keep them apart. They may be exactly those of the base, or overlap no input. */
+TE_API te_status te_decode_into(te_context* context, te_bytes stream,
+                                const te_decode_options* options, const te_tensor* out);
 
 typedef struct te_info {
   te_type type; /* That was encoded. */
@@ -224,8 +234,8 @@ TE_API te_status te_unpack(te_context* context, te_bytes packed, te_bytes tag, t
 /* A stream whose parts are decoded and verified on demand. */
 typedef struct te_compressed te_compressed;
 
-/* Verifies the header. The stream's bytes and the elements of `indexes` must outlive the object;
- * the tables need not. `max_elements` bounds each access. A bare stream has no parts. */
+/* Verifies the header. The stream's bytes and the elements of `indexes` and `base` must outlive the
+ * object; the tables need not. `max_elements` bounds each access. A bare stream has no parts. */
 TE_API te_status te_compressed_open(te_context* context, te_bytes stream,
                                     const te_decode_options* options, te_compressed** compressed);
 TE_API void te_compressed_free(te_compressed* compressed);

@@ -64,13 +64,17 @@ Object TupleOf(const int64_t* sizes, int count) {
 
 // ---- Streams ----
 
-Object Encode(PyObject* values, PyObject* tables, PyObject* indexes, PyObject* chunk_shape,
-              PyObject* tolerance, PyObject* bare, PyObject* threads) {
+Object Encode(PyObject* values, PyObject* tables, PyObject* indexes, PyObject* base,
+              PyObject* chunk_shape, PyObject* tolerance, PyObject* bare, PyObject* threads) {
   if (values == Py_None) Raise(PyExc_TypeError, "values must be an array, not None");
-  const Tensor tensor(values, "values"), picks(indexes, "indexes");
+  const Tensor tensor(values, "values"), picks(indexes, "indexes"), earlier(base, "base");
   const double distance = tolerance == Py_None ? 0 : RealOf(tolerance);
-  const te_encode_options options{Unwrap<te_tables>(tables), picks.get(), ShapeOf(chunk_shape),
-                                  tolerance == Py_None ? nullptr : &distance, FlagOf(bare)};
+  const te_encode_options options{Unwrap<te_tables>(tables),
+                                  picks.get(),
+                                  ShapeOf(chunk_shape),
+                                  tolerance == Py_None ? nullptr : &distance,
+                                  FlagOf(bare),
+                                  earlier.get()};
   // With one chunk no other thread takes part, so none needs the GIL to allocate the result.
   constexpr int64_t kFewValues = 1024;
   Context context(threads);
@@ -78,17 +82,38 @@ Object Encode(PyObject* values, PyObject* tables, PyObject* indexes, PyObject* c
   return context.Return(Output::kBytes, te_encode, tensor.get(), &options);
 }
 
-Object Decode(PyObject* data, PyObject* tables, PyObject* indexes, PyObject* dtype, PyObject* shape,
-              PyObject* max_elements, PyObject* bare, PyObject* threads) {
-  const Tensor picks(indexes, "indexes");
-  const int64_t limit = MaxElementsOf(max_elements);
-  const te_decode_options options{Unwrap<te_tables>(tables),
-                                  picks.get(),
-                                  TypeOf(dtype, "dtype"),
-                                  ShapeOf(shape),
-                                  &limit,
-                                  FlagOf(bare)};
-  return Context(threads).Return(Output::kArray, te_decode, BytesOf(data), &options);
+class Decoding {
+ public:
+  Decoding(PyObject* tables, PyObject* indexes, PyObject* base, PyObject* dtype, PyObject* shape,
+           PyObject* max_elements, bool bare)
+      : indexes_(indexes, "indexes"),
+        base_(base, "base"),
+        limit_(MaxElementsOf(max_elements)),
+        all_{Unwrap<te_tables>(tables),
+             indexes_.get(),
+             TypeOf(dtype, "dtype"),
+             ShapeOf(shape),
+             &limit_,
+             bare,
+             base_.get()} {}
+
+  const te_decode_options* get() const { return &all_; }
+
+ private:
+  const Tensor indexes_, base_;
+  const int64_t limit_;
+  const te_decode_options all_;
+};
+
+Object Decode(PyObject* data, PyObject* tables, PyObject* indexes, PyObject* base, PyObject* dtype,
+              PyObject* shape, PyObject* max_elements, PyObject* bare, PyObject* out,
+              PyObject* threads) {
+  const Decoding options(tables, indexes, base, dtype, shape, max_elements, FlagOf(bare));
+  Context context(threads);
+  if (out == Py_None)
+    return context.Return(Output::kArray, te_decode, BytesOf(data), options.get());
+  context.Run(te_decode_into, BytesOf(data), options.get(), Tensor(out, "out").get());
+  return Object(Py_NewRef(out));
 }
 
 // This and the next work on bytes, on one thread, and so without NumPy.
@@ -99,13 +124,13 @@ Object EncodeRaw(PyObject* values, PyObject* type_name, PyObject* shape, PyObjec
   double needed = SizeOf(tensor.type);  // Exact for any size that memory can hold.
   for (int axis = 0; axis < sizes.rank; ++axis) needed *= sizes.sizes[axis];
   if (needed != bytes.size) Raise(PyExc_ValueError, "values does not have the size of its shape");
-  const te_encode_options options{nullptr, nullptr, ShapeOf(chunk_shape), nullptr, false};
+  const te_encode_options options{nullptr, nullptr, ShapeOf(chunk_shape), nullptr, false, nullptr};
   return Context(1).Return(Output::kBytes, te_encode, &tensor, &options);
 }
 
 Object DecodeRaw(PyObject* data, PyObject* max_elements) {
   const int64_t limit = MaxElementsOf(max_elements);
-  const te_decode_options options{nullptr, nullptr, TE_STORED_TYPE, {}, &limit, false};
+  const te_decode_options options{nullptr, nullptr, TE_STORED_TYPE, {}, &limit, false, nullptr};
   return Context(1).Return(Output::kBytes, te_decode, BytesOf(data), &options);
 }
 
@@ -134,18 +159,11 @@ Object Unpack(PyObject* data, PyObject* tag) {
 
 // ---- Random access ----
 
-Object CompressedOpen(PyObject* data, PyObject* tables, PyObject* indexes, PyObject* dtype,
-                      PyObject* shape, PyObject* max_elements, PyObject* threads) {
-  const Tensor picks(indexes, "indexes");
-  const int64_t limit = MaxElementsOf(max_elements);
-  const te_decode_options options{Unwrap<te_tables>(tables),
-                                  picks.get(),
-                                  TypeOf(dtype, "dtype"),
-                                  ShapeOf(shape),
-                                  &limit,
-                                  false};
+Object CompressedOpen(PyObject* data, PyObject* tables, PyObject* indexes, PyObject* base,
+                      PyObject* dtype, PyObject* shape, PyObject* max_elements, PyObject* threads) {
+  const Decoding options(tables, indexes, base, dtype, shape, max_elements, /*bare=*/false);
   return Make<te_compressed, te_compressed_free>(threads, te_compressed_open, BytesOf(data),
-                                                 &options);
+                                                 options.get());
 }
 
 Object CompressedSlice(PyObject* compressed, PyObject* ranges, PyObject* threads) {

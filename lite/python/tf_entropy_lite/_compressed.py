@@ -5,20 +5,23 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tf_entropy_lite import _native
+from tf_entropy_lite._calls import DataLossError
 from tf_entropy_lite._convert import (
     Array,
     ArrayLike,
     Buffer,
+    as_base,
     as_bytes,
     as_dtype,
     as_integers,
     as_shape,
+    is_mapped,
     lasting,
 )
 from tf_entropy_lite._stream import stream_info
@@ -26,18 +29,21 @@ from tf_entropy_lite._tables import Tables, handle_of
 
 Subscript: TypeAlias = Any
 """An integer, a slice, `...` or `None`, or a tuple of them."""
+_Result = TypeVar("_Result")
 
 
 class CompressedTensor:
     """A stream that is indexed like an array, decoding and verifying only the chunks it touches.
 
     `np.asarray` decodes it whole. It reads bytes and a read-only mmap in place, and copies any
-    other `data` or `indexes`.
+    other `data` or `indexes`. If a mapped file is then rewritten, an access is a `DataLossError`.
 
     Args:
         data: A stream from `encode`, whose `chunk_shape` decides how much an access decodes.
         tables: Those that `encode` was given.
         indexes: Those that `encode` was given.
+        base: The one that `encode` was given. It is read in place, and only where an access needs
+            it, so a change to it is a `DataLossError`.
         dtype: As for `decode`.
         shape: The shape that the stream must have, with None for any size.
         max_elements: Refuses an access that would decode or return more values than this.
@@ -55,6 +61,7 @@ class CompressedTensor:
         tables: Tables | None = None,
         *,
         indexes: ArrayLike | None = None,
+        base: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
         shape: ArrayLike | None = None,
         max_elements: int = 2**30,
@@ -65,13 +72,16 @@ class CompressedTensor:
         self.dtype = info.dtype if dtype is None else as_dtype(dtype)
         self._tables, self._max_elements, self._threads = tables, max_elements, threads
         self._indexes = None if indexes is None else lasting(as_integers(indexes, "indexes"))
+        self._base = as_base(base)
         sizes = None if shape is None else as_shape(shape, "shape")
         self._data = self._lasting(np.frombuffer(as_bytes(data, "data"), np.uint8))
         try:
+            self._mapped_header = _native.stream_info(self._data) if is_mapped(self._data) else None
             self._handle = _native.compressed_open(
                 self._data,
                 handle_of(tables),
                 self._indexes,
+                self._base,
                 self.dtype,
                 sizes,
                 max_elements,
@@ -98,6 +108,10 @@ class CompressedTensor:
         """The rows. They are decoded many at a time, and not a whole chunk for each."""
         starts = range(0, len(self), self._rows_per_read())
         return (row for start in starts for row in self[start : start + starts.step])
+
+    def __contains__(self, value: object) -> bool:
+        """Whether any element equals `value`, as for an array."""
+        return value in np.asarray(self)
 
     def __getitem__(self, subscript: Subscript) -> Any:
         """The values at `subscript`, as NumPy's basic indexing gives them."""
@@ -131,12 +145,13 @@ class CompressedTensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         options: dict[str, Any] = {
+            "base": self._base,
             "dtype": self.dtype,
             "max_elements": self._max_elements,
             "threads": self._threads,
         }
         reopen = functools.partial(CompressedTensor, indexes=self._indexes, **options)
-        return reopen, (bytes(self._data), self._tables)
+        return reopen, (self._unless_rewritten(bytes(self._data)), self._tables)
 
     def __repr__(self) -> str:
         return f"<tf_entropy_lite.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
@@ -147,10 +162,16 @@ class CompressedTensor:
     def _read(self, ranges: Sequence[range]) -> Array:
         """An array of full rank, given the places to take along each axis."""
         bounds = np.array([_bounds(places) for places in ranges], np.int64)
-        return _native.compressed_slice(self._handle, bounds, self._threads)
+        return self._unless_rewritten(_native.compressed_slice(self._handle, bounds, self._threads))
 
     def _gather(self, rows: Array) -> Array:
-        return _native.compressed_gather(self._handle, rows, self._threads)
+        return self._unless_rewritten(_native.compressed_gather(self._handle, rows, self._threads))
+
+    def _unless_rewritten(self, result: _Result) -> _Result:
+        """Another stream may have this one's header and sound chunks, but not its digest."""
+        if self._mapped_header and self._mapped_header != _native.stream_info(self._data):
+            raise DataLossError("the mapped stream was rewritten after it was opened")
+        return result
 
 
 def _bounds(places: range) -> tuple[int, int, int]:

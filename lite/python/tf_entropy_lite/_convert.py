@@ -44,6 +44,11 @@ def with_exact_floats(value: ArrayLike, name: str) -> ArrayLike:
     return narrow if np.array_equal(narrow, wide, equal_nan=True) else wide
 
 
+def as_base(base: ArrayLike | None) -> Array | None:
+    """By the rules of `values`, so that Python numbers get the same type."""
+    return None if base is None else as_array(with_exact_floats(base, "base"), "base")
+
+
 def refuse_rounding(value: ArrayLike, name: str, dtype: Any) -> None:
     """Raises if `value` holds an integer that the float type `dtype` does not."""
     limit = 2 ** (np.finfo(dtype).nmant + 1)
@@ -177,11 +182,20 @@ def as_bytes(value: Buffer, name: str) -> bytes | NDArray[np.uint8]:
     return np.frombuffer(view, np.uint8) if view.c_contiguous else view.tobytes()
 
 
-def lasting(array: Array) -> Array:
-    """`array` if it lies in bytes or a read-only mmap, or else a copy that nobody can change."""
+def _owner_of(array: Array) -> object:
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return owner
+
+
+def is_mapped(array: Array) -> bool:
+    return isinstance(_owner_of(array), mmap.mmap)
+
+
+def lasting(array: Array) -> Array:
+    """`array` if it lies in bytes or a read-only mmap, or else a copy that nobody can change."""
+    owner = _owner_of(array)
     if isinstance(owner, bytes | mmap.mmap) and memoryview(owner).readonly:
         return array
     distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]

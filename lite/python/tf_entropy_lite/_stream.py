@@ -13,6 +13,7 @@ from tf_entropy_lite._convert import (
     Array,
     ArrayLike,
     Buffer,
+    as_base,
     as_bytes,
     as_dtype,
     as_integers,
@@ -20,6 +21,7 @@ from tf_entropy_lite._convert import (
     as_shape,
     with_exact_floats,
 )
+from tf_entropy_lite._out import apart_from, check_out, is_same
 from tf_entropy_lite._tables import Tables, handle_of
 
 
@@ -28,6 +30,7 @@ def encode(
     tables: Tables | None = None,
     *,
     indexes: ArrayLike | None = None,
+    base: ArrayLike | None = None,
     chunk_shape: ArrayLike | None = None,
     tolerance: float | None = None,
     bare: bool = False,
@@ -38,9 +41,11 @@ def encode(
     Args:
         values: Of any shape. With `tables`, integers that fit int32. Without, any integers, bools,
             or floats of 8 to 64 bits; every bit comes back.
-        tables: If None, the stream fits and carries its own, one per index.
+        tables: If None, the stream finds the structure of `values`, and carries its own tables.
         indexes: The number of each value's table; needed unless there is one table. Broadcasts to
-            `values`.
+            `values`. Without `tables`, they replace the search for structure.
+        base: An earlier version of `values`, in its shape and type. The stream holds what changed,
+            and decodes only with that base. Not with `tables`.
         chunk_shape: The tiles that the array is cut into, which `CompressedTensor` decodes one by
             one. It is clipped to the array, and None stands for a whole axis. By default only large
             arrays are cut, to keep all cores busy.
@@ -53,6 +58,7 @@ def encode(
         values if type(values) is np.ndarray else with_exact_floats(values, "values"),
         tables._handle if type(tables) is Tables else handle_of(tables),
         None if indexes is None else as_integers(indexes, "indexes"),
+        None if base is None else as_base(base),
         None if chunk_shape is None else as_shape(chunk_shape, "chunk_shape"),
         None if tolerance is None else as_real(tolerance, "tolerance"),
         bare,
@@ -65,10 +71,12 @@ def decode(
     tables: Tables | None = None,
     *,
     indexes: ArrayLike | None = None,
+    base: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     shape: ArrayLike | None = None,
     max_elements: int = 2**30,
     bare: bool = False,
+    out: Array | None = None,
     threads: int | None = None,
 ) -> Array:
     """Returns the values that `encode` was given.
@@ -77,26 +85,44 @@ def decode(
         data: A stream of any version, in any buffer.
         tables: Those that `encode` was given.
         indexes: Those that `encode` was given.
+        base: The one that `encode` was given.
         dtype: By default the type that was encoded, or int32 for a bare stream. Integers go to any
             integer type that holds them.
         shape: The shape that the stream must have, with None for any size.
         max_elements: Refuses a stream that holds more values than this, before allocating them.
         bare: As given to `encode`. It needs the whole `shape`, and any bytes decode to some values.
+        out: A writable NumPy array of the result's shape and type, which is filled and returned. It
+            may be `base`. After an error, its values mean nothing.
         threads: As for `encode`.
 
     Raises:
-        DataLossError: The stream is damaged, or was written with other tables or indexes.
+        DataLossError: The stream is damaged, or was written with other tables, indexes or base.
     """
-    return _native.decode(
-        as_bytes(data, "data"),
+    indexes = None if indexes is None else as_integers(indexes, "indexes")
+    base = None if base is None else as_base(base)
+    room = None
+    if out is not None:
+        check_out(out)
+        room = np.require(out, out.dtype.newbyteorder("="), ["ALIGNED", "ENSUREARRAY"])
+        indexes = apart_from(room, indexes)
+        base = base if is_same(room, base) else apart_from(room, base)
+    values = _native.decode(
+        as_bytes(data, "data") if room is None else apart_from(room, as_bytes(data, "data")),
         handle_of(tables),
-        None if indexes is None else as_integers(indexes, "indexes"),
+        indexes,
+        base,
         None if dtype is None else as_dtype(dtype),
         None if shape is None else as_shape(shape, "shape"),
         max_elements,
         bare,
+        room,
         threads,
     )
+    if out is None:
+        return values
+    if not is_same(values, out):
+        out[...] = values
+    return out
 
 
 class StreamInfo(NamedTuple):

@@ -185,7 +185,7 @@ TEST(ContextsShareTablesAndTheirThreadsChangeNothing) {
   const int64_t count = 200000, chunk = 9000;
   const std::vector<int32_t> numbers = Noise<int32_t>(count, 50);
   const te_tensor values{numbers.data(), TE_INT32, 1, &count, nullptr};
-  const te_encode_options options{tables, nullptr, {1, &chunk}, nullptr, false};
+  const te_encode_options options{tables, nullptr, {1, &chunk}, nullptr, false, nullptr};
   Output streams[4];
   std::vector<std::thread> callers;
   for (int i = 0; i < 4; ++i) {
@@ -200,7 +200,7 @@ TEST(ACallStopsBetweenChunksWhenAsked) {
   const int64_t count = 4'000'000, chunk = 100'000, stride = 0;
   const int8_t one = 1;
   const te_tensor values{&one, TE_INT8, 1, &count, &stride};
-  const te_encode_options options{nullptr, nullptr, {1, &chunk}, nullptr, false};
+  const te_encode_options options{nullptr, nullptr, {1, &chunk}, nullptr, false, nullptr};
   for (int threads : {1, 3}) {
     const Context context(threads);
     Output stream, stopped, whole;
@@ -223,7 +223,7 @@ TEST(ASliceNeedsOnlyItsOwnChunks) {
   const int64_t count = 300, chunk = 100;
   const std::vector<uint8_t> numbers = Noise<uint8_t>(count, 50);
   const te_tensor values{numbers.data(), TE_UINT8, 1, &count, nullptr};
-  const te_encode_options options{nullptr, nullptr, {1, &chunk}, nullptr, false};
+  const te_encode_options options{nullptr, nullptr, {1, &chunk}, nullptr, false, nullptr};
   Output stream, places, slice;
   EXPECT_DONE(te_encode(context, &values, &options, &stream));
   EXPECT_DONE(te_stream_chunks(context, stream.bytes(), &places));
@@ -251,7 +251,7 @@ te_status CallEverything(te_context* context, const te_tensor& floats, const te_
   const te_range range{1, 7, 2};
   const te_conditions conditions{&one_scale, &one_scale, &one_scale, nullptr, false};
   const te_bytes tag{"tag", 3};
-  const te_encode_options tiled{nullptr, nullptr, {2, tile}, nullptr, false};
+  const te_encode_options tiled{nullptr, nullptr, {2, tile}, nullptr, false, nullptr};
   te_encode_options with_tables = tiled;
   Owned tables(te_tables_free);
   Owned compressed(te_compressed_free);
