@@ -11,7 +11,7 @@ import type { Bytes, DType, Numbers, Tensor } from "./tensors.js";
  */
 export type Index = number | readonly [(number | null)?, (number | null)?, (number | null)?];
 
-/** A stream whose parts are decoded and verified on demand. It holds a copy of the stream. */
+/** A stream whose parts are decoded and verified on demand. It copies the stream and the base. */
 export class CompressedTensor<T extends DType = DType> extends Handle {
   readonly shape: readonly number[];
   readonly dtype: T;

@@ -10,6 +10,8 @@ export interface Model {
   tables?: Tables;
   /** The number of each value's table; needed unless there is one. Broadcasts to the values. */
   indexes?: Numbers;
+  /** An earlier version of the values, so that only changes are coded. Not with `tables`. */
+  base?: TensorLike;
 }
 
 export interface EncodeOptions extends Model {
@@ -40,7 +42,7 @@ export interface DecodeOptions<T extends DType = DType> extends ReadOptions<T> {
 
 /** Entropy-codes one tensor, into the bytes that the TensorFlow ops give for it. */
 export function encode(values: TensorLike, options: EncodeOptions = {}): Uint8Array {
-  const { tables, indexes, chunkShape, tolerance, bare, ...others } = asOptions(options);
+  const { tables, indexes, base, chunkShape, tolerance, bare, ...others } = asOptions(options);
   refuseOthers(others);
   return Arena.during((arena) => {
     const fields = arena.struct(
@@ -49,6 +51,7 @@ export function encode(values: TensorLike, options: EncodeOptions = {}): Uint8Ar
       ...arena.shape(chunkShape, "chunkShape"),
       tolerance === undefined ? 0 : arena.copy(Float64Array.of(asReal(tolerance, "tolerance"))),
       Boolean(bare),
+      baseField(arena, base),
     );
     const tensor = arena.tensor(asTensor(values, "values"));
     return arena.result<"uint8">("te_encode", tensor, fields).data;
@@ -57,7 +60,7 @@ export function encode(values: TensorLike, options: EncodeOptions = {}): Uint8Ar
 
 /**
  * Returns the values that `encode` was given, from a stream of any version.
- * @throws DataLossError if it is damaged, or was written with other tables or indexes.
+ * @throws DataLossError if it is damaged, or was written with other tables, indexes or base.
  */
 export function decode<T extends DType>(data: Bytes, options: DecodeOptions<T> = {}): Tensor<T> {
   return Arena.during((arena) =>
@@ -99,6 +102,10 @@ export function unpack(data: Bytes, options: PackOptions = {}): Uint8Array[] {
   );
 }
 
+function baseField(arena: Arena, base: TensorLike | undefined): number {
+  return base === undefined ? 0 : arena.tensor(asTensor(base, "base"));
+}
+
 function tagField(arena: Arena, options: PackOptions): number {
   const { tag = "", ...others } = asOptions(options);
   refuseOthers(others);
@@ -119,7 +126,7 @@ export function maxElementsField(arena: Arena, maxElements: number | undefined):
 
 /** @internal A te_decode_options. */
 export function decoding(arena: Arena, options: DecodeOptions): number {
-  const { tables, indexes, dtype, shape, maxElements, bare, ...others } = asOptions(options);
+  const { tables, indexes, base, dtype, shape, maxElements, bare, ...others } = asOptions(options);
   refuseOthers(others);
   return arena.struct(
     tablesField(tables),
@@ -128,5 +135,6 @@ export function decoding(arena: Arena, options: DecodeOptions): number {
     ...arena.shape(shape, "shape"),
     maxElementsField(arena, maxElements),
     Boolean(bare),
+    baseField(arena, base),
   );
 }

@@ -307,7 +307,7 @@ RAW_ARGUMENTS = {
 def test_raw_ops_refuse_wrong_arguments(op, wrong):
     raw = getattr(ops, f"tf_entropy_compressed_{op}")
     arguments = {"data": encode(X), "tables": [TABLES.data], "indexes": [INDEXES], "shape": None}
-    arguments |= {"max_elements": 60, **RAW_ARGUMENTS[op]}
+    arguments |= {"base": [], "max_elements": 60, **RAW_ARGUMENTS[op]}
     raw(**arguments)
     with pytest.raises(BAD_ARGUMENT + BAD_STREAM):
         raw(**{name: wrong.get(name, value) for name, value in arguments.items()})
@@ -336,3 +336,11 @@ def test_a_keras_layer_gets_it_undecoded():
 
     table = te.CompressedTensor(te.encode([5, 6, 7]))
     assert Rows()(np.array([2]), table=table).numpy().tolist() == [7]
+
+
+@pytest.mark.parametrize("other", [1, 0.5, np.int32(1), X, tf.constant(X), tf.Variable(X)])
+def test_it_is_not_compared_with_numbers_unless_decoded(other):
+    for use in (lambda: pack() == other, lambda: pack() != other, lambda: bool(pack())):
+        with pytest.raises(TypeError, match=r"packed\[\.\.\.\]"):
+            use()
+    assert pack() == pack() and pack() != pack(X + 1) and pack() not in (None, "text")

@@ -10,6 +10,7 @@ namespace {
 #define TE_COMPRESSED_ARGUMENTS()                    \
   TE_OPTIONAL_TABLES()                               \
       .TE_OPTIONAL_INDEXES()                         \
+      .TE_OPTIONAL_BASE()                            \
       .Attr("dtype: type")                           \
       .Attr("shape: shape = { unknown_rank: true }") \
       .Attr("max_elements: int >= 0 = 1073741824")
@@ -123,8 +124,9 @@ class Opener {
         data.dims() == 0 ? BytesOf(Values<tstring>(data)[0]) : Values<uint8_t>(data);
     TE_ASSIGN_OR_RETURN(const auto tables, OptionalTables(context));
     TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalInputView(context, "indexes"));
+    TE_ASSIGN_OR_RETURN(const OptionalView base, OptionalBase(context));
     Result<CompressedTensor> tensor = CompressedTensor::Open(
-        stream, {tables, &CarriedCodebooks()}, indexes, DTypeOf(type_), max_elements_);
+        stream, {tables, &CarriedCodebooks()}, indexes, DTypeOf(type_), max_elements_, base);
     TE_RETURN_IF_ERROR(WithAdvice(tensor.status()));
     TE_RETURN_IF_ERROR(CheckStreamShape(tensor->shape(), FromTfShape(shape_)));
     return tensor;

@@ -11,6 +11,11 @@ namespace {
   Input("indexes_row_splits: num_indexes_row_splits * int64") \
       .Attr("num_indexes_row_splits: int >= 0")
 
+#define TE_OPTIONAL_BASE_AND_ROW_SPLITS()                    \
+  TE_OPTIONAL_BASE()                                         \
+      .Input("base_row_splits: num_base_row_splits * int64") \
+      .Attr("num_base_row_splits: int >= 0 = 0")
+
 Status CheckIndexes(InferenceContext* context, const PartialShape& values) {
   TE_RETURN_IF_ERROR(HasInput(context, "indexes").status());
   return CheckOperandShape(InputShape(context, "indexes"), "indexes", values, "values");
@@ -63,7 +68,7 @@ Status InferDecode(InferenceContext* context) {
     values->insert(values->end(), item->begin(), item->end());
   }
   TE_RETURN_IF_ERROR(CheckIndexes(context, values));
-  SetOutputShape(context, 0, values);
+  SetOutputShape(context, 0, values ? values : InputShape(context, "base"));
   const bool rows_known = ragged && data && data->front() != kUnknownDim;
   SetOutputShape(context, 1, Dims{!ragged ? 0 : rows_known ? data->front() + 1 : kUnknownDim});
   return {};
@@ -96,6 +101,7 @@ REGISTER_OP("TfEntropy>Encode")
     .TE_OPTIONAL_INDEXES()
     .Input("row_splits: num_row_splits * int64")
     .TE_OPTIONAL_INDEXES_ROW_SPLITS()
+    .TE_OPTIONAL_BASE_AND_ROW_SPLITS()
     .Output("data: string")
     .Attr("T: type")
     .Attr("num_row_splits: int >= 0")
@@ -111,6 +117,8 @@ tables: If absent, each stream fits and carries its own.
 indexes: The table of each value. Broadcasts to `values`.
 row_splits: Divides the first axis into the items, in place of `batch_dims`.
 indexes_row_splits: Those of ragged indexes, which must equal `row_splits`.
+base: An earlier version of `values`, in its shape and type. Not with `tables`.
+base_row_splits: Those of a ragged base, which must equal `row_splits`.
 bare: Writes no header and no check. Needs `tables`.
 )");
 
@@ -121,6 +129,7 @@ REGISTER_OP("TfEntropy>EncodeWithin")
     .TE_OPTIONAL_INDEXES()
     .Input("row_splits: num_row_splits * int64")
     .TE_OPTIONAL_INDEXES_ROW_SPLITS()
+    .TE_OPTIONAL_BASE_AND_ROW_SPLITS()
     .Output("data: string")
     .Attr("T: type")
     .Attr("num_row_splits: int >= 0")
@@ -135,6 +144,7 @@ REGISTER_OP("TfEntropy>Decode")
     .TE_OPTIONAL_TABLES()
     .TE_OPTIONAL_INDEXES()
     .TE_OPTIONAL_INDEXES_ROW_SPLITS()
+    .TE_OPTIONAL_BASE_AND_ROW_SPLITS()
     .Output("values: dtype")
     .Output("row_splits: int64")
     .Attr("dtype: type = DT_INT32")
@@ -176,6 +186,16 @@ Status CheckIndexesRows(OpKernelContext* context, const OptionalView& indexes, c
   return InvalidArgument("indexes must have the rank and the row lengths of the values");
 }
 
+// Likewise.
+Status CheckBaseRows(OpKernelContext* context, const OptionalView& base, const Dims& row_splits) {
+  TE_ASSIGN_OR_RETURN(const Tensor* ragged, OptionalInput(context, "base_row_splits"));
+  TE_ASSIGN_OR_RETURN(const Dims splits,
+                      ragged ? IntegerVector(*ragged, "base_row_splits") : Dims());
+  if (!base || splits == row_splits) return {};
+  if (row_splits.empty()) return InvalidArgument("base is ragged, but the values are not");
+  return InvalidArgument("base must be ragged, with the row lengths of the values");
+}
+
 // The values and their indexes, and how they divide into items.
 struct Inputs {
   static Result<Inputs> Read(OpKernelContext* context, int64_t batch_dims) {
@@ -188,11 +208,12 @@ struct Inputs {
     TE_RETURN_IF_ERROR(CheckIndexesRows(context, operands.indexes, shape, splits));
     TE_ASSIGN_OR_RETURN(Batch batch, ragged ? Batch::Ragged(shape, Values<int64_t>(*ragged))
                                             : Batch::Dense(shape, batch_dims));
-    return Inputs{std::move(operands), std::move(batch)};
+    return Inputs{std::move(operands), std::move(batch), splits};
   }
 
   Operands operands;
   Batch batch;
+  Dims row_splits;
 };
 
 class FittedTablesOp : public Op {
@@ -215,7 +236,9 @@ class EncodeOp : public Op {
         bare_(!kWithin && Attr<bool>(context, "bare")) {}
 
   Status Run(OpKernelContext* context) override {
-    TE_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Read(context, batch_dims_));
+    TE_ASSIGN_OR_RETURN(Inputs inputs, Inputs::Read(context, batch_dims_));
+    TE_ASSIGN_OR_RETURN(inputs.operands.base, OptionalBase(context));
+    TE_RETURN_IF_ERROR(CheckBaseRows(context, inputs.operands.base, inputs.row_splits));
     EncodeOptions options;
     options.bare = bare_;
     TE_ASSIGN_OR_RETURN(options.chunk_shape,
@@ -248,18 +271,20 @@ class DecodeOp : public Op {
     TE_ASSIGN_OR_RETURN(SharedTables tables, OptionalTables(context));
     TE_ASSIGN_OR_RETURN(const OptionalView indexes, OptionalInputView(context, "indexes"));
     TE_ASSIGN_OR_RETURN(BatchRequest request, ReadBatchRequest(context, ragged_, bare_));
-    if (indexes) request.parameters_shape = indexes->shape;
+    TE_ASSIGN_OR_RETURN(const OptionalView base, OptionalBase(context));
+    if (base || indexes) request.parameters_shape = (base ? base : indexes)->shape;
     const Tensor& data = Input(context, "data");
     TE_ASSIGN_OR_RETURN(const BatchDecoder decoder,
                         BatchDecoder::Open(StringsOf(data), DimsOf(data), request));
     const Dims& splits = decoder.row_splits();
     TE_RETURN_IF_ERROR(CheckIndexesRows(context, indexes, decoder.shape(), splits));
+    TE_RETURN_IF_ERROR(CheckBaseRows(context, base, splits));
     TE_ASSIGN_OR_RETURN(Span<int64_t> splits_output,
                         Output<int64_t>(context, 1, {static_cast<int64_t>(splits.size())}));
     std::copy(splits.begin(), splits.end(), splits_output.begin());
     TE_ASSIGN_OR_RETURN(const Tensor* output, AllocateOutput(context, 0, decoder.shape()));
-    return decoder.Decode({std::move(tables), &CarriedCodebooks()}, {ViewOf(*output), indexes},
-                          PoolOf(context));
+    return decoder.Decode({std::move(tables), &CarriedCodebooks()},
+                          {ViewOf(*output), indexes, {}, base}, PoolOf(context));
   }
 
   const bool ragged_, bare_;

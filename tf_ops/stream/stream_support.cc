@@ -55,6 +55,13 @@ Result<OptionalView> OptionalInputView(OpKernelContext* context, const char* nam
   return input ? OptionalView(ViewOf(*input)) : std::nullopt;
 }
 
+Result<OptionalView> OptionalBase(OpKernelContext* context) {
+  TE_ASSIGN_OR_RETURN(const Tensor* base, OptionalInput(context, "base"));
+  if (base == nullptr) return OptionalView();
+  TE_RETURN_IF_ERROR(CheckValueType(base->dtype(), "base"));
+  return OptionalView(ViewOf(*base));
+}
+
 Result<PartialShape> OptionalItemShape(OpKernelContext* context) {
   TE_ASSIGN_OR_RETURN(const Tensor* shape, OptionalInput(context, "shape"));
   return shape ? ItemShapeOf(*shape) : PartialShape();

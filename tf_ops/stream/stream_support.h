@@ -16,6 +16,8 @@
 #define TE_OPTIONAL_TABLES() Input("tables: num_tables * string").Attr("num_tables: int >= 0")
 #define TE_OPTIONAL_INDEXES() \
   Input("indexes: Tindexes").Attr("Tindexes: list(" TE_INTEGER_TYPES ") >= 0")
+// With a default, since stored graphs may lack it.
+#define TE_OPTIONAL_BASE() Input("base: Tbase").Attr("Tbase: list(type) >= 0 = []")
 #define TE_OPTIONAL_ITEM_SHAPE() Input("shape: Tshape").Attr("Tshape: list({int32, int64}) >= 0")
 
 namespace tf_entropy {
@@ -31,6 +33,7 @@ Status CheckValueType(tensorflow::DataType type, const char* name);
 // Null if the input is absent.
 Result<SharedTables> OptionalTables(OpKernelContext* context);
 Result<OptionalView> OptionalInputView(OpKernelContext* context, const char* name);
+Result<OptionalView> OptionalBase(OpKernelContext* context);
 Result<PartialShape> OptionalItemShape(OpKernelContext* context);
 Result<PartialShape> OptionalItemShape(InferenceContext* context);
 

@@ -34,7 +34,7 @@ test("a stream is any buffer", () => {
   for (const data of [DATA.buffer, shifted, new DataView(DATA.buffer)]) {
     assert.deepEqual(te.decode(data).data, MATRIX.data);
   }
-  const info = { shape: [6, 4], dtype: "int16", version: 2, chunks: 3, chunkShape: [2, 4] };
+  const info = { shape: [6, 4], dtype: "int16", version: 3, chunks: 3, chunkShape: [2, 4] };
   assert.deepEqual(te.streamInfo(DATA), info);
 });
 
@@ -141,4 +141,20 @@ test("the examples in the manual run", async () => {
   const module = new URL("../../../build/lite/js/tf_entropy.js", import.meta.url);
   const located = code.replace('"tf-entropy"', `"${module}"`);
   await import(`data:text/javascript,${encodeURIComponent(located)}`);
+});
+
+test("a tensor is coded against a base", () => {
+  const data = Float32Array.from({ length: 6000 }, (_, i) => Math.sin(i * i));
+  const base = { data, shape: [60, 100] };
+  const values = { data: data.with(4321, 7), shape: [60, 100], dtype: "float32" };
+  const stream = te.encode(values, { base, chunkShape: [20, null] });
+  assert.ok(stream.length < 500);
+  assert.deepEqual(te.decode(stream, { base }), values);
+  assert.throws(() => te.decode(stream), /base is missing/);
+  assert.throws(() => te.encode(values, { base: data }), /base has shape/);
+  assert.throws(() => te.encode(values, { base: [1] }), /base must be a typed array/);
+
+  const packed = new te.CompressedTensor(stream, { base: { ...base, data: data.with(0, 7) } });
+  assert.deepEqual(packed.slice(43).data, values.data.slice(4300, 4400));
+  assert.throws(() => packed.slice(0), te.DataLossError);
 });

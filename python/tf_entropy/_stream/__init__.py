@@ -42,6 +42,7 @@ def encode(
     tables: Tables | None = None,
     *,
     indexes: TensorLike | None = None,
+    base: TensorLike | None = None,
     batch_dims: int = 0,
     chunk_shape: TensorLike | None = None,
     tolerance: TensorLike | None = None,
@@ -53,9 +54,12 @@ def encode(
         values: Integers, floats or bools of any shape, or a `tf.RaggedTensor` of them. Every bit
             comes back: Python floats are float32 if that holds them exactly, and else float64.
             With `tables` they must be integers that fit int32.
-        tables: If None, each stream fits and carries its own, one per index.
+        tables: If None, each stream finds the structure of its values, and carries its own tables.
         indexes: The number of each value's table; needed unless there is one table. Broadcasts to
             `values`. For ragged values it is equally ragged, or broadcasts to their inner axes.
+            Without `tables`, they replace the search for structure.
+        base: An earlier version of `values`, in its shape and type. The strings hold what changed,
+            and decode only with that base. Not with `tables`.
         batch_dims: How many leading axes are the batch. It is 1 for ragged values.
         chunk_shape: The tiles that an item is cut into, which `CompressedTensor` decodes one by
             one. It is clipped to the item, and None stands for a whole axis. By default only large
@@ -65,7 +69,9 @@ def encode(
         bare: Writes no header and no check, for items of a few bytes. Needs `tables`. Damage, or
             other tables or indexes, then give wrong values and no error.
     """
-    convert = as_integers if tables is not None and tolerance is None else _as_values
+    if base is not None and tables is not None:
+        raise ValueError("base cannot go with tables: subtract it yourself")
+    convert = as_integers if tables is not None and tolerance is None else as_values
     rows = Rows.of(values, "values", convert)
     batch_dims = as_int(batch_dims, "batch_dims")
     if rows.splits and batch_dims != 1:
@@ -77,7 +83,7 @@ def encode(
         if chunk_shape is None
         else tf.cast(as_shape(chunk_shape, "chunk_shape"), tf.int64)
     )
-    inputs = indexes_inputs(indexes)
+    inputs = indexes_inputs(indexes) | _base_inputs(base)
     if tolerance is None:
         return ops.tf_entropy_encode(
             rows.flat,
@@ -107,7 +113,15 @@ def encode(
     )
 
 
-def _as_values(values: TensorLike, name: str) -> tf.Tensor:
+def _base_inputs(base: TensorLike | None) -> dict[str, list[tf.Tensor]]:
+    if base is None:
+        return {"base": [], "base_row_splits": []}
+    rows = Rows.of(base, "base", as_values)
+    return {"base": [rows.flat], "base_row_splits": rows.splits}
+
+
+def as_values(values: TensorLike, name: str) -> tf.Tensor:
+    """A tensor of a type that streams can hold, with nothing rounded."""
     tensor = as_exact_tensor(values, name)
     if tensor is not values and tensor.shape.num_elements() == 0 and is_plain_python(values):
         return as_integers(values, name)
@@ -130,6 +144,7 @@ def decode(
     tables: Tables | None = None,
     *,
     indexes: TensorLike | None = None,
+    base: TensorLike | None = None,
     dtype: Any = None,
     shape: TensorLike | None = None,
     ragged: bool = False,
@@ -138,15 +153,16 @@ def decode(
 ) -> tf.Tensor | tf.RaggedTensor:
     """Returns the values that `encode` was given, shaped as `data` and then as an item.
 
-    A damaged stream, other tables or other indexes raise `DataLossError` or
+    A damaged stream, other tables, other indexes or another base raise `DataLossError` or
     `InvalidArgumentError`, unless the strings are bare.
 
     Args:
         data: Strings from `encode`, of any shape.
         tables: Those that `encode` was given.
         indexes: Those that `encode` was given.
-        dtype: By default the type that was encoded, or int32 with `tables`. A graph cannot know the
-            first, so there it must be named. Integers decode to any integer type that holds them.
+        base: The one that `encode` was given.
+        dtype: By default the type that was encoded, or int32 with `tables`. A graph knows the first
+            only from `base`. Integers decode to any integer type that holds them.
         shape: Each item's shape, with None for any size. It is checked, and becomes the static
             shape.
         ragged: Returns a `tf.RaggedTensor` with a row for each string of the vector `data`.
@@ -158,15 +174,16 @@ def decode(
         raise ValueError("bare=True needs tables: a bare string carries none")
     if bare and shape is None:
         raise ValueError("bare=True needs the whole shape: a bare string holds none")
+    inputs = indexes_inputs(indexes) | _base_inputs(base)
     values, row_splits = ops.tf_entropy_decode(
         data,
         limit_input(max_elements),
         shape_input(shape),
         tables_input(tables),
-        dtype=decoded_dtype(dtype, data, tables),
+        dtype=decoded_dtype(dtype, data, tables, *inputs["base"]),
         ragged=bool(ragged),
         bare=bool(bare),
-        **indexes_inputs(indexes),
+        **inputs,
     )
     return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False) if ragged else values
 
@@ -184,10 +201,12 @@ def shape_input(shape: TensorLike | None) -> list[tf.Tensor]:
     return [] if unknown else [as_shape(shape, "shape")]
 
 
-def decoded_dtype(dtype: Any, data: tf.Tensor, tables: Tables | None) -> tf.DType:
+def decoded_dtype(
+    dtype: Any, data: tf.Tensor, tables: Tables | None, base: tf.Tensor | None = None
+) -> tf.DType:
     """The argument `dtype` of a decoder, or its default for these streams."""
     if dtype is None:
-        return _encoded_dtype(data) if tables is None else tf.int32
+        return _encoded_dtype(data, base) if tables is None else tf.int32
     dtype = tf.as_dtype(dtype)
     if dtype not in _VALUE_TYPES:
         raise TypeError(f"dtype must be an integer, float or bool type, not {dtype.name}")
@@ -196,7 +215,9 @@ def decoded_dtype(dtype: Any, data: tf.Tensor, tables: Tables | None) -> tf.DTyp
     return dtype
 
 
-def _encoded_dtype(data: tf.Tensor) -> tf.DType:
+def _encoded_dtype(data: tf.Tensor, base: tf.Tensor | None) -> tf.DType:
+    if base is not None and (not tf.executing_eagerly() or data.shape.num_elements() == 0):
+        return base.dtype
     if not tf.executing_eagerly():
         raise TypeError(
             "dtype is missing, and a graph cannot read it from the stream. Pass the type that was "

@@ -1,5 +1,6 @@
 """Random access into a stream."""
 
+import numbers
 from typing import Any, Optional
 
 import numpy as np
@@ -9,13 +10,16 @@ from tf_entropy._base._convert import TensorLike, as_int, as_integers, as_stream
 from tf_entropy._base._loader import ops
 from tf_entropy._base._private import RestorableFields, register_restorable_fields
 from tf_entropy._indexing._subscript import Subscript, subscript_arguments
-from tf_entropy._stream import decoded_dtype, stream_info
+from tf_entropy._stream import as_values, decoded_dtype, stream_info
 from tf_entropy._tables import Tables, tables_input
 
 __all__ = ["CompressedTensor"]
 
 for _op in ("Get", "Set", "Add", "Gather"):
     tf.no_gradient(f"TfEntropy>Compressed{_op}")
+
+
+_NUMBERS = (numbers.Number, np.generic, np.ndarray, tf.Tensor, tf.Variable)
 
 
 @register_restorable_fields
@@ -27,12 +31,13 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
     becomes a read-only attribute. `np.asarray` decodes it whole.
 
     As an attribute of a `tf.Module`, a Keras layer or a checkpoint it is saved with it, as `Tables`
-    are. Loading replaces `data`, `tables` and `indexes`; the new stream must fit `shape`.
+    are. Loading replaces `data`, `tables`, `indexes` and `base`; the stream must fit `shape`.
 
     Args:
         data: One string from `encode`, whose `chunk_shape` decides how much an access decodes.
         tables: Those that `encode` was given.
         indexes: Those that `encode` was given.
+        base: The one that `encode` was given. An access reads only its own chunks of it.
         dtype: Of what is read and assigned: as for `decode`.
         shape: The static shape, with None for any size. It is checked. By default it is the
             stream's in eager mode, and unknown when tracing.
@@ -47,6 +52,7 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
     dtype: tf.DType
     shape: tf.TensorShape
     max_elements: int
+    base: Optional[tf.Tensor]  # noqa: UP045
 
     # Without this, Python would iterate by indexing, for ever where the shape is unknown.
     __iter__ = None
@@ -57,6 +63,7 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
         tables: Tables | None = None,
         *,
         indexes: TensorLike | None = None,
+        base: TensorLike | None = None,
         dtype: Any = None,
         shape: Any = None,
         max_elements: int = 2**30,
@@ -68,7 +75,8 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
         # A copy, since restoring a checkpoint can change the caller's.
         self.tables = None if tables is None else Tables(*tables_input(tables))
         self.indexes = None if indexes is None else as_integers(indexes, "indexes")
-        self.dtype = decoded_dtype(dtype, data, tables)
+        self.base = None if base is None else _on_cpu(as_values(base, "base"))
+        self.dtype = decoded_dtype(dtype, data, tables, self.base)
         self.shape = _static_shape(data, shape)
         self.max_elements = as_int(max_elements, "max_elements")
         if not 0 <= self.max_elements < 2**63:
@@ -100,8 +108,36 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
         shape = tuple(values.shape)
         return {"version": 3, "shape": shape, "typestr": self.dtype.name, "data": buffer}
 
+    def __eq__(self, other: object) -> Any:
+        """Whether two have the same fields. Values are never decoded to be compared."""
+        if isinstance(other, _NUMBERS):
+            raise TypeError("a CompressedTensor has to be decoded to be compared: use packed[...]")
+        return super().__eq__(other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a CompressedTensor is neither true nor false: decode it with packed[...]")
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Reads the pickles of version 0.2, which have no `base`."""
+        vars(self).update(fields, base=None)
+
     def __repr__(self) -> str:
         return f"<tf_entropy.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
+
+
+def _read_spec(cls: Any, state: Any) -> Any:
+    """The SavedModels of version 0.2 have no `base`."""
+    fields = dict(state)
+    return super(cls, cls)._deserialize(fields | {"base": fields.get("base")})
+
+
+CompressedTensor.Spec._deserialize = classmethod(_read_spec)
+
+
+def _on_cpu(base: tf.Tensor) -> tf.Tensor:
+    """From another device, each access would copy all of it."""
+    with tf.device("CPU:0"):
+        return tf.identity(base)
 
 
 def _static_shape(data: tf.Tensor, shape: Any) -> tf.TensorShape:
@@ -123,6 +159,7 @@ def stream_arguments(packed: CompressedTensor) -> dict[str, Any]:
         "data": as_streams(packed.data, "data"),
         "tables": tables_input(packed.tables),
         "indexes": [] if packed.indexes is None else [packed.indexes],
+        "base": [] if packed.base is None else [packed.base],
         # Eager mode builds and keeps a kernel for each value of this attr. There the constructor
         # has checked the shape, unless a restore has brought another stream.
         "shape": None if tf.executing_eagerly() and not packed._is_tracked else packed.shape,
