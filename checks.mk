@@ -49,7 +49,7 @@ build/htscodecs/usr:
 
 # tensorflow-compression and ZipNN each need an environment of their own.
 bench: $(VENV)/.has-bench build/htscodecs/usr $(call for_bench,lite,lite-js)
-bench: build lite-python ## The benchmarks, or those of ONLY="cdf ragged"
+bench: build lite-python ## The benchmarks, or those of ONLY="cdf tensors"; TENSORS=a folder of .npy files
 	$(call for_bench,files,$(call need,command -v zstd,zstd))
 	$(call for_bench,files,$(MAKE) --no-print-directory VENV=.venv-zipnn .venv-zipnn/.has-zipnn)
 	$(MAKE) --no-print-directory VENV=.venv-peer .venv-peer/.has-tfc
