@@ -25,6 +25,7 @@ class [[nodiscard]] Status {
     kItemShapesDiffer,  // The streams of a batch cannot be stacked.
     kBadLatent,         // See ExplainLatents.
     kTablesDiffer,      // From those that the stream was encoded with.
+    kOtherScales,       // Other scales than the encoder's, if only by drift, or damage.
     kChunkMismatch,     // Damage, or other indexes than the encoder's.
   };
 

@@ -22,7 +22,9 @@ class KeyEncoder {
   static constexpr int kMostBytesPerKey = 10;
 
   // See RansEncoder. `wide` keys are int64, and others int32.
-  KeyEncoder(const Codebook& codebook, bool wide, int64_t values, int lanes, uint8_t* end)
+  template <typename LanesOrPlace>
+  KeyEncoder(const Codebook& codebook, bool wide, int64_t values, const LanesOrPlace& lanes,
+             uint8_t* end)
       : codebook_(codebook), wide_(wide), rans_(codebook.tables(), values, lanes, end) {}
 
   // Takes the blocks last to first.
@@ -50,8 +52,9 @@ class KeyEncoder {
 // Safe on any bytes, as RansDecoder is.
 class KeyDecoder {
  public:
-  KeyDecoder(const Codebook& codebook, bool wide, int64_t values, int lanes, Bytes side_bytes,
-             Bytes message)
+  template <typename LanesOrPlace>
+  KeyDecoder(const Codebook& codebook, bool wide, int64_t values, const LanesOrPlace& lanes,
+             Bytes side_bytes, Bytes message)
       : codebook_(codebook),
         wide_(wide),
         side_bytes_(side_bytes),
@@ -65,6 +68,7 @@ class KeyDecoder {
   bool TakeBytes(const BlockInfo& block, DType type, uint8_t* keys);
 
   RansDecoder& rans() { return rans_; }
+  Bytes side_bytes_left() const { return side_bytes_.rest(); }
   bool failed() const { return misfit_ || rans_.failed() || !side_bytes_.ok(); }
   bool AtEnd() const { return rans_.AtEnd() && side_bytes_.ok() && side_bytes_.rest().empty(); }
 

@@ -49,24 +49,28 @@ int ChooseLanes(int64_t count, int64_t estimated_bytes, bool one_table) {
   return count >= kCountForTwoLanes ? 2 : 1;
 }
 
-RansEncoder::RansEncoder(const TableSet& tables, int64_t values, int lanes, uint8_t* end)
-    : tables_(tables), lookup_(tables.encode_lookup(values)), lanes_(lanes), words_(end) {
-  std::fill_n(states_, lanes, kLowestState);
+std::optional<RansPlace> RansPlace::Read(ByteReader& reader, int lanes) {
+  const Bytes bytes = reader.Take(4 * lanes);
+  if (lanes > kMaxLanes || !reader.ok()) return std::nullopt;
+  RansPlace place(lanes);
+  std::memcpy(place.states, bytes.data(), bytes.size());
+  if (*std::min_element(place.states, place.states + lanes) < kLowestState) return std::nullopt;
+  return place;
 }
 
 const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
   uint8_t* escaped = escapes_.Reset(block.count);
   if (lookup_ != nullptr) {
-    const Lanes lanes(block, lanes_, states_, escaped, values);
+    const Lanes lanes(block, place_.lanes, place_.states, escaped, values);
     words_ = PutPlain(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     if (lanes.vectors.count > 0)
-      words_ = VectorLoops(lanes_)->put(*lookup_, lanes.vectors, values, words_);
+      words_ = VectorLoops(place_.lanes)->put(*lookup_, lanes.vectors, values, words_);
     return escapes_;
   }
   for (int i = block.count - 1; i >= 0; --i) {
     const int table = block.TableOf(i);
     const DecodeEntry entry = tables_.EntryOfValue(table, values[i]);
-    uint32_t& state = states_[i & (lanes_ - 1)];
+    uint32_t& state = place_.states[i & (place_.lanes - 1)];
     state = rans::Put(state, entry.start, entry.count, tables_[table].precision, words_);
     escaped[i / 8] |= (entry.start == 0) << (i % 8);
   }
@@ -74,34 +78,33 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
 }
 
 void RansEncoder::PutRaw(int count, const RawPass& pass, const uint32_t* keys) {
-  const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
+  const Lanes lanes({count, nullptr}, place_.lanes, place_.states, nullptr, keys);
   words_ = PutRawPlain(pass, lanes.all, lanes.vectors.count, keys, words_);
   if (lanes.vectors.count > 0)
-    words_ = VectorLoops(lanes_)->put_raw(pass, lanes.vectors, keys, words_);
+    words_ = VectorLoops(place_.lanes)->put_raw(pass, lanes.vectors, keys, words_);
 }
 
 uint8_t* RansEncoder::Finish() {
-  words_ -= 4 * lanes_;
-  std::memcpy(words_, states_, 4 * lanes_);
+  words_ -= 4 * place_.lanes;
+  std::memcpy(words_, place_.states, 4 * place_.lanes);
   return words_;
 }
 
-RansDecoder::RansDecoder(const TableSet& tables, int64_t values, int lanes, Bytes message)
+RansDecoder::RansDecoder(const TableSet& tables, int64_t values, const RansPlace& place,
+                         Bytes words)
     : tables_(tables),
       lookup_(tables.decode_lookup(values)),
       most_read_(2 * BlockCount(0, values) + kWordSlack),
-      lanes_(lanes),
-      words_(message.end()),
-      words_end_(message.end()) {
-  if (lanes > kMaxLanes || message.size() < 4 * lanes) {
-    failed_ = true;
-    lanes_ = 1;
-    states_[0] = 0;
-    return;
-  }
-  std::memcpy(states_, message.data(), 4 * lanes);
-  words_ = message.data() + 4 * lanes;
-  failed_ = *std::min_element(states_, states_ + lanes) < kLowestState;
+      place_(place),
+      words_(words.data()),
+      words_end_(words.end()) {}
+
+RansDecoder::RansDecoder(const TableSet& tables, int64_t values, int lanes, Bytes message)
+    : RansDecoder(tables, values, RansPlace(1), message) {
+  ByteReader reader(message);
+  const std::optional<RansPlace> place = RansPlace::Read(reader, lanes);
+  failed_ = !place;
+  if (place) place_ = *place, words_ = reader.rest().data();
 }
 
 void RansDecoder::KeepReadsInBounds() {
@@ -119,15 +122,15 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
   KeepReadsInBounds();
   uint8_t* escaped = escapes_.Reset(block.count);
   if (lookup_ != nullptr) {
-    const Lanes lanes(block, lanes_, states_, escaped, values);
+    const Lanes lanes(block, place_.lanes, place_.states, escaped, values);
     if (lanes.vectors.count > 0)
-      words_ = VectorLoops(lanes_)->take(*lookup_, lanes.vectors, values, words_);
+      words_ = VectorLoops(place_.lanes)->take(*lookup_, lanes.vectors, values, words_);
     words_ = TakePlain(*lookup_, lanes.all, lanes.vectors.count, values, words_);
     return escapes_;
   }
   for (int i = 0; i < block.count; ++i) {
     const int table = block.TableOf(i), precision = tables_[table].precision;
-    uint32_t& state = states_[i & (lanes_ - 1)];
+    uint32_t& state = place_.states[i & (place_.lanes - 1)];
     const DecodeEntry entry = tables_.EntryOfSlot(table, rans::Slot(state, precision));
     state = rans::Take(state, entry.start, entry.count, precision, words_);
     values[i] = entry.value;
@@ -138,25 +141,22 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
 
 const Escapes* RansDecoder::TakeBytes(const BlockInfo& block, uint8_t* values) {
   if (lookup_ == nullptr || lookup_->tree == nullptr) return nullptr;
-  const Lanes lanes(block, lanes_, states_, escapes_.Reset(block.count), values);
+  const Lanes lanes(block, place_.lanes, place_.states, escapes_.Reset(block.count), values);
   const bool all_in_vectors = block.count > 0 && lanes.vectors.count == block.count;
-  if (!all_in_vectors || VectorLoops(lanes_)->take_bytes == nullptr) return nullptr;
+  if (!all_in_vectors || VectorLoops(place_.lanes)->take_bytes == nullptr) return nullptr;
   KeepReadsInBounds();
-  words_ = VectorLoops(lanes_)->take_bytes(*lookup_, lanes.vectors, values, words_);
+  words_ = VectorLoops(place_.lanes)->take_bytes(*lookup_, lanes.vectors, values, words_);
   return &escapes_;
 }
 
 void RansDecoder::TakeRaw(int count, const RawPass& pass, uint32_t* keys) {
   KeepReadsInBounds();
-  const Lanes lanes({count, nullptr}, lanes_, states_, nullptr, keys);
+  const Lanes lanes({count, nullptr}, place_.lanes, place_.states, nullptr, keys);
   if (lanes.vectors.count > 0)
-    words_ = VectorLoops(lanes_)->take_raw(pass, lanes.vectors, keys, words_);
+    words_ = VectorLoops(place_.lanes)->take_raw(pass, lanes.vectors, keys, words_);
   words_ = TakeRawPlain(pass, lanes.all, lanes.vectors.count, keys, words_);
 }
 
-bool RansDecoder::AtEnd() const {
-  return !failed_ && words_ == words_end_ &&
-         std::count(states_, states_ + lanes_, kLowestState) == lanes_;
-}
+bool RansDecoder::AtEnd() const { return !failed_ && words_ == words_end_ && place_.AtEnd(); }
 
 }  // namespace tf_entropy

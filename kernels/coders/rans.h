@@ -7,9 +7,13 @@
 #ifndef TF_ENTROPY_KERNELS_CODERS_RANS_H_
 #define TF_ENTROPY_KERNELS_CODERS_RANS_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 
+#include "kernels/base/byte_io.h"
+#include "kernels/coders/rans_step.h"
 #include "kernels/coders/table_set.h"
 #include "kernels/tensor/blocks.h"
 
@@ -72,26 +76,48 @@ class Escapes {
 // More lanes are faster, and each costs about three bytes.
 int ChooseLanes(int64_t count, int64_t estimated_bytes, bool one_table);
 
+// The lanes between two blocks, so that a message may go on with other tables.
+struct RansPlace {
+  // That of an encoder before its first block.
+  explicit RansPlace(int lane_count) : lanes(lane_count) {
+    std::fill_n(states, lanes, kLowestState);
+  }
+
+  // That of a decoder before its first block, or null if no encoder wrote these states.
+  static std::optional<RansPlace> Read(ByteReader& reader, int lanes);
+
+  bool AtEnd() const { return std::count(states, states + lanes, kLowestState) == lanes; }
+
+  // Makes the lane that follows `count` values the first. A negative count turns back.
+  void Turn(int64_t count) { std::rotate(states, states + (count & (lanes - 1)), states + lanes); }
+
+  int lanes;
+  uint32_t states[kMaxLanes];
+};
+
 // Takes everything in the reverse of the decoder's order.
 class RansEncoder {
  public:
   // Writes downwards from `end`: at most two bytes for each value of each call, then the states.
   // It may overwrite kWordSlack bytes more. `values` is how many are to come.
-  RansEncoder(const TableSet& tables, int64_t values, int lanes, uint8_t* end);
+  RansEncoder(const TableSet& tables, int64_t values, const RansPlace& place, uint8_t* end)
+      : tables_(tables), lookup_(tables.encode_lookup(values)), place_(place), words_(end) {}
+  RansEncoder(const TableSet& tables, int64_t values, int lanes, uint8_t* end)
+      : RansEncoder(tables, values, RansPlace(lanes), end) {}
 
   const Escapes& Put(const BlockInfo& block, const int32_t* values);
   void PutRaw(int count, const RawPass& pass, const uint32_t* keys);
 
   // The lowest byte so far.
   uint8_t* words() const { return words_; }
+  const RansPlace& place() const { return place_; }
   // Writes the states, and returns the start of the message.
   uint8_t* Finish();
 
  private:
   const TableSet& tables_;
   const EncodeLookup* const lookup_;
-  const int lanes_;
-  uint32_t states_[kMaxLanes];
+  RansPlace place_;
   uint8_t* words_;
   Escapes escapes_;
 };
@@ -101,6 +127,8 @@ class RansDecoder {
  public:
   // `lanes` is a power of two, and `values` how many are to come.
   RansDecoder(const TableSet& tables, int64_t values, int lanes, Bytes message);
+  // Goes on from where another stopped.
+  RansDecoder(const TableSet& tables, int64_t values, const RansPlace& place, Bytes words);
 
   // What is written for an escape means nothing.
   const Escapes& Take(const BlockInfo& block, int32_t* values);
@@ -111,6 +139,8 @@ class RansDecoder {
   // Whether the message is already known to be wrong.
   bool failed() const { return failed_ || words_ > words_end_; }
   bool AtEnd() const;
+  const RansPlace& place() const { return place_; }
+  int64_t bytes_left() const { return words_end_ - words_; }
 
  private:
   void KeepReadsInBounds();
@@ -118,8 +148,7 @@ class RansDecoder {
   const TableSet& tables_;
   const DecodeLookup* const lookup_;
   const int most_read_;  // By one call.
-  int lanes_;
-  uint32_t states_[kMaxLanes];
+  RansPlace place_;
   const uint8_t* words_;
   const uint8_t* words_end_;
   bool failed_ = false;

@@ -160,6 +160,13 @@ const Prepared* TableSet::Prepare(Lazy<Prepared>& lazy, int64_t size, int64_t va
   return lazy.ready = lazy.owned.get();
 }
 
+int TableSet::RoughCost(int64_t table, int32_t value) const {
+  const uint32_t count = EntryOfValue(table, value).count;
+  // The logarithm, linear between powers of two, rounded so that a near-certain value is free.
+  const int whole = FloorLog2(count);
+  return 256 * (tables_[table].precision - whole + 1) - ((256 * count + (1 << whole) - 1) >> whole);
+}
+
 const EncodeLookup* TableSet::encode_lookup(int64_t values) const {
   const Encoding* encoding = Prepare(encoding_, total_width_ + size(), values);
   return encoding ? &encoding->lookup : nullptr;

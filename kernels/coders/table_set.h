@@ -45,6 +45,8 @@ class TableSet {
   }
   // The escape's if the value has no slots.
   const DecodeEntry& EntryOfValue(int64_t table, int32_t value) const;
+  // In 1/256 bit, without an escape's bytes.
+  int RoughCost(int64_t table, int32_t value) const;
   const DecodeEntry& EntryOfSlot(int64_t table, uint32_t slot) const;
 
   // Whether there is one table, whose entries have symbols of a byte. See DecodeLookup.

@@ -43,6 +43,10 @@ Result<Dims> MixtureShape(const MixtureModel& model, const Dims& y_shape) {
     return InvalidArgument("min_scale and max_scale must be in order and within 0.001 to 1e6, not ",
                            model.min_scale, " and ", model.max_scale);
   }
+  if (const auto& range = model.value_range; range && !((*range)[0] < (*range)[1])) {
+    return InvalidArgument("value_range must be (low, high) with low < high, not (", (*range)[0],
+                           ", ", (*range)[1], ")");
+  }
   const Dims step_shape = WithAxis(model.step ? model.step->shape : Dims());
   PartialShape shape = WithAxis(y_shape);
   for (const Dims* other :
@@ -76,6 +80,7 @@ MixtureReader::MixtureReader(const MixtureModel& model, const Dims& shape)
   if (model.step && model.step->type == DType::kFloat32) step_.emplace(*model.step, value_shape);
   if (model.step && !step_) wide_step_.emplace(*model.step, value_shape);
   if (model.where) where_.emplace(*model.where, value_shape);
+  std::fill_n(narrowed_step_, kMixtureBlockSize, 1.0f);
   block_.components = components_.data();
   block_.component_count = components_.size();
   block_.tail = model.kind == MixtureKind::kGaussian ? kGaussianTail : kLogisticTail;
@@ -86,8 +91,16 @@ Status MixtureReader::Load(int64_t begin, int size) {
   coded_.size = coded_.count = size;
   if (where_) coded_.Restrict(where_->Read(coded_));
   if (coded_.count == 0) return {};
-  const MixtureRows rows = {scale_.Read(coded_), loc_.Read(coded_), weights_.Read(coded_),
-                            ReadSteps(),         model_.min_scale,  model_.max_scale};
+  const auto [low, high] = model_.value_range.value_or(std::array<float, 2>());
+  const MixtureRows rows = {scale_.Read(coded_),
+                            loc_.Read(coded_),
+                            weights_.Read(coded_),
+                            ReadSteps(),
+                            model_.min_scale,
+                            model_.max_scale,
+                            model_.value_range.has_value(),
+                            low,
+                            high};
   return passes_.prepare(rows, coded_.count, block_) ? Status() : ExplainBadParameters(rows);
 }
 

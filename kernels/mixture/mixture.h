@@ -3,10 +3,12 @@
 #ifndef TF_ENTROPY_KERNELS_MIXTURE_MIXTURE_H_
 #define TF_ENTROPY_KERNELS_MIXTURE_MIXTURE_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "kernels/base/platform.h"
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
 #include "kernels/mixture/coded_rows.h"
@@ -17,6 +19,8 @@
 namespace tf_entropy {
 
 inline constexpr int64_t kMaxMixtureComponents = 1024;
+// Broadcasting can make far more values than memory holds, and coding them would never end.
+inline constexpr int64_t kMaxMixtureValues = int64_t{1} << 36;
 
 enum class MixtureKind { kGaussian, kLogistic };
 
@@ -29,6 +33,8 @@ struct MixtureModel {
   // These two have no axis of components.
   OptionalView step = {};  // The bins' width, of float32 or float64. It broadcasts with the values.
   OptionalView where = {};  // Which values are coded. It broadcasts to them.
+  // In the units of y. The values at its ends take the tails' mass, and none may lie outside.
+  std::optional<std::array<float, 2>> value_range = {};
 };
 
 // Checks all but the parameters' values and `where`, and returns the shape that they broadcast to
@@ -49,6 +55,15 @@ class MixtureReader {
 
   const CodedPositions& coded() const { return coded_; }
   const MixtureBlock& block() const { return block_; }
+  // Of the coded values, even if the model has none.
+  const float* steps() const { return block_.rows.step ? block_.rows.step : narrowed_step_; }
+
+  // Whether a value's interval stands for others beyond it, so that its distance follows.
+  bool HasDistance(const MixtureBins& bins, int i) const {
+    if (TE_LIKELY(bins.start[i] != 0 && bins.end[i] != kMixtureTotal)) return false;
+    const int32_t value = block_.first_value[i] + bins.bin[i];
+    return !model_.value_range || (value != block_.lowest[i] && value != block_.highest[i]);
+  }
 
   // See MixturePasses.
   bool Round(const float* y, int32_t* values) const {

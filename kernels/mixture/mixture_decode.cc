@@ -5,17 +5,13 @@
 #include <algorithm>
 #include <memory>
 
-#include "kernels/base/platform.h"
-#include "kernels/coders/interval_coder.h"
+#include "kernels/mixture/block_coder.h"
 #include "kernels/mixture/mixture_stream.h"
-#include "kernels/stepwise/envelope.h"
+#include "kernels/stream/envelope.h"
 #include "kernels/stream/stream.h"
-#include "kernels/tensor/broadcast.h"
 
 namespace tf_entropy {
 namespace {
-
-constexpr int kMostLanesToGuess = 8;
 
 struct ChunkToDecode {
   int64_t item;
@@ -25,60 +21,6 @@ struct ChunkToDecode {
 
 Status AboutItem(const Status& status, int64_t item, int64_t items) {
   return AboutStream(status, item, {&items, 1});
-}
-
-Status OtherModel() {
-  return DataLoss("was written with other parameters; scale, loc, weights, step, where and the ",
-                  "range of scales must equal the encoder's bit for bit");
-}
-
-uint32_t TakeUniform(IntervalDecoder& coder, uint32_t total) {
-  const uint32_t number = coder.Peek(total);
-  coder.Take(number, 1);
-  return number;
-}
-
-TE_NOINLINE uint32_t TakeDistance(IntervalDecoder& coder) {
-  const uint32_t leading_bit = 1u << TakeUniform(coder, kDistanceLengths);
-  return leading_bit + TakeUniform(coder, leading_bit) - 1;
-}
-
-bool Holds(const MixtureBins& bins, int begin, const int32_t* targets, int size) {
-  for (int lane = 0, i = begin; lane < size; ++lane, ++i) {
-    if (targets[lane] < bins.start[i] || targets[lane] >= bins.end[i]) return false;
-  }
-  return true;
-}
-
-// Decodes the block that `reader` holds, and leaves the start of each interval in `starts`.
-TE_NOINLINE void TakeBlock(const MixtureReader& reader, Span<IntervalDecoder> coders,
-                           Span<int32_t> values, int32_t* starts) {
-  // Few lanes leave a search's vectors mostly empty. But they go with low rates, where the
-  // likeliest value is nearly always the right one.
-  const bool guesses = coders.size() <= kMostLanesToGuess;
-  MixtureBins guessed, found;
-  if (guesses) reader.FindValues(reader.block().guess, guessed);
-
-  int32_t targets[kMaxMixtureLanes] = {};
-  for (int lane = 0; lane < coders.size(); ++lane) targets[lane] = coders[lane].Peek(kMixtureTotal);
-  for (int begin = 0; begin < values.size(); begin += coders.size()) {
-    const int lanes = std::min(coders.size(), values.size() - begin);
-    const bool right = guesses && Holds(guessed, begin, targets, lanes);
-    if (!right) reader.FindCounts(targets, begin, lanes, found);
-    const MixtureBins& bins = right ? guessed : found;
-    for (int lane = 0, i = begin; lane < lanes; ++lane, ++i) {
-      const uint32_t start = starts[i] = bins.start[i], end = bins.end[i];
-      uint32_t value = reader.block().first_value[i] + bins.bin[i];
-      coders[lane].Take(start, end - start);
-      if (TE_UNLIKELY(start == 0 || end == kMixtureTotal)) {
-        const uint32_t distance = TakeDistance(coders[lane]);
-        value += start == 0 ? -distance : distance;
-      }
-      values[i] = static_cast<int32_t>(value);
-      // Here, the slow division overlaps the next lane's work.
-      targets[lane] = coders[lane].Peek(kMixtureTotal);
-    }
-  }
 }
 
 // Errors of the stream, unlike those of the parameters, are DataLoss.
@@ -92,14 +34,13 @@ Result<ChunkCheck> DecodeChunk(const ChunkToDecode& chunk, MixtureReader& reader
     TE_RETURN_IF_ERROR(reader.Load(begin, size));
     const CodedPositions& coded = reader.coded();
     int32_t* const out = &values[begin];
-    if (coded.count > 0)
-      TakeBlock(reader, coders, {coded.all() ? out : taken, coded.count}, starts);
+    TakeCodes(reader, coders, coded.all() ? out : taken, starts);
     if (!coded.all()) coded.Spread(taken, out);
-    if (coders.front().PastEnd()) return OtherModel();
-    check.Add({out, size}, {starts, coded.count});
+    if (coders.front().PastEnd()) return OtherMixtures();
+    check.Add(reader, out, starts);
   }
   for (const IntervalDecoder& coder : coders) {
-    if (!coder.AtEnd()) return OtherModel();
+    if (!coder.AtEnd()) return OtherMixtures();
   }
   return check;
 }
@@ -139,16 +80,7 @@ Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& mod
   if (count > max_elements) {
     return InvalidArgument("data holds ", count, " values, but max_elements is ", max_elements);
   }
-  Dims shape = batch.shape;
-  shape.push_back(model_shape.back());
-  TE_RETURN_IF_ERROR(CheckedNumElements(shape, "the shape of data with its components").status());
-  TE_RETURN_IF_ERROR(CheckBroadcast(
-      model_shape, model.step ? "scale, loc, weights and step" : "scale, loc and weights", shape,
-      "data with its components"));
-  // The shape of an empty batch is a guess.
-  if (model.where && !data.empty()) {
-    TE_RETURN_IF_ERROR(CheckBroadcast(model.where->shape, "where", batch.shape, "data"));
-  }
+  TE_RETURN_IF_ERROR(CheckShapeToDecode(batch.shape, model, "data"));
   return batch;
 }
 
@@ -181,8 +113,9 @@ Status DecodeMixture(const MixtureBatch& batch, const MixtureModel& model, Span<
   const ChunkCheck* next = checks.data();
   for (int64_t item = 0; item < items; ++item) {
     const MixtureStream& stream = batch.streams[item];
-    if (ContentCheck({next, stream.layout.Chunks(count)}) != stream.content_check) {
-      return AboutItem(OtherModel(), item, items);
+    if (ContentCheck({next, stream.layout.Chunks(count)}, stream.checks_steps) !=
+        stream.content_check) {
+      return AboutItem(OtherMixtures(), item, items);
     }
     next += stream.layout.Chunks(count);
   }

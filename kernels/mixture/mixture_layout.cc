@@ -1,17 +1,18 @@
 #include "kernels/mixture/mixture_layout.h"
 
 #include <algorithm>
+#include <cstddef>
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
-#include "kernels/stepwise/envelope.h"
+#include "kernels/stream/envelope.h"
 
 namespace tf_entropy {
 namespace {
 
 EnvelopeFormat FormatOf(MixtureKind kind) {
-  return kind == MixtureKind::kGaussian ? EnvelopeFormat{0xE7, 1, "GaussianMixtureConditional"}
-                                        : EnvelopeFormat{0xE8, 1, "LogisticMixtureConditional"};
+  return kind == MixtureKind::kGaussian ? EnvelopeFormat{0xE7, 2, "GaussianMixtureConditional"}
+                                        : EnvelopeFormat{0xE8, 2, "LogisticMixtureConditional"};
 }
 
 // A lane costs about 2.5 bytes. One for this many bytes spends a third of a percent on lanes.
@@ -34,13 +35,20 @@ MixtureLayout MixtureLayout::Choose(int64_t count, double bytes) {
   return {blocks * kMixtureBlockSize, lanes};
 }
 
-void ChunkCheck::Add(Span<const int32_t> more_values, Span<const int32_t> more_starts) {
-  values = Crc32c(more_values.data(), more_values.size() * sizeof(int32_t), values);
-  starts = Crc32c(more_starts.data(), more_starts.size() * sizeof(int32_t), starts);
+void ChunkCheck::Add(const MixtureReader& reader, const int32_t* all_values,
+                     const int32_t* coded_starts) {
+  const CodedPositions& coded = reader.coded();
+  values = Crc32c(all_values, coded.size * sizeof(int32_t), values);
+  starts = Crc32c(coded_starts, coded.count * sizeof(int32_t), starts);
+  steps = Crc32c(reader.steps(), coded.count * sizeof(float), steps);
 }
 
-uint32_t ContentCheck(Span<const ChunkCheck> chunks) {
-  return Crc32c(chunks.data(), chunks.size() * sizeof(ChunkCheck));
+uint32_t ContentCheck(Span<const ChunkCheck> chunks, bool with_steps) {
+  uint32_t check = 0;
+  for (const ChunkCheck& chunk : chunks) {
+    check = Crc32c(&chunk, with_steps ? sizeof(chunk) : offsetof(ChunkCheck, steps), check);
+  }
+  return check;
 }
 
 std::string WriteMixtureStream(MixtureKind kind, const MixtureStream& stream) {
@@ -81,7 +89,8 @@ Result<MixtureStream> ReadMixtureStream(MixtureKind kind, Bytes data) {
   std::vector<Bytes> codes;
   for (int64_t size : sizes) codes.push_back(reader.Take(size));
   if (!reader.ok() || !reader.rest().empty()) return Malformed();
-  return MixtureStream{std::move(shape), layout, std::move(codes), envelope.content_check};
+  return MixtureStream{std::move(shape), layout, std::move(codes), envelope.content_check,
+                       envelope.version >= 2};
 }
 
 }  // namespace tf_entropy

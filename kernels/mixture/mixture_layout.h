@@ -29,21 +29,24 @@ struct MixtureLayout {
 // A value past its window is followed by its distance, whose length in bits is one of this many.
 inline constexpr int kDistanceLengths = 32;
 
-// Running checksums of one chunk's values, with 0 for those not coded, and of the intervals'
-// starts.
+// Running checksums of one chunk's values, with 0 for those not coded, of the intervals' starts,
+// and of the steps.
 struct ChunkCheck {
-  void Add(Span<const int32_t> more_values, Span<const int32_t> more_starts);
+  // `all_values` are those of the reader's block.
+  void Add(const MixtureReader& reader, const int32_t* all_values, const int32_t* coded_starts);
 
-  uint32_t values = 0, starts = 0;
+  uint32_t values = 0, starts = 0, steps = 0;
 };
 
-uint32_t ContentCheck(Span<const ChunkCheck> chunks);
+// Version 1 leaves out the steps.
+uint32_t ContentCheck(Span<const ChunkCheck> chunks, bool with_steps = true);
 
 struct MixtureStream {
   Dims shape;
   MixtureLayout layout;
   std::vector<Bytes> codes;  // Of each lane of each chunk.
   uint32_t content_check;
+  bool checks_steps = true;
 };
 
 std::string WriteMixtureStream(MixtureKind kind, const MixtureStream& stream);

@@ -40,6 +40,8 @@ struct MixtureRows {
   const float* weights;
   const float* step;  // One a value, or null.
   float min_scale, max_scale;
+  bool bounded;
+  float low, high;  // Of the values, if they are bounded.
 };
 
 // One component of each value in a block.
@@ -52,12 +54,13 @@ struct alignas(64) ComponentColumns {
 };
 
 // The distributions of consecutive values. Each has a window of unit bins, of which the first and
-// the last also stand for everything beyond them.
+// the last also stand for everything beyond them. No window passes a bound.
 struct alignas(64) MixtureBlock {
   MixtureColumn<uint32_t> first_value;  // That of bin 0, modulo 2^32.
   MixtureColumn<float> first_edge;      // The lower edge of bin 0, from the value's centre.
   MixtureColumn<int32_t> last_bin;
   MixtureColumn<int32_t> guess;  // Where the heaviest component lies. No part of the format.
+  MixtureColumn<int32_t> lowest, highest;  // The bounds in steps, if there are any.
   ComponentColumns* components;
   int component_count;
   TailCurve tail;

@@ -22,6 +22,7 @@ constexpr int kWidth = kElements<float>;
 constexpr float kLargestRadius = 1 << 21;         // Edges between the bins stay exact in float32.
 constexpr float kLeastShare = 0x1p-29f;           // Lighter components get no count, and no window.
 constexpr float kLargestCentre = 0x1.fffffep30f;  // The last float that fits int32.
+constexpr float kLargestBound = 0x1.fffffep29f;   // Two such differ by an int32.
 constexpr int32_t kWidestToGuess = 24;  // In wider windows, values stray too far from the guess.
 
 template <size_t... kLane>
@@ -51,15 +52,21 @@ TE_INLINE Floats Component(const float* rows, int count, int k) {
 Floats Abs(Floats x) { return reinterpret_cast<Floats>(reinterpret_cast<Ints>(x) & 0x7FFFFFFF); }
 Floats Clamp(Floats x, float low, float high) { return Min(Max(x, Splat(low)), Splat(high)); }
 
+// Ties go to even. The result must fit.
+Ints Rounded(Floats x) {
+  const Floats magnitude = Abs(x);
+  // From 2^23 on floats are whole, so adding that rounds a smaller one.
+  const Ints rounded =
+      Convert<int32_t>(magnitude < 0x1p23f ? magnitude + 0x1p23f - 0x1p23f : magnitude);
+  return x < 0 ? -rounded : rounded;
+}
+
 bool Round(const float* y, const float* step, int size, int32_t* values) {
   Ints misfits = {};
   for (int i = 0; i < size; i += kWidth) {
     const Floats x = step == nullptr ? Load(y + i) : Load(y + i) / Load(step + i);
-    const Floats magnitude = Abs(x);
-    // From 2^23 on floats are whole, so adding that rounds a smaller one.
-    const Floats whole = magnitude < 0x1p23f ? magnitude + 0x1p23f - 0x1p23f : magnitude;
-    const Ints fits = whole < 0x1p31f, rounded = Convert<int32_t>(fits ? whole : Floats{});
-    Store(x < 0 ? -rounded : rounded, values + i);
+    const Ints fits = Abs(x) < 0x1p31f;
+    Store(Rounded(fits ? x : Floats{}), values + i);
     misfits |= ~fits;
   }
   return !Any(misfits);
@@ -106,6 +113,22 @@ bool ReadComponents(const MixtureRows rows, int size, MixtureBlock& block, float
   return !Any(~sound);
 }
 
+// Finds the bounds in steps, and moves each centre inside them.
+void BoundCentres(int size, MixtureBlock& block) {
+  const MixtureRows& rows = block.rows;
+  for (int i = 0; i < size; i += kWidth) {
+    const auto in_steps = [&](float bound) {
+      const Floats x = rows.step ? bound / Load(rows.step + i) : Splat(bound);
+      return Rounded(Clamp(x, -kLargestBound, kLargestBound));
+    };
+    const Ints low = in_steps(rows.low), high = in_steps(rows.high);
+    Store(low, block.lowest + i);
+    Store(high, block.highest + i);
+    Store(Min(Max(Convert<int32_t>(Load(block.first_value + i)), low), high),
+          block.first_value + i);
+  }
+}
+
 void PlaceWindows(const float* sums, int size, MixtureBlock& block) {
   ComponentColumns *const begin = block.components, *const end = begin + block.component_count;
   for (int i = 0; i < size; i += kWidth) {
@@ -120,10 +143,16 @@ void PlaceWindows(const float* sums, int size, MixtureBlock& block) {
       Store(loc, component->loc + i);
       Store(share, component->numerator + i);
     }
-    const Ints first = Convert<int32_t>(Max(low, Splat(-kLargestRadius))) - 2;
+    Ints first = Convert<int32_t>(Max(low, Splat(-kLargestRadius))) - 2;
+    Ints last = Convert<int32_t>(Min(high, Splat(kLargestRadius))) + 2;
+    if (block.rows.bounded) {
+      // A window with the centre's neighbours has two bins, unless the bounds meet.
+      first = Max(Min(first, Splat(-1)), Load(block.lowest + i) - Convert<int32_t>(centre));
+      last = Min(Max(last, Splat(1)), Load(block.highest + i) - Convert<int32_t>(centre));
+    }
     Store(centre + Convert<uint32_t>(first), block.first_value + i);
     Store(Convert<float>(first) - 0.5f, block.first_edge + i);
-    Store(Convert<int32_t>(Min(high, Splat(kLargestRadius))) + 2 - first, block.last_bin + i);
+    Store(last - first, block.last_bin + i);
   }
 }
 
@@ -150,6 +179,7 @@ bool Prepare(const MixtureRows& rows, int size, MixtureBlock& block) {
                         : (three ? ReadComponents<3, true> : ReadComponents<0, true>);
   if (!read(rows, size, block, sums)) return false;
   block.rows = rows;
+  if (rows.bounded) BoundCentres(size, block);
   PlaceWindows(sums, size, block);
   ShareOutCounts(size, block);
   return true;

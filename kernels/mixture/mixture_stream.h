@@ -16,8 +16,6 @@
 
 namespace tf_entropy {
 
-// Broadcasting can make far more values than memory holds, and coding them would never end.
-inline constexpr int64_t kMaxMixtureValues = int64_t{1} << 36;
 inline constexpr int64_t kMaxMixtureStreams = 1 << 24;
 
 // One stream for each index of the first axis. `y` is row-major, of float32 or float64, and any

@@ -1,4 +1,4 @@
-// A batch of streams, coded a step at a time with a new PMF for every symbol.
+// A batch of streams, coded a step at a time: symbols with a PMF each, or the passes of layers.
 
 #ifndef TF_ENTROPY_KERNELS_STEPWISE_STEPWISE_H_
 #define TF_ENTROPY_KERNELS_STEPWISE_STEPWISE_H_
@@ -12,6 +12,8 @@
 #include "kernels/base/span.h"
 #include "kernels/base/status.h"
 #include "kernels/coders/interval_coder.h"
+#include "kernels/stepwise/mixture_section.h"
+#include "kernels/stepwise/table_section.h"
 #include "kernels/tensor/dims.h"
 
 namespace tf_entropy {
@@ -22,7 +24,8 @@ inline constexpr int64_t kMaxStepStreams = 1 << 24;
 // known.
 Result<PartialShape> StepShape(const PartialShape& pmf, const PartialShape& symbols = std::nullopt);
 
-// In both coders T is float or double, and a step that fails changes nothing.
+// In both coders T is float or double, and a step that fails changes nothing. The shape of a pass
+// starts with the batch shape, and its operands are as the user gave them.
 class StepEncoder {
  public:
   static Result<StepEncoder> Create(const Dims& batch_shape);
@@ -34,8 +37,14 @@ class StepEncoder {
   Status Put(Span<const Symbol> symbols, Span<const T> pmf, const Dims& pmf_shape,
              const Executor& executor);
 
+  // `y_hat` has the LatentsShape of the operands, and y's type.
+  Status Put(const TablePass& pass, const View& y_hat, const Executor& executor);
+  // Also gives y in steps, in the shape ShapeToEncode(y, model) without its last axis.
+  Status Put(const View& y, const MixtureModel& model, Span<int32_t> values,
+             const Executor& executor);
+
   // One stream of the batch, with all that was put so far.
-  std::string Finish(int64_t index) const;
+  std::string Finish(int64_t index, const Executor& executor = {}) const;
 
  private:
   struct Stream {
@@ -47,7 +56,10 @@ class StepEncoder {
 
   Dims batch_shape_;
   std::vector<Stream> streams_;
-  int64_t written_ = 0;  // To each stream.
+  int64_t written_ = 0;  // Symbols, to each stream.
+  // One for each stream, from the first such pass on.
+  std::vector<TableWriter> tables_;
+  std::vector<MixtureWriter> mixtures_;
 };
 
 class StepDecoder {
@@ -56,7 +68,8 @@ class StepDecoder {
   static Result<StepDecoder> Create(Span<const Bytes> data, const Dims& batch_shape);
 
   const Dims& batch_shape() const { return batch_shape_; }
-  int64_t Remaining(int64_t index) const { return expected_[index].written - read_; }
+  // The symbols, and the values of passes, those outside `where` included.
+  int64_t Remaining(int64_t index) const;
 
   // `symbols` has the shape StepShape(pmf_shape). The step that takes a stream's last symbol fails
   // unless all that were read, and their intervals, are those that were written.
@@ -64,7 +77,13 @@ class StepDecoder {
   Status Get(Span<const T> pmf, const Dims& pmf_shape, Span<int32_t> symbols,
              const Executor& executor);
 
-  // Fails if symbols are left.
+  // The pass that takes the last value of its kind fails on a mismatch, if none did before.
+  Status Get(const TablePass& pass, const Executor& executor);
+  // Gives the values of `shape`, in steps.
+  Status Get(const MixtureModel& model, const Dims& shape, Span<int32_t> values,
+             const Executor& executor);
+
+  // Fails if anything is left.
   Status Finish() const;
 
  private:
@@ -79,13 +98,17 @@ class StepDecoder {
 
   StepDecoder() = default;
 
+  int64_t SymbolsLeft(int64_t index) const { return expected_[index].written - read_; }
   Status CheckEnd(const Stream& stream, int64_t index) const;
 
   Dims batch_shape_;
   std::unique_ptr<uint8_t[]> codes_;
   std::vector<Stream> streams_;
   std::vector<Expected> expected_;
-  int64_t read_ = 0;  // From each stream.
+  int64_t read_ = 0;  // Symbols, from each stream.
+  // One for each stream, if any has passes.
+  std::vector<TableReader> tables_;
+  std::vector<MixtureSectionReader> mixtures_;
 };
 
 }  // namespace tf_entropy

@@ -48,7 +48,17 @@ bool Matches(ChunkId id, StoredChunk chunk, uint32_t blocks_digest) {
 int64_t HeadSize(int64_t side_bytes) { return VarintSize(kKinds * side_bytes) + side_bytes; }
 
 // These three return the new first byte.
-uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* first) {
+
+// Chunks have even sizes, so that the words of each lie at even places.
+uint8_t* PrependPadding(int64_t size_without, uint8_t* first) {
+  if (size_without % 2 == 1) *--first = 0;
+  return first;
+}
+
+// With the padding that goes between it and the bytes from `first` to `end`.
+uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* first,
+                     uint8_t* end) {
+  first = PrependPadding(HeadSize(reversed_side_bytes.size()) + (end - first), first);
   std::string head;
   AppendVarint(head, kind + kKinds * reversed_side_bytes.size());
   first -= head.size() + reversed_side_bytes.size();
@@ -59,12 +69,6 @@ uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* 
 
 uint8_t* PrependCheck(uint32_t check, uint8_t* first) {
   return static_cast<uint8_t*>(std::memcpy(first - kCheckSize, &check, kCheckSize));
-}
-
-// Chunks have even sizes, so that the words of each lie at even places.
-uint8_t* PrependPadding(int64_t size_without, uint8_t* first) {
-  if (size_without % 2 == 1) *--first = 0;
-  return first;
 }
 
 // From runs at places spread by the golden ratio, so that no channel is favoured.
@@ -78,12 +82,7 @@ Result<int64_t> EstimateBytes(const TableSet& tables, OperandBlocks& blocks) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.Open(begin, kRun));
     TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
     for (int i = 0; i < block.count; ++i) {
-      const int table = block.TableOf(i);
-      const uint32_t count = tables.EntryOfValue(table, static_cast<const int32_t*>(keys)[i]).count;
-      // The logarithm, linear between powers of two, rounded so that a near-certain value is free.
-      const int whole = FloorLog2(count);
-      cost +=
-          256 * (tables[table].precision - whole + 1) - ((256 * count + (1 << whole) - 1) >> whole);
+      cost += tables.RoughCost(block.TableOf(i), static_cast<const int32_t*>(keys)[i]);
     }
   }
   return cost * blocks.size() / (runs * kRun * 256 * 8);
@@ -137,7 +136,7 @@ Status DecodeBlocks(ChunkId id, StoredChunk chunk, uint32_t digest, Source&& sou
     if (!written && fits.ok()) fits = blocks.Commit();
   }
   if (!source.AtEnd() || !Matches(id, chunk, digest)) return blocks.Mismatch(id.number);
-  return fits;
+  return fits.ok() ? blocks.CheckGuard() : fits;
 }
 
 Result<std::shared_ptr<const Carried>> ParseCarried(const Header& header) {
@@ -175,6 +174,7 @@ ChunkCoder::ChunkCoder(const Header& header, KeyFormat format, Carried carried,
       format_(std::move(format)),
       codebook_(std::move(carried.codebook)),
       expected_bits_(expected_bits),
+      guarded_(header.guarded),
       plan_(std::move(carried.plan)) {
   if (!codes_residuals()) return;
   residual_format_ = KeyFormat::Of(plan_->ResidualType(header.type), std::nullopt);
@@ -243,7 +243,9 @@ int64_t ChunkCoder::RoomFor(int64_t chunks, int64_t values) const {
   // Coding gives up only after the block that outgrows the stored size.
   const int64_t spare = (KeyEncoder::kMostBytesPerKey + kMostRawBytes) * BlockCount(0, values) +
                         kMostFraming + kWordSlack;
-  const uint64_t room = chunks * StoredSize(coded_format(), values) + spare;
+  const uint64_t room = chunks * (StoredSize(coded_format(), values) +
+                                  (guarded_ ? (Guard::MostBytes(values) + 10) & -2 : 0)) +
+                        spare;
   if (room > PTRDIFF_MAX) throw std::bad_alloc();
   return room;
 }
@@ -281,12 +283,18 @@ uint8_t* ChunkCoder::CodeSplit(int64_t number, const Operands& operands, uint8_t
   if (!message) return nullptr;
   const int64_t head = HeadSize(message->reversed_side_bytes.size());
   if (head + (end - message->first) > most) return nullptr;
-  return PrependHead(FloorLog2(lanes), message->reversed_side_bytes,
-                     PrependPadding(head, message->first));
+  return PrependHead(FloorLog2(lanes), message->reversed_side_bytes, message->first, end);
+}
+
+// A chunk's guard comes first among its side bytes.
+std::string ChunkCoder::WithGuard(std::string reversed_side_bytes, OperandBlocks& blocks) const {
+  const std::string guard = guarded_ ? blocks.TakeGuard().Serialize() : "";
+  return std::move(reversed_side_bytes.append(guard.rbegin(), guard.rend()));
 }
 
 Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t& digest) const {
   TE_ASSIGN_OR_RETURN(const int lanes, LanesFor(blocks));
+  blocks.StartGuard();
   KeyEncoder encoder(*codebook_, coded_format().wide(), blocks.size(), lanes, end);
   const std::string& side_bytes = encoder.reversed_side_bytes();
   const int64_t most = StoredSize(coded_format(), blocks.size()) - kCheckSize - 4 * lanes;
@@ -297,14 +305,14 @@ Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t&
     encoder.Put(block, keys);
     if (HeadSize(side_bytes.size()) + (end - encoder.rans().words()) > most) return nullptr;
   }
-  uint8_t* first = PrependPadding(HeadSize(side_bytes.size()), encoder.rans().Finish());
-  return PrependHead(FloorLog2(lanes), side_bytes, first);
+  return PrependHead(FloorLog2(lanes), WithGuard(side_bytes, blocks), encoder.rans().Finish(), end);
 }
 
 Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t& digest) const {
   const int key_size = SizeOf(coded_format().narrowest);
   // Only keys of one byte can make an odd size, and those are never left out.
-  uint8_t* first = PrependPadding(1 + blocks.size() * key_size, end);
+  uint8_t* first = PrependPadding(!guarded_ + blocks.size() * key_size, end);
+  blocks.StartGuard();
   Scratch narrow;
   for (int64_t number = blocks.blocks() - 1; number >= 0; --number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenBackwards(number));
@@ -319,7 +327,7 @@ Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t
     first -= block.count * key_size;
     std::memcpy(first, keys, block.count * key_size);
   }
-  return PrependHead(kStored, {}, first);
+  return guarded_ ? PrependHead(kStored, WithGuard({}, blocks), first, end) : &(*--first = kStored);
 }
 
 Status ChunkCoder::Encode(int64_t number, const Operands& operands, ChunkRun& run) const {
@@ -441,12 +449,19 @@ Status ChunkCoder::DecodeCoded(int64_t number, StoredChunk chunk, const Operands
   ByteReader reader(chunk.bytes);
   reader.Take(kCheckSize);
   const int64_t head = reader.Varint();
-  const Bytes side_bytes = reader.Take(head / kKinds);
-  if (!reader.ok() || chunk.bytes.size() % 2 == 1) return blocks.Mismatch(number);
+  ByteReader side(reader.Take(head / kKinds));
+  std::optional<Guard> guard;
+  if (guarded_) guard = Guard::Read(side, blocks.size());
+  if (!reader.ok() || chunk.bytes.size() % 2 == 1 || guarded_ != guard.has_value())
+    return blocks.Mismatch(number);
+  if (guard) blocks.UseGuard(std::move(*guard));
+  const Bytes side_bytes = side.rest();
   const uint32_t of_base = ChecksumOf(operands.base);
-  if (head == kStored)
+  // Without a guard, the padding of a stored chunk follows its keys.
+  const bool zero_padding = head == kStored || reader.Fixed(reader.rest().size() % 2) == 0;
+  if (head % kKinds == kStored && zero_padding && side_bytes.empty()) {
     return DecodeBlocks(id, chunk, of_base, StoredKeys(format, reader.rest()), blocks);
-  const bool zero_padding = reader.Fixed(reader.rest().size() % 2) == 0;
+  }
   if (!zero_padding || (codebook_ == nullptr && !(splits && plan_->tree)))
     return blocks.Mismatch(number);
   const int lanes = 1 << (head % kKinds);

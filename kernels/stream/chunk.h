@@ -89,6 +89,7 @@ class ChunkCoder {
   // What OperandBlocks takes: the places' classes serve as indexes where there is no split.
   Operands ForKeys(int64_t number, const Operands& operands) const;
 
+  std::string WithGuard(std::string reversed_side_bytes, OperandBlocks& blocks) const;
   int LanesOfPlan(int64_t count) const;
   Result<int> LanesFor(OperandBlocks& blocks) const;
   // All three return the first byte of the message, or null if coding would save nothing. The last
@@ -107,6 +108,7 @@ class ChunkCoder {
   KeyFormat format_;
   std::shared_ptr<const Codebook> codebook_;
   double expected_bits_;
+  bool guarded_;
   bool nested_ = false;
   // Only with a plan.
   std::shared_ptr<const Plan> plan_;

@@ -9,7 +9,7 @@
 namespace tf_entropy {
 namespace {
 
-// The fields of the flags.
+// The fields of the flags. With given tables, the last says that the chunks have guards.
 constexpr int kTypeMask = 0x0F, kHasChunkShape = 0x10, kCodebookShift = 5, kHasTolerance = 0x80;
 
 Dims ReadDims(ByteReader& reader, int rank) {
@@ -43,7 +43,7 @@ std::optional<ChunkGrid> ReadGrid(ByteReader& reader, bool has_chunk_shape) {
 std::string Header::Write() {
   const bool chunked = grid.chunk_shape() != WholeChunk(grid.shape());
   const int flags = static_cast<int>(type) | (chunked ? kHasChunkShape : 0) |
-                    (codebook << kCodebookShift) | (tolerance ? kHasTolerance : 0);
+                    (codebook << kCodebookShift) | (tolerance || guarded ? kHasTolerance : 0);
   std::string out = {static_cast<char>(kStreamTag), kStreamVersion, static_cast<char>(flags),
                      static_cast<char>(grid.shape().size())};
   for (int64_t size : grid.shape()) AppendVarint(out, size);
@@ -78,7 +78,8 @@ Result<Header> Header::Read(Bytes stream) {
   const auto type = static_cast<DType>(flags & kTypeMask);
   std::optional<ChunkGrid> grid = ReadGrid(reader, flags & kHasChunkShape);
   std::optional<double> tolerance;
-  if (flags & kHasTolerance) tolerance = BitCast<double>(reader.Fixed(8));
+  const bool guarded = flags & kHasTolerance && codebook == kGiven && version >= 3;
+  if (flags & kHasTolerance && !guarded) tolerance = BitCast<double>(reader.Fixed(8));
   const uint32_t fingerprint = codebook == kGiven ? reader.Fixed(4) : 0;
   const Bytes carried = codebook >= kCarried ? reader.Take(reader.Varint()) : Bytes();
   const uint32_t check = reader.Fixed(4);
@@ -88,18 +89,13 @@ Result<Header> Header::Read(Bytes stream) {
   const bool sound_tolerance =
       !tolerance || (IsFloat(type) && *tolerance > 0 && std::isfinite(*tolerance));
   if (!grid || type > DType::kFloat64 || (codebook == kPlanned && version < 3) ||
-      !sound_tolerance || (codebook == kGiven && !IsInteger(type))) {
+      !sound_tolerance || (codebook == kGiven && !IsInteger(type)) ||
+      (guarded && type != DType::kInt32)) {
     return MalformedHeader();
   }
-  return Header{version,
-                type,
-                std::move(*grid),
-                tolerance,
-                static_cast<CodebookKind>(codebook),
-                fingerprint,
-                carried,
-                bytes,
-                check};
+  return Header{
+      version,     type,    std::move(*grid), tolerance, static_cast<CodebookKind>(codebook),
+      fingerprint, carried, guarded,          bytes,     check};
 }
 
 }  // namespace tf_entropy

@@ -39,6 +39,7 @@ struct Header {
   CodebookKind codebook = kNone;
   uint32_t fingerprint = 0;
   Bytes carried = {};
+  bool guarded = false;  // Each chunk has a Guard. Only with given tables.
 
   Bytes bytes = {};    // All of it, once it has been read.
   uint32_t check = 0;  // Each chunk's check continues from this one.

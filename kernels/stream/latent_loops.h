@@ -17,15 +17,39 @@ struct LatentBlock {
   const uint8_t* where;
 };
 
-// Each returns whether all the numbers that it read inside `where` were sound.
-struct LatentLoops {
-  bool (*find_indexes)(const LatentBlock&, const void* scale, bool double_scale, int32_t low_bits,
-                       int32_t high_bits, int step_bits, uint16_t* indexes);
-  bool (*round)(const LatentBlock&, const void* y, int32_t* symbols);
-  bool (*restore)(const LatentBlock&, const int32_t* symbols, void* y_hat);
+// A scale's mark is its place on the ladder in 128ths of a rung, doubled, plus 1 if it lies so near
+// the lower edge of that 128th that drift could carry it across.
+inline constexpr int kMarkBits = 7;
+
+// Between the bits of float32 scales.
+struct LadderSpan {
+  int32_t low, high;
+  int32_t margin;  // How near that is. A decoder's is 0.
 };
 
+// The first three return whether all the numbers that it read inside `where` were sound.
+struct LatentLoops {
+  bool (*find_marks)(const LatentBlock&, const void* scale, bool double_scale, LadderSpan,
+                     uint16_t* marks);
+  bool (*round)(const LatentBlock&, const void* y, int32_t* symbols);
+  bool (*restore)(const LatentBlock&, const int32_t* symbols, void* y_hat);
+
+  // A bit for each of the 32 shifts, from -16 up, that would put a rung's edge near a mark.
+  uint32_t (*unsafe_shifts)(const uint16_t* marks, int count);
+  // Replaces each mark by its index, which is at most `last`.
+  void (*to_indexes)(uint16_t* marks, int count, int shift, int last);
+
+  // Numbers that move as y_hat does, in steps, when `loc` or `step` does. They are 0 without those.
+  void (*find_offsets)(const LatentBlock&, const int32_t* symbols, uint32_t* offsets);
+  // sums += offsets, negated where `signs` is all ones.
+  void (*add_signed)(const uint32_t* offsets, const uint32_t* signs, int count, uint32_t* sums);
+};
+
+// No power of two, or an error of one could vanish from a sum that wraps.
+inline constexpr float kOffsetsPerStep = 1000.37f;
+
 extern const LatentLoops kPlainLatentLoops, kAvx2LatentLoops, kAvx512LatentLoops;
+const LatentLoops& ActiveLatentLoops();
 
 }  // namespace tf_entropy
 

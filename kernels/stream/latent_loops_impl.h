@@ -7,7 +7,9 @@
 #include <limits>
 
 #include "kernels/base/vector.h"
+#include "kernels/base/vector_loop.h"
 #include "kernels/stream/latent_loops.h"
+#include "kernels/tables/scale_ladder.h"
 
 namespace tf_entropy {
 namespace {
@@ -78,9 +80,10 @@ TE_INLINE auto IsSoundStep(Reals step) {
 
 // Real is the wider of the two types.
 template <typename Real, typename Scale, typename Step>
-bool FindIndexes(const LatentBlock block, const void* scales, int32_t low, int32_t high,
-                 int step_bits, uint16_t* indexes) {
-  return ForGroups<Real>(block, [&](auto group, auto) TE_INLINE_LAMBDA {
+bool FindMarks(const LatentBlock block, const void* scales, LadderSpan span, uint16_t* marks) {
+  constexpr int kFineBits = ScaleLadder::kStepBits - kMarkBits;
+  const int32_t origin = span.low - (1 << (ScaleLadder::kStepBits - 1)) - span.margin;
+  return ForGroups<Real>(block, [&](auto group, auto inside) TE_INLINE_LAMBDA {
     auto scale = simd::Convert<Real>(group.template Load<Scale>(scales));
     auto sound = Magnitude(scale) <= kLargest<Real>;
     if (block.step != nullptr) {
@@ -91,9 +94,10 @@ bool FindIndexes(const LatentBlock block, const void* scales, int32_t low, int32
     // Positive floats sort as their bits do, infinity included, and negative ones are negative.
     using Bits = simd::Vector<int32_t, simd::kElements<Real>>;
     const auto bits = reinterpret_cast<Bits>(simd::Convert<float>(scale));
-    const Bits clamped = simd::Min(simd::Max(bits, low - Bits{}), high - Bits{});
-    const Bits index = (clamped - (low - (1 << (step_bits - 1)))) >> step_bits;
-    group.template Store<uint16_t>(simd::Convert<uint16_t>(index), indexes);
+    const Bits place = simd::Min(simd::Max(bits, span.low - Bits{}), span.high - Bits{}) - origin;
+    const Bits near =
+        ((place & ((1 << kFineBits) - 1)) < 2 * span.margin) & simd::Convert<int32_t>(inside);
+    group.template Store<uint16_t>(simd::Convert<uint16_t>(2 * (place >> kFineBits) - near), marks);
     return sound;
   });
 }
@@ -148,14 +152,72 @@ bool Restore(const LatentBlock block, const int32_t* symbols, void* y_hat) {
   });
 }
 
+uint32_t UnsafeShifts(const uint16_t* marks, int count) {
+  uint32_t unsafe = 0;
+  VectorLoop(count, [&](int64_t i) {
+    const uint32_t turned =
+        33 - uint32_t{marks[i]};  // Twice the bit's number, if the mark is near.
+    unsafe |= uint32_t{(turned & 0xC1) == 0} << ((turned >> 1) & 31);
+  });
+  return unsafe;
+}
+
+void ToIndexes(uint16_t* marks, int count, int shift, int last) {
+  VectorLoop(count, [marks, added = static_cast<uint16_t>(2 * shift),
+                     most = static_cast<uint16_t>(last)](int64_t i) {
+    marks[i] =
+        simd::Min<uint16_t>(static_cast<uint16_t>(marks[i] + added) >> (kMarkBits + 1), most);
+  });
+}
+
+// loc / step + symbol * log(step), with a float's bits for its logarithm.
+template <typename Real>
+void FindOffsets(const LatentBlock block, const int32_t* symbols, uint32_t* offsets) {
+  ForGroups<Real>(block, [&](auto group, auto inside) TE_INLINE_LAMBDA {
+    using Floats = simd::Vector<float, simd::kElements<Real>>;
+    using Words = simd::Vector<uint32_t, simd::kElements<Real>>;
+    const auto fixed = [](Floats offset) TE_INLINE_LAMBDA {
+      const Floats clamped = simd::Min(simd::Max(offset, -2e9f - Floats{}), 2e9f - Floats{});
+      return reinterpret_cast<Words>(simd::Convert<int32_t>(clamped));
+    };
+    simd::Vector<Real> loc = {};
+    Words offset = {};
+    if (block.loc != nullptr) loc = group.template Load<Real>(block.loc);
+    if (block.step != nullptr) {
+      const auto step = group.template Load<Real>(block.step);
+      const auto log =
+          reinterpret_cast<Words>(simd::Convert<float>(step)) - BitCast<uint32_t>(1.0f);
+      const Floats slope =
+          simd::Convert<float>(simd::Convert<int32_t>(log)) * (0.7f * 0x1p-23f * kOffsetsPerStep);
+      offset = fixed(simd::Convert<float>(group.template Load<int32_t>(symbols)) * slope);
+      loc /= step;
+    }
+    offset += fixed(simd::Convert<float>(loc) * kOffsetsPerStep);
+    group.template Store<uint32_t>(offset & reinterpret_cast<Words>(simd::Convert<int32_t>(inside)),
+                                   offsets);
+    return inside;
+  });
+}
+
+void AddSigned(const uint32_t* offsets, const uint32_t* signs, int count, uint32_t* sums) {
+  constexpr int kElements = simd::kElements<uint32_t>;
+  int i = 0;
+  for (; i + kElements <= count; i += kElements) {
+    const auto sign = simd::Load(signs + i);
+    simd::Store(simd::Load(sums + i) + ((simd::Load(offsets + i) ^ sign) - sign), sums + i);
+  }
+  for (; i < count; ++i) sums[i] += (offsets[i] ^ signs[i]) - signs[i];
+}
+
 constexpr LatentLoops kLatentLoops = {
-    [](const LatentBlock& block, const void* scale, bool double_scale, int32_t low, int32_t high,
-       int step_bits, uint16_t* indexes) {
-      const auto find = block.doubles ? (double_scale ? FindIndexes<double, double, double>
-                                                      : FindIndexes<double, float, double>)
-                                      : (double_scale ? FindIndexes<double, double, float>
-                                                      : FindIndexes<float, float, float>);
-      return find(block, scale, low, high, step_bits, indexes);
+    [](const LatentBlock& block, const void* scale, bool double_scale, LadderSpan span,
+       uint16_t* marks) {
+      const auto find =
+          block.doubles
+              ? (double_scale ? FindMarks<double, double, double>
+                              : FindMarks<double, float, double>)
+              : (double_scale ? FindMarks<double, double, float> : FindMarks<float, float, float>);
+      return find(block, scale, span, marks);
     },
     [](const LatentBlock& block, const void* y, int32_t* symbols) {
       return (block.doubles ? Round<double> : Round<float>)(block, y, symbols);
@@ -163,6 +225,12 @@ constexpr LatentLoops kLatentLoops = {
     [](const LatentBlock& block, const int32_t* symbols, void* y_hat) {
       return (block.doubles ? Restore<double> : Restore<float>)(block, symbols, y_hat);
     },
+    UnsafeShifts,
+    ToIndexes,
+    [](const LatentBlock& block, const int32_t* symbols, uint32_t* offsets) {
+      (block.doubles ? FindOffsets<double> : FindOffsets<float>)(block, symbols, offsets);
+    },
+    AddSigned,
 };
 
 }  // namespace

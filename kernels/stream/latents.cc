@@ -9,10 +9,6 @@
 namespace tf_entropy {
 namespace {
 
-const LatentLoops& ActiveLoops() {
-  return TE_BY_X86(kPlainLatentLoops, kAvx2LatentLoops, kAvx512LatentLoops);
-}
-
 Status BadLatent() {
   return InvalidArgument("a number is out of range").Because(Status::kBadLatent);
 }
@@ -98,11 +94,14 @@ Result<Dims> LatentsShape(const Dims& y, const Latents& latents) {
   return InvalidArgument("these shapes do not broadcast together: ", shapes);
 }
 
-LatentBlocks::LatentBlocks(const View& y, const Latents& latents) : loops_(ActiveLoops()), y_(y) {
+LatentBlocks::LatentBlocks(const View& y, const Latents& latents, const View* y_hat)
+    : loops_(ActiveLatentLoops()), y_(y) {
+  if (y_hat) y_hat_.emplace(*y_hat);
   if (latents.scale) {
     scale_.emplace(*latents.scale);
     low_bits_ = latents.ladder->low_bits();
     high_bits_ = latents.ladder->high_bits();
+    last_index_ = latents.ladder->size() - 1;
   }
   if (latents.loc) loc_.emplace(*latents.loc);
   if (latents.step) step_.emplace(*latents.step);
@@ -119,12 +118,17 @@ LatentBlock LatentBlocks::Block(int64_t begin, int count, bool with_loc) {
           step_ ? step_->Read(begin, count) : nullptr, Where(begin, count)};
 }
 
-Result<uint16_t*> LatentBlocks::Indexes(int64_t begin, int count) {
+Status LatentBlocks::Marks(int64_t begin, int count, int32_t margin, uint16_t* marks) {
+  const bool sound =
+      loops_.find_marks(Block(begin, count, /*with_loc=*/false), scale_->Read(begin, count),
+                        scale_->type() == DType::kFloat64, {low_bits_, high_bits_, margin}, marks);
+  return sound ? Status() : BadLatent();
+}
+
+Result<uint16_t*> LatentBlocks::Indexes(int64_t begin, int count, const ScaleShifts& shifts) {
   uint16_t* indexes = indexes_.Get<uint16_t>(count);
-  const bool sound = loops_.find_indexes(
-      Block(begin, count, /*with_loc=*/false), scale_->Read(begin, count),
-      scale_->type() == DType::kFloat64, low_bits_, high_bits_, ScaleLadder::kStepBits, indexes);
-  if (!sound) return BadLatent();
+  TE_RETURN_IF_ERROR(Marks(begin, count, 0, indexes));
+  shifts.Apply(begin, {indexes, count}, last_index_);
   return indexes;
 }
 
@@ -136,10 +140,19 @@ Result<const int32_t*> LatentBlocks::Round(int64_t begin, int count) {
 }
 
 Status LatentBlocks::Restore(int64_t begin, int count, const int32_t* symbols) {
-  if (!loops_.restore(Block(begin, count, /*with_loc=*/true), symbols, y_.Room(begin)))
+  BlockAccess& y_hat = y_hat_ ? *y_hat_ : y_;
+  if (!loops_.restore(Block(begin, count, /*with_loc=*/true), symbols, y_hat.Room(begin)))
     return BadLatent();
-  y_.Commit(begin, count);
+  y_hat.Commit(begin, count);
   return {};
+}
+
+void LatentBlocks::AddTo(Sketch& sketch, int64_t place, int64_t begin, int count,
+                         const int32_t* symbols) {
+  if (!loc_ && !step_) return;
+  uint32_t* const offsets = offsets_.Get<uint32_t>(count);
+  loops_.find_offsets(Block(begin, count, /*with_loc=*/true), symbols, offsets);
+  sketch.Add(place, {offsets, count});
 }
 
 Status FindScaleIndexes(const View& scale, ScaleLadder ladder, uint8_t* indexes,

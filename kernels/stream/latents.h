@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/stream/guard.h"
 #include "kernels/stream/latent_loops.h"
 #include "kernels/tables/scale_ladder.h"
 #include "kernels/tensor/blocks.h"
@@ -43,17 +44,22 @@ Result<Dims> LatentsShape(const Dims& y, const Latents& latents);
 // more.
 class LatentBlocks {
  public:
-  // `y` is read by Round and written by Restore.
-  LatentBlocks(const View& y, const Latents& latents);
+  // `y` is read by Round, and written by Restore unless there is a `y_hat`.
+  LatentBlocks(const View& y, const Latents& latents, const View* y_hat = nullptr);
 
   bool has_scale() const { return scale_.has_value(); }
   bool has_where() const { return where_.has_value(); }
   // Null without `where`.
   const uint8_t* Where(int64_t begin, int count);
-  Result<uint16_t*> Indexes(int64_t begin, int count);
+  Status Marks(int64_t begin, int count, int32_t margin, uint16_t* marks);
+  // By the ladder alone, or with `shifts`.
+  Result<uint16_t*> Indexes(int64_t begin, int count, const ScaleShifts& shifts = {});
+  int last_index() const { return last_index_; }
   // 0 outside `where`.
   Result<const int32_t*> Round(int64_t begin, int count);
   Status Restore(int64_t begin, int count, const int32_t* symbols);
+  // Adds the block's offsets, as those of the values from `place` on. Its parameters must be sound.
+  void AddTo(Sketch& sketch, int64_t place, int64_t begin, int count, const int32_t* symbols);
 
   const char* UpcomingY(int64_t begin) const { return y_.Upcoming(begin); }
   const char* UpcomingScale(int64_t begin) const {
@@ -66,9 +72,10 @@ class LatentBlocks {
 
   const LatentLoops& loops_;
   BlockAccess y_;
-  std::optional<BlockAccess> scale_, loc_, step_, where_;
+  std::optional<BlockAccess> y_hat_, scale_, loc_, step_, where_;
   int32_t low_bits_ = 0, high_bits_ = 0;
-  Scratch indexes_, symbols_;
+  int last_index_ = 0;
+  Scratch indexes_, symbols_, offsets_;
 };
 
 // The same steps on whole tensors, one at a time. Parameters broadcast, and outputs are dense.

@@ -1,5 +1,7 @@
 #include "kernels/stream/operands.h"
 
+#include <utility>
+
 #include "kernels/base/checksum.h"
 
 namespace tf_entropy {
@@ -45,6 +47,42 @@ Result<BlockInfo> OperandBlocks::OpenNumber(int64_t block, int direction) {
   return Open(begin, BlockCount(begin, size_), begin + direction * kBlockSize);
 }
 
+void OperandBlocks::StartGuard() {
+  if (latents_ && latents_->has_scale()) guarding_.reset(new Guarding{true, {}});
+}
+
+Guard OperandBlocks::TakeGuard() {
+  if (!guarding_) return {};
+  return {std::move(guarding_->guard.shifts), guarding_->sketch.Summary(size_)};
+}
+
+void OperandBlocks::UseGuard(Guard guard) {
+  if (latents_ && latents_->has_scale()) guarding_.reset(new Guarding{false, std::move(guard)});
+}
+
+Status OperandBlocks::CheckGuard() const {
+  return guarding_ ? guarding_->sketch.Check(guarding_->guard.summary, size_) : Status();
+}
+
+Result<uint16_t*> OperandBlocks::ScaleIndexes() {
+  if (!guarding_) return latents_->Indexes(begin_, count_);
+  ScaleShifts& shifts = guarding_->guard.shifts;
+  if (!guarding_->writes) return latents_->Indexes(begin_, count_, shifts);
+  const int64_t window = begin_ & -ScaleShifts::kWindow,
+                size = std::min<int64_t>(size_ - window, ScaleShifts::kWindow);
+  uint16_t* const marks =
+      guarding_->marks.Get<uint16_t>(std::min<int64_t>(size_, ScaleShifts::kWindow));
+  if (std::exchange(guarding_->window, window) != window) {
+    for (int64_t done = 0; done < size; done += kBlockSize) {
+      TE_RETURN_IF_ERROR(latents_->Marks(window + done, BlockCount(done, size),
+                                         ScaleShifts::kMargin, marks + done));
+    }
+    shifts.Choose(window, {marks, size});
+  }
+  shifts.Apply(begin_, {marks + (begin_ - window), count_}, latents_->last_index());
+  return marks + (begin_ - window);
+}
+
 // Null if there is nothing to pick from.
 Result<uint16_t*> OperandBlocks::ReadIndexes() {
   if (codebook_ == nullptr) return nullptr;
@@ -55,8 +93,8 @@ Result<uint16_t*> OperandBlocks::ReadIndexes() {
     if (limit == 1) return nullptr;
     return InvalidArgument("indexes is missing, but there are ", limit, " tables to pick from");
   }
-  TE_ASSIGN_OR_RETURN(uint16_t* indexes, has_scale ? latents_->Indexes(begin_, count_)
-                                                   : indexes_->Read(begin_, count_, limit));
+  TE_ASSIGN_OR_RETURN(uint16_t* indexes,
+                      has_scale ? ScaleIndexes() : indexes_->Read(begin_, count_, limit));
   return limit == 1 ? nullptr : indexes;
 }
 
@@ -81,7 +119,10 @@ Result<BlockInfo> OperandBlocks::Open(int64_t begin, int count, int64_t next) {
     block.upcoming = {keys_->access().Upcoming(next), next_indexes};
   } else {
     block.upcoming = {latents_->UpcomingY(next),
-                      indexes_ ? next_indexes : latents_->UpcomingScale(next),
+                      indexes_ ? next_indexes
+                               : latents_->UpcomingScale(guarding_ && guarding_->writes
+                                                             ? begin - ScaleShifts::kWindow
+                                                             : next),
                       latents_->UpcomingLoc(next)};
   }
   return block;
@@ -90,6 +131,7 @@ Result<BlockInfo> OperandBlocks::Open(int64_t begin, int count, int64_t next) {
 Result<const void*> OperandBlocks::Keys() {
   if (keys_) return keys_->Read(begin_, count_);
   TE_ASSIGN_OR_RETURN(const int32_t* symbols, latents_->Round(begin_, count_));
+  if (guarding_) latents_->AddTo(guarding_->sketch, begin_, begin_, count_, symbols);
   if (kept_.whole()) return symbols;
   auto* kept = static_cast<int32_t*>(Room());
   kept_.Gather(symbols, kept);
@@ -103,13 +145,21 @@ void* OperandBlocks::Room() {
 Status OperandBlocks::Commit() {
   if (keys_) return keys_->Commit(begin_, count_);
   const auto* kept = static_cast<const int32_t*>(Room());
-  if (kept_.whole()) return latents_->Restore(begin_, count_, kept);
-  int32_t* all = all_symbols_.Get<int32_t>(count_);
-  kept_.Scatter(kept, all);
-  return latents_->Restore(begin_, count_, all);
+  int32_t* const spread = kept_.whole() ? nullptr : all_symbols_.Get<int32_t>(count_);
+  if (spread) kept_.Scatter(kept, spread);
+  const int32_t* const all = spread ? spread : kept;
+  TE_RETURN_IF_ERROR(latents_->Restore(begin_, count_, all));
+  if (guarding_) latents_->AddTo(guarding_->sketch, begin_, begin_, count_, all);
+  return {};
 }
 
 Status OperandBlocks::Mismatch(int64_t chunk) const {
+  if (latents_ && latents_->has_scale()) return OtherScales(/*may_be_damaged=*/true);
+  if (latents_) {
+    return DataLoss(
+        "the stream does not decode. The likely causes, in order: where is another than the "
+        "encoder's; the stream is damaged");
+  }
   const bool indexed = codebook_ != nullptr && codebook_->index_limit() > 1;
   return DataLoss("chunk ", chunk, " of the stream is damaged or cut short",
                   indexed ? ", or indexes differs from the one it was encoded with" : "")

@@ -2,6 +2,7 @@
 #define TF_ENTROPY_KERNELS_STREAM_OPERANDS_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "kernels/coders/codebook.h"
@@ -61,6 +62,14 @@ class OperandBlocks {
   bool masked() const { return latents_ && latents_->has_where(); }
   int64_t blocks() const { return (size_ + kBlockSize - 1) / kBlockSize; }
 
+  // From here on, latents with scales have a guard. An encoder starts it afresh, opens each block
+  // once and from the last, and then takes it.
+  void StartGuard();
+  Guard TakeGuard();
+  // A decoder gives the stream's, and checks it after the last block.
+  void UseGuard(Guard guard);
+  Status CheckGuard() const;
+
   // Makes these values the current block. Those from `next` on are worth prefetching.
   Result<BlockInfo> Open(int64_t begin, int count, int64_t next = -1);
   Result<BlockInfo> OpenForwards(int64_t block) { return OpenNumber(block, +1); }
@@ -92,12 +101,22 @@ class OperandBlocks {
  private:
   Result<BlockInfo> OpenNumber(int64_t block, int direction);
   Result<uint16_t*> ReadIndexes();
+  Result<uint16_t*> ScaleIndexes();
 
   const Codebook* const codebook_;
   const int64_t size_;
   std::optional<KeyBlocks> keys_;
   std::optional<LatentBlocks> latents_;
   std::optional<IndexBlocks> indexes_;
+
+  struct Guarding {
+    bool writes;
+    Guard guard;
+    Sketch sketch = {};
+    int64_t window = -1;  // Where the marks start that an encoder holds.
+    Scratch marks = {};
+  };
+  std::unique_ptr<Guarding> guarding_;
 
   int64_t begin_ = 0;
   int count_ = 0;

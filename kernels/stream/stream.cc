@@ -188,6 +188,7 @@ Status EncodeItem(const Operands& item, const EncodeOptions& options,
     return WriteFitted(header, options.chunk_shape.empty(), item, allocate, executor);
   header.codebook = Header::kGiven;
   header.fingerprint = options.tables->fingerprint();
+  header.guarded = item.latents && item.latents->scale;
   const std::string header_bytes = header.Write();
   const ChunkCoder coder(header, KeyFormat::ForTables(header.type),
                          {nullptr, std::make_shared<Codebook>(options.tables)});

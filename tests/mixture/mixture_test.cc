@@ -95,7 +95,7 @@ TEST(MixtureBytesAreFrozen) {
         lane_counts |= ReadMixtureStream(latents.kind, AsBytes(streams[0]))->layout.lanes;
       }
       EXPECT_EQ(lane_counts, 2 * kMaxMixtureLanes - 1);
-      EXPECT_EQ(testing::Hash(all), 6526369170762404415u);
+      EXPECT_EQ(testing::Hash(all), 2584687484728034294u);
     }
   });
 }
@@ -130,7 +130,7 @@ TEST(MixtureOptionsAreFrozen) {
       EXPECT(*values == expected[i]);
       for (const std::string& stream : streams) all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 5452191296774938801u);
+    EXPECT_EQ(testing::Hash(all), 3308078745801697625u);
   });
 }
 
@@ -216,7 +216,7 @@ TEST(MixtureForgedShapesAreRefused) {
   EXPECT_ERROR(latents.Decode({forged({int64_t{1} << 50}, 1)}), "malformed");
   EXPECT_ERROR(latents.Decode({forged({INT64_MAX, INT64_MAX}, 1)}), "malformed");
   EXPECT_ERROR(latents.Decode({forged({1}, 0)}), "malformed");
-  EXPECT_ERROR(latents.Decode({forged({1 << 20}, INT64_MAX)}), "other parameters");
+  EXPECT_ERROR(latents.Decode({forged({1 << 20}, INT64_MAX)}), "does not decode");
 }
 
 }  // namespace

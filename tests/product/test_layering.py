@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ["base", "tensor", "tables", "coders", "fit", "stream", "stepwise", "mixture"]
+FOLDERS = ["base", "tensor", "tables", "coders", "fit", "stream", "mixture", "stepwise"]
 FOLDERS += ["indexing", "ragged", "portable", "quant", "compat"]
 """Of kernels/. Each uses only those before it."""
 

@@ -177,8 +177,7 @@ class DecompressLatentsOp : public LatentsOp {
     operands.values = ViewOf(*y_hat);
     const Status status =
         decoder.Decode({std::move(tables), &CarriedCodebooks()}, operands, PoolOf(context));
-    if (status.cause() != Status::kChunkMismatch && status.cause() != Status::kTablesDiffer)
-      return status;
+    if (status.cause() != Status::kTablesDiffer) return status;
     return status.Reworded(status.message() +
                            (operands.latents->scale
                                 ? " (the indexes come from scale, step and where, and the tables "

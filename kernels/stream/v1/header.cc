@@ -26,6 +26,7 @@ Result<Header> ReadHeader(Bytes stream) {
                 codebook,
                 fingerprint,
                 tables,
+                false,
                 bytes,
                 check};
 }

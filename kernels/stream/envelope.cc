@@ -1,4 +1,4 @@
-#include "kernels/stepwise/envelope.h"
+#include "kernels/stream/envelope.h"
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/checksum.h"
@@ -23,19 +23,19 @@ Result<Envelope> OpenEnvelope(const EnvelopeFormat& format, Bytes stream) {
   if (reader.Fixed(1) != format.tag) {
     return DataLoss("was not written by ", format.writer, ", or is damaged");
   }
-  const uint64_t version = reader.Fixed(1);
+  const int version = reader.Fixed(1);
   const Bytes body = reader.Take(stream.size() - kOpeningSize - kSealSize);
   const uint32_t content_check = reader.Fixed(4), byte_check = reader.Fixed(4);
   if (!reader.ok()) return DataLoss("is cut short");
-  if (version != format.version) {
-    return DataLoss("has format version ", version, ", but this tf-entropy reads version ",
+  if (version == 0 || version > format.version) {
+    return DataLoss("has format version ", version, ", but this tf-entropy reads up to ",
                     format.version, ": it needs a newer release, or is damaged");
   }
   const int64_t checked = kOpeningSize + body.size() + sizeof(content_check);
   if (byte_check != Crc32c(stream.data(), checked) || stream.back() != format.tag) {
     return DataLoss("is damaged or cut short: its checksum does not match");
   }
-  return Envelope{body, content_check};
+  return Envelope{version, body, content_check};
 }
 
 Status AboutStream(const Status& status, int64_t index, Span<const int64_t> batch_shape) {

@@ -1,7 +1,7 @@
 // What stepwise and mixture streams share: a tag and a version, a body, two checksums and the tag.
 
-#ifndef TF_ENTROPY_KERNELS_STEPWISE_ENVELOPE_H_
-#define TF_ENTROPY_KERNELS_STEPWISE_ENVELOPE_H_
+#ifndef TF_ENTROPY_KERNELS_STREAM_ENVELOPE_H_
+#define TF_ENTROPY_KERNELS_STREAM_ENVELOPE_H_
 
 #include <cstdint>
 #include <string>
@@ -13,11 +13,12 @@ namespace tf_entropy {
 
 struct EnvelopeFormat {
   uint8_t tag;
-  uint8_t version;
+  uint8_t version;     // That is written. Those before it are read too.
   const char* writer;  // Named in errors.
 };
 
 struct Envelope {
+  int version;
   Bytes body;
   uint32_t content_check;  // Of what was coded, to expose a decoder with another model.
 };
@@ -38,4 +39,4 @@ Status AboutStream(const Status& status, int64_t index, Span<const int64_t> batc
 
 }  // namespace tf_entropy
 
-#endif  // TF_ENTROPY_KERNELS_STEPWISE_ENVELOPE_H_
+#endif  // TF_ENTROPY_KERNELS_STREAM_ENVELOPE_H_

@@ -1,0 +1,42 @@
+// Tells a `loc` or `step` that has drifted from one that is wrong, in five bytes.
+//
+// The latents' offsets are summed with pseudo-random weights in eight ways. A change to them moves
+// each sum by about its root mean square times the root of their count, wherever the change lies.
+// docs/spec/streams.md has the arithmetic.
+
+#ifndef TF_ENTROPY_KERNELS_STREAM_SKETCH_H_
+#define TF_ENTROPY_KERNELS_STREAM_SKETCH_H_
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/base/span.h"
+#include "kernels/base/status.h"
+
+namespace tf_entropy {
+
+class Sketch {
+ public:
+  static constexpr int kBytes = 5;
+
+  // Those of the values from `begin` on. Each value is added once, in any order.
+  void Add(int64_t begin, Span<const uint32_t> offsets);
+  void Add(const Sketch& other);
+
+  // What is stored for this many values. It is 0 if there was no offset.
+  uint64_t Summary(int64_t count) const;
+  // Fails unless the offsets are within drift of those that gave the summary.
+  Status Check(uint64_t summary, int64_t count) const;
+
+ private:
+  // A prime, so that a channel's values spread over all of them.
+  static constexpr int kColumns = 251, kSums = 8;
+
+  std::array<uint32_t, kSums> Sums(int64_t count) const;
+
+  std::array<uint32_t, kColumns> columns_ = {};
+};
+
+}  // namespace tf_entropy
+
+#endif  // TF_ENTROPY_KERNELS_STREAM_SKETCH_H_
