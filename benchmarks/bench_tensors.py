@@ -113,7 +113,8 @@ LOSSLESS = {OURS: ours, ZSTD: zstd, "Blosc2": blosc, "pcodec": pco, "OpenZL": op
 
 def race(values: Array, coders: list[Coder], tolerance: float = 0) -> list[Run]:
     """Checks that each coder gives the values back, and then times them in turn."""
-    sizes, calls = [], []
+    sizes: list[float] = []
+    calls: list[Callable[[], object]] = []
     for encode, decode in coders:
         data = encode()
         result = decode(data)
@@ -161,7 +162,7 @@ def is_field(values: Array) -> bool:
     if values.dtype not in (np.float32, np.float64) or not 1 <= values.ndim <= 4:
         return False
     steps = (np.diff(values, axis=axis) for axis, size in enumerate(values.shape) if size > 1)
-    return all(step.std() < 0.5 * values.std() for step in steps) and values.size > 1
+    return all(step.std() < 0.7 * values.std() for step in steps) and values.size > 1
 
 
 def within_a_tolerance(tensors: dict[str, Array]) -> None:

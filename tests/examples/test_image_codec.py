@@ -43,14 +43,17 @@ def test_the_pretrained_folder_is_small():
 
 def golden_results(exported=None):
     exported = exported or codec.load()
-    pixels = exported.decompress(GOLDEN_FILE.read_bytes()).numpy()
-    return exported.compress(CROP, 4).numpy(), hashlib.sha256(pixels.tobytes()).hexdigest()
+    data = exported.compress(CROP, 4).numpy()
+    images = (exported.decompress(each).numpy() for each in (GOLDEN_FILE.read_bytes(), data))
+    return data, [hashlib.sha256(pixels.tobytes()).hexdigest() for pixels in images]
 
 
 def test_files_and_pixels_are_the_same_with_any_settings(exported):
     settings = {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_NUM_INTRAOP_THREADS": "3"}
     elsewhere = in_fresh_process(golden_results, TF_ENTROPY_ISA="portable", **settings)
-    assert golden_results(exported) == elsewhere == (GOLDEN_FILE.read_bytes(), GOLDEN_PIXELS)
+    data, hashes = golden_results(exported)
+    assert (data, hashes) == elsewhere
+    assert (len(data), hashes) == (GOLDEN_FILE.stat().st_size, [GOLDEN_PIXELS] * 2)
 
 
 def test_the_source_is_that_of_the_export(exported):

@@ -200,7 +200,7 @@ def test_weights_of_the_first_release_load(tmp_path):
         weights = archive.extract("model.weights.h5", tmp_path)
     for path in whole, weights:
         model = two_layer_model()
-        assert versions() == [2, 2]
+        assert versions() == [3, 3]
         model.load_weights(path)
         assert versions() == [1, 1]
         assert_array_equal(model(IDS), [rounded(TABLE, scale)[IDS] for scale in ("table", "row")])

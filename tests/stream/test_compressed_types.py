@@ -125,7 +125,8 @@ def test_only_touched_chunks_are_recoded(dtype):
     place = len(data) * 15 // 16
     damaged = data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
     changed = te.at(te.CompressedTensor(damaged, dtype=dtype))[0, :9].set(0)
-    assert damaged[place - 1000 : place + 100] in changed.data.numpy()
+    reach = len(data) // 20  # Short of the chunk's check, which changes with the digest.
+    assert damaged[place - reach : place + reach] in changed.data.numpy()
     assert_same_bits(changed[:7], updated(x, s_[0, :9], 0)[:7])
     with pytest.raises(tf.errors.DataLossError):
         changed[7]

@@ -67,7 +67,7 @@ def test_stream_info():
     data = te.encode(np.zeros((2, 5, 7), np.uint8), batch_dims=1, chunk_shape=[2, 100])
     info = te.stream_info(data[0])
     assert info.shape.numpy().tolist() == [5, 7] and info.chunk_shape.numpy().tolist() == [2, 7]
-    assert (info.dtype, info.version, info.chunks) == (tf.uint8, 2, 3)
+    assert (info.dtype, info.version, info.chunks) == (tf.uint8, 3, 3)
     batch = traced(te.stream_info, data)(data)
     assert batch.shape.numpy().tolist() == [[5, 7]] * 2
     assert batch.dtype.numpy().tolist() == [b"uint8"] * 2

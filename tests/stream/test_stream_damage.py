@@ -111,8 +111,9 @@ def test_a_torn_stream_stays_an_error_when_it_is_sliced_or_updated():
     for end in ends:
         packed = coder.open(new[:end] + old[end:])
         assert_same_bits(packed[0], ~coder.values[0])
-        assert_same_bits(packed[5], coder.values[5])
         for read in (
+            lambda packed: packed[5],
+            lambda packed: te.at(packed)[0].set(1)[5],
             lambda packed: packed[::-1],
             lambda packed: packed.gather([0, 2, 4]),
             lambda packed: te.at(packed)[0].set(1)[...],

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from forged_streams import ONE, claiming
 from harness import BAD_ARGUMENT, BAD_STREAM
 from reference_decoder import crc32c
 
 import tf_entropy as te
 
 TABLES = te.Tables.gaussian([0.5, 3, 3.01])
-ONE = te.Tables.gaussian(2)
 VALUES = np.int32([[0, 1, -1, 300], [2, 0, -7, 1]])
 INDEXES = np.int32([[0, 1, 2, 1], [1, 0, 2, 2]])
 DATA = te.encode(VALUES, TABLES, indexes=INDEXES).numpy()
@@ -61,23 +61,13 @@ def test_a_block_outside_where_differs_from_one_inside():
         layer.decompress(strings, 2.0, where=~where)
 
 
-def claiming(*sizes):
-    """A stream with a sound header for this shape."""
-    varints = b"".join(
-        bytes([*(size >> 7 * i & 127 | 128 for i in range(8)), size >> 56]) for size in sizes
-    )
-    fingerprint = ONE.data.numpy()[-4:]
-    header = bytes([0xE5, 1, 4, len(sizes)]) + varints + fingerprint
-    return header + crc32c(header + fingerprint).to_bytes(4, "little") + bytes(20) + b"\xe5"
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: te.decode(b""), "empty"),
         (lambda: te.decode(b"\x89PNG"), "not from te.encode"),
         (lambda: te.decode(DATA[:-3], TABLES, indexes=INDEXES), "cut short"),
-        (lambda: te.decode(DATA[:1] + b"\3" + DATA[2:]), "version 3.*newer"),
+        (lambda: te.decode(DATA[:1] + b"\4" + DATA[2:]), "version 4.*newer"),
         (lambda: te.stream_info(DATA[:5] + b"\7" + DATA[6:]), "checksum"),
         (lambda: te.decode([DATA, b"x"], TABLES, indexes=INDEXES), r"data\[1\]"),
         (lambda: te.decode(DATA, ONE), "tables are not the ones"),

@@ -218,6 +218,34 @@ TEST(ACallStopsBetweenChunksWhenAsked) {
   }
 }
 
+TEST(AStreamAgainstABaseIsUpdatedAndDecodedOverThatBase) {
+  const Context context;
+  const int64_t count = 9000, chunk = 3000;
+  std::vector<int32_t> earlier = Noise<int32_t>(count, 1 << 20), later = earlier;
+  later[4000] = -1;
+  const te_tensor base{earlier.data(), TE_INT32, 1, &count, nullptr};
+  const te_tensor values{later.data(), TE_INT32, 1, &count, nullptr};
+  const te_encode_options encoding{nullptr, nullptr, {1, &chunk}, nullptr, false, &base};
+  Output stream, refused, updated;
+  EXPECT_DONE(te_encode(context, &values, &encoding, &stream));
+  EXPECT(stream.size < 500);
+  EXPECT_REFUSED(te_decode(context, stream.bytes(), nullptr, &refused), "base is missing");
+
+  te_decode_options decoding{};
+  decoding.base = &base;
+  Owned<te_compressed> compressed(te_compressed_free);
+  EXPECT_DONE(te_compressed_open(context, stream.bytes(), &decoding, &compressed.object));
+  const te_range first{0, 1, 1};
+  later[0] = -2;
+  const te_tensor scalar{later.data(), TE_INT32, 0, nullptr, nullptr};
+  EXPECT_DONE(te_compressed_set(context, compressed, &first, 1, &scalar, &updated));
+
+  EXPECT_REFUSED(te_decode_into(context, updated.bytes(), &decoding, &scalar), "out holds");
+  EXPECT_DONE(te_decode_into(context, updated.bytes(), &decoding, &base));
+  EXPECT(earlier == later);
+  EXPECT(te_decode_into(context, updated.bytes(), &decoding, &base) == TE_DATA_LOSS);
+}
+
 TEST(ASliceNeedsOnlyItsOwnChunks) {
   const Context context;
   const int64_t count = 300, chunk = 100;

@@ -42,7 +42,7 @@ def test_every_bit_of_every_type_comes_back(dtype, shape):
     assert (decoded.dtype, decoded.shape) == (values.dtype, shape)
     assert decoded.tobytes() == values.tobytes()
     assert decoded.flags.writeable
-    assert tel.stream_info(data)[:3] == (shape, values.dtype, 2)
+    assert tel.stream_info(data)[:3] == (shape, values.dtype, 3)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "float32", "int64", "float64"])

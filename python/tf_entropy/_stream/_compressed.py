@@ -119,7 +119,7 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         """Reads the pickles of version 0.2, which have no `base`."""
-        vars(self).update(fields, base=None)
+        self.__dict__.update(fields, base=None)
 
     def __repr__(self) -> str:
         return f"<tf_entropy.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
