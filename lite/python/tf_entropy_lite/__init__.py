@@ -18,15 +18,18 @@ _HOMES = {
     "Tables": "_tables",
     "decode": "_stream",
     "encode": "_stream",
+    "load": "_archives.state",
     "open": "_archives.mapping",
     "pack": "_stream",
     "pmf_to_quantized_cdf": "_cdf",
+    "save": "_archives.state",
     "stream_info": "_stream",
     "unpack": "_stream",
 }
 
 if TYPE_CHECKING:
     from tf_entropy_lite._archives.mapping import Archive, open
+    from tf_entropy_lite._archives.state import load, save
     from tf_entropy_lite._cdf import pmf_to_quantized_cdf
     from tf_entropy_lite._compressed import CompressedTensor
     from tf_entropy_lite._conditional import Conditional
@@ -56,13 +59,15 @@ __all__ = [
     "Tables",
     "decode",
     "encode",
+    "load",
     "open",
     "pack",
     "pmf_to_quantized_cdf",
+    "save",
     "stream_info",
     "unpack",
 ]
 __version__ = _native.version()
 
-# Python warns of forking a process that has threads.
-os.register_at_fork(before=_native.end_idle_threads)
+if hasattr(os, "fork"):  # Python warns of forking a process that has threads.
+    os.register_at_fork(before=_native.end_idle_threads)

@@ -1,8 +1,18 @@
+import os
 from pathlib import Path
 
 import pytest
 
-from tf_entropy_lite._archives import writer
+from tf_entropy_lite._archives import coding, cutting
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "posix: about links, owners, devices, signals or fork")
+
+
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
 
 
 @pytest.fixture(autouse=True)
@@ -14,5 +24,5 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Small tensors are then cut as large ones are."""
-    monkeypatch.setattr(writer, "MAX_PIECE_SIZE", 256)
-    monkeypatch.setattr(writer, "CHUNK_VALUES", 16)
+    monkeypatch.setattr(cutting, "MAX_PIECE_SIZE", 256)
+    monkeypatch.setattr(coding, "CHUNK_VALUES", 16)

@@ -73,6 +73,17 @@ def round_trip(path):
     return archive
 
 
+def link(path, target):
+    """A symbolic link; or a hard one on Windows, where the former takes a privilege."""
+    (os.symlink if os.name == "posix" else os.link)(target, path)
+
+
+def tree_of(folder):
+    """The bytes of each file, and None for each folder."""
+    paths = Path(folder).rglob("*")
+    return {p.relative_to(folder).as_posix(): None if p.is_dir() else p.read_bytes() for p in paths}
+
+
 def assert_same(actual, expected):
     expected = np.asarray(expected)
     if expected.dtype.byteorder == ">":

@@ -12,19 +12,31 @@ import h5py
 import ml_dtypes
 import numpy as np
 import pytest
-from archive_checks import read_everything, reader_of, restore
-from file_samples import assert_same, round_trip, run, safetensors_bytes, weights
+from archive_checks import read_everything, restore
+from file_samples import assert_same, round_trip, run, safetensors_bytes, tree_of, weights
 
 import tf_entropy_lite as tel
-from tf_entropy_lite._archives import writer
-from tf_entropy_lite._archives.archive import HEADER, ArchiveReader
+from tf_entropy_lite._archives import coding, cutting
+from tf_entropy_lite._archives.archive import HEADER
 
 GOLDEN = Path(__file__).parents[3] / "tests/data/archive-v1"
+GOLDEN_2 = GOLDEN.with_name("archive-v2")
 
 
 def archive_of(tensors):
     Path("m").write_bytes(safetensors_bytes(tensors))
     return round_trip("m")
+
+
+class CountingFile(io.BytesIO):
+    """Like a raw file, it may give less than it is asked for."""
+
+    count = 0
+
+    def read(self, size):
+        data = super().read(min(size, 50_000))
+        self.count += len(data)
+        return data
 
 
 def golden_tensors():
@@ -48,10 +60,10 @@ def test_the_golden_archive_is_read():
 
 
 def test_the_golden_archive_with_links_is_read():
-    source = GOLDEN.with_name("archive-v2") / "links.h5"
+    source = GOLDEN_2 / "links.h5"
     data = source.with_suffix(".h5.te").read_bytes()
-    file, by_specification = archive_reference.read(data)
-    assert file == restore(data) == source.read_bytes()
+    files, by_specification, _ = archive_reference.read(data)
+    assert files[""] == restore(data) == source.read_bytes()
     with tel.open(source.with_suffix(".h5.te")) as archive, h5py.File(source) as expected:
         assert list(archive) == list(by_specification) == ["embedding", "head/kernel", "latest"]
         for name, tensor in archive.items():
@@ -59,11 +71,39 @@ def test_the_golden_archive_with_links_is_read():
             assert_same(by_specification[name].astype("u2").view("f2"), expected[name])
 
 
+def test_the_golden_folder_and_its_base_are_read():
+    base, path = GOLDEN_2 / "earlier.te", GOLDEN_2 / "later.te"
+    expected = tree_of(GOLDEN_2 / "later") | {"empty": None}
+    assert run("decompress", path, "--base", base, "-o", "copy") == 0
+    assert tree_of("copy") == expected
+    for each in [Path("copy"), *Path("copy").rglob("*")]:
+        assert each.stat().st_mode & 0o777 == (0o750 if each.is_dir() else 0o640)
+        assert each.stat().st_mtime_ns == 10**18 + 1
+
+    earlier = archive_reference.read(base.read_bytes())
+    files, arrays, methods = archive_reference.read(path.read_bytes(), earlier)
+    assert files == expected | {"": None} and methods | earlier.methods == {0, 1, 2, 3}
+    values = np.random.default_rng(0).normal(size=(12, 70)).astype("f4")
+    values[0, :3] += 1
+    assert_same(arrays["ckpt/w"].astype("u4").view("f4"), values)
+    assert_same(tel.load(path, base)["ckpt/w"], values)
+
+
+def test_the_golden_long_file_and_state_are_read():
+    data = (GOLDEN_2 / "long.te").read_bytes()
+    files, _, methods = archive_reference.read(data)
+    assert restore(data) == files[""] == b"a line that comes again and again\n" * 130_000
+    assert 4 in methods
+    state = tel.load(GOLDEN_2 / "state.te")
+    assert_same(state["layer"].pop("kernel"), np.arange(6, dtype="f4").reshape(2, 3))
+    assert state == {"layer": {"none": {}}, "layer/kernel": 7}
+
+
 def test_archives_follow_the_specification(small_pieces):
     assert run("compress", GOLDEN / "sample.zip", "-o", "new") == 0
     for path in (GOLDEN / "sample.zip.te", Path("new")):
-        file, tensors = archive_reference.read(path.read_bytes())
-        assert file == (GOLDEN / "sample.zip").read_bytes()
+        files, tensors, _ = archive_reference.read(path.read_bytes())
+        assert files == {"": (GOLDEN / "sample.zip").read_bytes()}
         for name, values in golden_tensors().items():
             unsigned = values.view(f"{values.dtype.byteorder}u{values.itemsize}")
             assert np.array_equal(tensors.pop(name), unsigned)
@@ -88,8 +128,8 @@ def test_a_newer_version_says_so():
 @pytest.mark.parametrize("constant", [False, True])
 def test_two_versions_of_a_file_cannot_be_mixed(constant, monkeypatch):
     """Noise and constants give the streams of both archives the same sizes."""
-    monkeypatch.setattr(writer, "MAX_PIECE_SIZE", 2048)
-    monkeypatch.setattr(writer, "CHUNK_VALUES", 256)
+    monkeypatch.setattr(cutting, "MAX_PIECE_SIZE", 2048)
+    monkeypatch.setattr(coding, "CHUNK_VALUES", 256)
     values = np.frombuffer(np.random.default_rng(0).bytes(8192), "u1").copy()
     if constant:
         values[:] = 2
@@ -105,7 +145,7 @@ def test_two_versions_of_a_file_cannot_be_mixed(constant, monkeypatch):
         with pytest.raises(tel.DataLossError):
             restore(mix)
         with pytest.raises(tel.DataLossError):
-            np.asarray(tel.Archive(reader_of(mix), 2**20, 1)["w"])
+            np.asarray(tel.open(io.BytesIO(mix))["w"])
 
 
 PIECE = [8, 40, 0, [0], [4]]
@@ -136,24 +176,31 @@ PIECE = [8, 40, 0, [0], [4]]
     ],
     ids=range(19),
 )
-def test_an_absurd_index_is_refused(names, entry):
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_absurd_index_is_refused(names, entry, version):
     def archive(names, entry):
-        lines = [names, ["uint8", [0], False, False, 0, "", []], *[entry] * len(names)]
-        return archive_reference.join(HEADER, "\n".join(map(json.dumps, lines)).encode())
+        lines = [["uint8", [0], False, False, 0, "", []], *[entry] * len(names)]
+        if version == 2:
+            lines = [[*line, None] if isinstance(line, list) else line for line in lines]
+            lines.insert(0, [[["", 0, 0, 0]], False, None])
+        index = "\n".join(map(json.dumps, [names, *lines])).encode()
+        return archive_reference.join(HEADER[:-1] + bytes([version]), index)
 
     assert restore(archive(["a"], ["uint8", [4], False, False, 0, "", []])) == b""
     with pytest.raises(tel.DataLossError, match="index"):
         restore(archive(names, entry))
 
 
-def test_a_forged_index_is_refused_or_harmless():
-    front, index = archive_reference.split((GOLDEN / "sample.zip.te").read_bytes())
+@pytest.mark.parametrize("name", ["archive-v1/sample.zip.te", "archive-v2/later.te"])
+def test_a_forged_index_is_refused_or_harmless(name):
+    front, index = archive_reference.split((GOLDEN.parent / name).read_bytes())
+    base = (GOLDEN_2 / "earlier.te").read_bytes()
     rng = np.random.default_rng(0)
     refused = 0
     for _ in range(200):
         forged = bytearray(index)
         forged[rng.integers(len(index))] = rng.choice(list(b"0129-,[]"))
-        refused += not read_everything(archive_reference.join(front, forged))
+        refused += not read_everything(archive_reference.join(front, forged), base)
     assert 100 < refused < 200
 
 
@@ -214,12 +261,11 @@ def test_a_read_touches_only_its_own_chunks():
 def test_a_few_rows_take_few_bytes_of_the_archive(order):
     values = np.asarray(weights((2000, 1000), "i2"), order=order)
     np.save("m.npy", values)
-    data, sizes = round_trip("m.npy").read_bytes(), []
-    read = lambda size, offset: sizes.append(size) or data[offset : offset + size]  # noqa: E731
-    tensor = tel.Archive(ArchiveReader(read, len(data)), 2**30, 1)["arr_0"]
+    file = CountingFile(round_trip("m.npy").read_bytes())
+    tensor = tel.open(file)["arr_0"]
     assert_same(tensor[1000:1010], values[1000:1010])
     assert_same(tensor.gather([1999, 1990]), values[[1999, 1990]])
-    assert sum(sizes) < len(data) / 3
+    assert file.count < len(file.getvalue()) / 3
     for subscript in [0, np.s_[150:900:7], np.s_[1999:0:-400], np.s_[:, 5], np.s_[700:, 1::9]]:
         assert_same(tensor[subscript], values[subscript])
 
@@ -236,6 +282,51 @@ def test_an_archive_that_is_cut_while_it_is_open(size):
             read()
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_consecutive_batches_read_the_archive_about_once(order):
+    values = np.asarray(weights((5000, 1000), "i2"), order=order)
+    np.save("m.npy", values)
+    file = CountingFile(round_trip("m.npy").read_bytes())
+    tensor = tel.open(file)["arr_0"]
+    for read in (lambda rows: tensor[rows], lambda rows: tensor.gather(np.arange(5000)[rows])):
+        file.count = 0
+        for start in range(0, 5000, 32):
+            batch = read(slice(start, start + 32))
+            assert_same(batch, values[start : start + 32])
+            batch[:] = 0  # It is the caller's own.
+        assert file.count < 1.3 * len(file.getvalue())
+    for subscript in np.s_[0:9, 9:18, 9:18, 12, (13, slice(None, None, -3)), (14, slice(5, 2)), 4]:
+        assert_same(tensor[subscript], values[subscript])
+
+
+def test_reading_ahead_hides_no_damage_and_reports_none_early():
+    values = weights((2000, 1000), "i2")
+    data = bytearray(archive_of({"w": values}).read_bytes())
+    data[len(data) // 2] ^= 1
+    tensor = tel.open(io.BytesIO(data))["w"]
+    with pytest.raises(tel.DataLossError):
+        for start in range(0, 2000, 50):
+            assert_same(tensor[start : start + 50], values[start : start + 50])
+    assert 700 < start <= 1000
+
+
+def test_a_tensor_is_pickled_by_its_place(monkeypatch):
+    values = weights((300, 200))
+    tel.save("old.te", {"w": values})
+    tel.save("new.te", {"w": values + 1}, base="old.te")
+    pickled = pickle.dumps(tel.open("new.te", base="old.te")["w"])
+    in_memory = pickle.dumps(tel.open(io.BytesIO(Path("old.te").read_bytes()))["w"])
+    assert len(pickled) < 1000
+    os.mkdir("elsewhere")
+    monkeypatch.chdir("elsewhere")
+    assert_same(pickle.loads(pickled)[7:9], values[7:9] + 1)
+    assert_same(pickle.loads(in_memory)[7:9], values[7:9])
+    tel.save("../new.te", {"w": values + 2}, base="../old.te")
+    with pytest.raises(tel.DataLossError, match="has changed since"):
+        pickle.loads(pickled)
+
+
+@pytest.mark.posix
 def test_the_file_is_closed_with_its_last_tensor():
     path = archive_of({"w": weights(5)})
     before = len(os.listdir("/dev/fd"))
@@ -254,8 +345,8 @@ def test_the_mapping():
     assert_same(tensor[4:], values[4:])
     with pytest.raises(ValueError, match="max_elements"):
         tensor[3:]
-    with pytest.raises(TypeError, match="cannot be pickled"):
-        pickle.dumps(tensor)
+    with open("m.te") as text, pytest.raises(TypeError, match="path must be a path or a seekable"):
+        tel.open(text)
     with pytest.raises(ValueError, match="threads"):
         tel.open("m.te", threads=0)
     with pytest.raises(TypeError, match="max_elements"):

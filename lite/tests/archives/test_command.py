@@ -3,20 +3,21 @@
 import contextlib
 import errno
 import os
-import pty
 import re
 import select
 import signal
 import stat
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from file_samples import ENVIRONMENT, launch, run, safetensors_bytes, weights
+from file_samples import ENVIRONMENT, launch, link, run, safetensors_bytes, weights
 
 import tf_entropy_lite as tel
+from tf_entropy_lite._archives import system
 
 DATA = safetensors_bytes({"w": weights((100, 200), "i2"), "none": np.zeros(0, "i1")})
 
@@ -32,7 +33,7 @@ def contents():
 
 def test_several_files_with_one_line_each(capfd):
     Path("-n").write_bytes(DATA)
-    Path("link").symlink_to("m")
+    link("link", "m")
     assert run("compress", "m", "--threads", 3, "missing", "link", "-k", "--", "-n") == 1
     out, said = capfd.readouterr()
     lines = said.splitlines()
@@ -57,6 +58,7 @@ def test_threads_do_not_change_the_archive(small_pieces, monkeypatch):
     assert Path("1").read_bytes() == Path("2").read_bytes() == Path("40").read_bytes()
 
 
+@pytest.mark.posix
 def test_permissions_and_time_carry_over():
     os.chmod("m", 0o440)
     os.utime("m", (1e9, 1e9))
@@ -65,13 +67,14 @@ def test_permissions_and_time_carry_over():
     assert (stat.S_IMODE(status.st_mode), status.st_mtime) == (0o440, 1e9)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only root can give a file away")
 def test_owner_and_group_carry_over():
     os.chown("m", 1234, 5678)
     assert run("compress", "m") == 0
     assert (os.stat("m.te").st_uid, os.stat("m.te").st_gid) == (1234, 5678)
 
 
+@pytest.mark.posix
 def test_what_a_parent_process_passes_on_changes_nothing():
     before = "import os, signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
     before += "os.environ['POSIXLY_CORRECT'] = '1'"
@@ -109,14 +112,17 @@ def test_info_lists_and_escapes(capfd):
         ("compress m -c -o x", 2, "exclude"),
         ("test m.te -o x", 2, "writes no file"),
         ("compress - -", 2, "only once"),
-        ("compress sub", 1, "sub: Is a directory"),
+        ("compress m --base=", 2, "--base needs a path"),
+        ("compress m -o x --base missing", 1, "missing: No such file"),
+        ("compress m -fo old --base old", 1, "is an input"),
+        ("compress m -o x --base cut", 1, "in the base: the archive is cut short"),
         ("info sub", 1, "sub: Is a directory"),
-        ("compress /dev/zero -o x", 1, "is a device"),
-        ("compress a\x1bb", 1, r"a\x1bb: No such file"),
+        pytest.param("compress /dev/zero -o x", 1, "is a device", marks=pytest.mark.posix),
+        ("compress a\x1bb", 1, r"a\x1bb: "),
         ("compress m -fo sub", 1, "sub: Is a directory"),
         ("compress m -o nowhere/x", 1, "nowhere/x: No such file"),
         ("compress m", 1, "m.te: already exists; -f"),
-        ("compress m -fo /dev/fd/999", 1, "/dev/fd/999: Bad file descriptor"),
+        pytest.param("compress m -fo /dev/fd/999", 1, "/dev/fd/999: Bad file descriptor", marks=pytest.mark.posix),
         ("compress m -o dangling", 1, "dangling: already exists"),
         ("decompress m.te", 1, "m: already exists"),
         ("compress -f m -o m", 1, "is an input"),
@@ -141,8 +147,10 @@ def test_a_failure_is_one_line_and_changes_nothing(line, status, cause, capfd):
     Path("old").write_text("old")
     Path("empty").touch()
     Path("sub").mkdir()
-    Path("dangling").symlink_to("nowhere")
-    Path("soft").symlink_to("m")
+    Path("nowhere").touch()
+    link("dangling", "nowhere")
+    Path("nowhere").unlink()
+    link("soft", "m")
     os.link("m", "hard")
     before = contents()
 
@@ -161,7 +169,7 @@ def test_one_files_output_is_never_another_input():
 
 def test_force_replaces_a_link_and_not_its_target():
     Path("old").write_text("old")
-    Path("m.te").symlink_to("old")
+    link("m.te", "old")
     assert run("compress", "--force", "m") == run("test", "m.te") == 0
     assert Path("old").read_text() == "old"
 
@@ -178,34 +186,42 @@ def rewrite_and_keep_the_time(path):
     [
         (lambda: os.truncate("m", 500), "changed while it was read"),
         (lambda: os.utime("m", (1, 1)), "changed while it was read"),
-        (lambda: rewrite_and_keep_the_time("m"), "changed while it was read"),
+        pytest.param(lambda: rewrite_and_keep_the_time("m"), "changed", marks=pytest.mark.posix),
         (lambda: Path("m.te").touch(), "already exists"),
     ],
 )
 def test_files_that_change_meanwhile(meanwhile, cause, monkeypatch, capfd):
-    pread = os.pread
-    monkeypatch.setattr(os, "pread", lambda *arguments: (meanwhile(), pread(*arguments))[1])
+    read = system.read_at
+    monkeypatch.setattr(system, "read_at", lambda *arguments: (meanwhile(), read(*arguments))[1])
     assert run("compress", "m") == 1
     assert cause in capfd.readouterr().err
     assert [name for name, data in contents().items() if data] == ["m"]
 
 
-def test_a_file_that_changes_through_a_mapping(monkeypatch, capfd):
-    if subprocess.check_output(["stat", "-fc%T", "."]).strip() == b"tmpfs":
-        pytest.skip("tmpfs keeps no record of such writes")
-    mapped = np.memmap("m", mode="r+")
-    mapped[-1] = 1  # Further writes to this page set no time until it is saved.
-    assert run("compress", "m", "-o", "at rest") == 0
-    mapped[-1] = 2
-    pread = os.pread
-    monkeypatch.setattr(os, "pread", lambda *args: (mapped[-1:].fill(3), pread(*args))[1])
-    assert run("compress", "m") == 1
-    assert "changed while it was read" in capfd.readouterr().err and not Path("m.te").exists()
+@pytest.mark.parametrize("parent", [".", pytest.param("/dev/shm", marks=pytest.mark.posix)])
+@pytest.mark.parametrize("line", ["{}/m", "{}", "m --base {}/m"])
+def test_a_file_that_changes_through_a_mapping(parent, line, monkeypatch, capfd):
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        Path(folder, "m").write_bytes(DATA)
+        mapped = np.memmap(Path(folder, "m"), mode="r+")
+        mapped[-1] = 1  # Further writes to this page set no time until it is saved, if ever.
+        assert run("compress", *line.format(folder).split(), "-o", "at rest") == 0
+        mapped[-1] = 2
+        write = os.write
+
+        def changing(descriptor, data):
+            mapped[-1] += len(data) > 8  # After the header, when the values have been read.
+            return write(descriptor, data)
+
+        monkeypatch.setattr(os, "write", changing)
+        assert run("compress", *line.format(folder).split(), "-o", "torn") == 1
+        mapped.base.close()  # Windows removes no file that is mapped.
+    assert "m: it changed while it was read" in capfd.readouterr().err and not Path("torn").exists()
 
 
 def test_a_file_that_changes_while_its_rest_is_copied():
-    hook = "import os; read = os.read\n"
-    hook += "os.read = lambda *arguments: (os.truncate('m', 500), read(*arguments))[1]"
+    hook = "import os; from tf_entropy_lite._archives import system; read = system.read_at\n"
+    hook += "system.read_at = lambda *arguments: (os.truncate('m', 500), read(*arguments))[1]"
     with open("m", "rb") as file:
         file.seek(8)
         result = launch("compress", before=hook, stdin=file)
@@ -214,6 +230,7 @@ def test_a_file_that_changes_while_its_rest_is_copied():
 
 
 @pytest.mark.parametrize("force", [False, True])
+@pytest.mark.posix
 def test_a_file_system_without_unnamed_files(force, monkeypatch):
     def refusing(path, flags, *rest, open_file=os.open):
         if flags & os.O_TMPFILE == os.O_TMPFILE:
@@ -231,6 +248,7 @@ def test_a_file_system_without_unnamed_files(force, monkeypatch):
     assert Path("m.te").read_bytes() == (archive if force else b"old")
 
 
+@pytest.mark.posix
 def test_a_full_disk():
     Path("m.te").write_text("old")
     before = contents()
@@ -242,8 +260,10 @@ def test_a_full_disk():
     assert contents() == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
-def test_a_signal_while_writing(number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+@pytest.mark.posix
+def test_a_signal_while_writing(name):
+    number = getattr(signal, name)
     Path("m.te").write_text("old")
     before = contents()
     hook = f"""
@@ -262,6 +282,7 @@ os.write = interrupted"""
     assert contents() == before
 
 
+@pytest.mark.posix
 def test_pipes():
     archive = launch("compress", input=DATA).stdout
     assert run("compress", "m") == 0 and Path("m.te").read_bytes() == archive
@@ -280,6 +301,7 @@ def test_pipes():
     assert (result.returncode, result.stderr) == (-signal.SIGPIPE, b"")
 
 
+@pytest.mark.posix
 def test_pipes_that_do_not_block(monkeypatch):
     """Whenever the command waits, and only then, the other end takes or gives a little."""
     assert run("compress", "m") == 0
@@ -312,6 +334,7 @@ def test_pipes_that_do_not_block(monkeypatch):
 
 @pytest.mark.parametrize("name", ["/dev/fd/3", "/proc/self/fd/3", "link"])
 @pytest.mark.parametrize("flag", ["-q", "-qf"])
+@pytest.mark.posix
 def test_an_output_that_the_shell_opened(name, flag):
     assert run("compress", "m") == 0
     Path("out").write_bytes(b"old")
@@ -321,6 +344,7 @@ def test_an_output_that_the_shell_opened(name, flag):
     assert Path("out").read_bytes() == b"old" + DATA and Path("link").is_symlink()
 
 
+@pytest.mark.posix
 def test_an_output_is_never_one_of_the_commands_own_descriptors():
     assert run("compress", "m") == 0
     result = launch("decompress", "-fo", "/dev/fd/4", input=Path("m.te").read_bytes())
@@ -330,8 +354,9 @@ def test_an_output_is_never_one_of_the_commands_own_descriptors():
     )
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_progress_but_no_archive():
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     assert launch("compress", "m", stderr=terminal).returncode == 0
     assert b"not for a terminal" in launch("compress", "-c", "m", stdout=terminal).stderr
     os.close(terminal)
@@ -352,6 +377,7 @@ def test_help_and_version(capfd):
 
 
 @pytest.mark.parametrize("line", ["info m.te", "decompress -c m.te", "--help"])
+@pytest.mark.posix
 def test_standard_output_that_is_full_or_closed(line):
     assert run("compress", "m") == 0
     with open("/dev/full", "wb") as full:
@@ -371,6 +397,7 @@ def test_safetensors_need_no_numpy():
     assert launch("decompress", "-c", "m.te", before=block).stdout == DATA
 
 
+@pytest.mark.posix
 def test_memory_does_not_follow_the_size_of_a_tensor():
     np.lib.format.open_memmap("big.npy", "w+", "u1", (2**28,))  # A sparse file.
     peak = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"

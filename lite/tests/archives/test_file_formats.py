@@ -3,9 +3,13 @@
 import io
 import os
 import pickle
+import shutil
+import signal
 import zipfile
+from functools import partial
 from pathlib import Path
 
+import archive_reference
 import h5py
 import ml_dtypes
 import numpy as np
@@ -246,6 +250,30 @@ def test_hdf5_with_an_unlimited_second_axis(libver, columns):
             assert_same(np.asarray(archive["a"]), values)
 
 
+def test_hdf5_rows_that_were_appended_in_turn_cost_no_more():
+    tensors = {"x": weights((700, 64)), "y": weights((700, 3, 5), ">i2")}
+    with h5py.File("rows.h5", "w") as rows, h5py.File("whole.h5", "w") as whole:
+        for name, values in tensors.items():
+            whole[name] = values
+            rows.create_dataset(name, values.shape, values.dtype, chunks=(1, *values.shape[1:]))
+        datasets = [(rows[name], values) for name, values in tensors.items()]
+        for row in range(700):
+            for dataset, values in datasets:
+                dataset[row] = values[row]
+    archive = check("rows.h5", tensors).read_bytes()
+    assert archive_reference.read(archive).files[""] == Path("rows.h5").read_bytes()
+    assert len(archive) < 1.08 * check("whole.h5", tensors).stat().st_size
+
+
+def test_a_checkpoint_without_one_of_its_shards():
+    shutil.copytree(Path(__file__).parents[3] / "tests/data/archive-v2/later", "c")
+    os.remove("c/ckpt.data-00001-of-00002")
+    assert run("compress", "c") == 0
+    with tel.open("c.te") as archive:
+        assert list(archive) == ["ckpt/step"] and archive["ckpt/step"][()] == 1
+        assert archive.kept["ckpt/w"] == archive.kept["ckpt/ids"] == "stored elsewhere"
+
+
 def test_hdf5_datasets_that_are_kept():
     values = weights((20, 20))
     with h5py.File("a.h5", "w") as file:
@@ -279,11 +307,11 @@ def test_hdf5_datasets_that_are_kept():
 @pytest.mark.parametrize(
     ("data", "reason"),
     [
-        (b"", "not a safetensors, Keras, HDF5, .npy or .npz file"),
-        (b"plain text\n" * 100, "not a safetensors"),
-        (pickle.dumps(Trap()), "not a safetensors"),
-        (b"\xff" * 8 + b'{"a": 1}', "not a safetensors"),
-        (with_header(b"{}"), "no tensors found"),
+        (b"", ""),
+        (b"plain text\n" * 100, ""),
+        (pickle.dumps(Trap()), ""),
+        (b"\xff" * 8 + b'{"a": 1}', ""),
+        (with_header(b"{}"), ""),
         (with_header(b'{"a": '), "header is not JSON"),
         (with_header(b'{"\xff": 1}'), "header is not JSON"),
         (with_header(b'{"a": ' + b"[" * 100_000), "header is not JSON"),
@@ -298,7 +326,7 @@ def test_other_files_are_kept_as_bytes(data, reason, capfd, small_pieces):
     Path("a.safetensors").write_bytes(data)
     check("a.safetensors", {})
     (line,) = capfd.readouterr().err.splitlines()
-    assert "kept as bytes" in line and reason in line
+    assert ("kept as bytes" in line) == bool(reason) and reason in line
     assert not Path("unpickled").exists()
 
 
@@ -311,14 +339,14 @@ def test_a_header_that_would_fill_the_memory(capfd, monkeypatch):
 
 def test_a_reader_that_crashes_or_loops():
     with pytest.raises(GaveUp, match="crashed"):
-        confined(lambda: os.kill(os.getpid(), 9), memory=2**26, seconds=10)
+        confined(partial(signal.raise_signal, signal.SIGTERM), memory=2**26, seconds=10)
     with pytest.raises(GaveUp, match=r"takes over 0\.05 s"):
-        confined(lambda: sum(range(10**12)), memory=2**26, seconds=0.05)
+        confined(partial(sum, range(10**12)), memory=2**26, seconds=0.05)
 
 
 def test_limits_on_counts(capfd, monkeypatch):
     with h5py.File("a.h5", "w") as file:
-        file.create_dataset("many", data=np.arange(50), chunks=(1,))
+        file.create_dataset("many", data=np.arange(50)[None], chunks=(1, 1))
         file["one"] = np.arange(50)
     monkeypatch.setattr(readers, "MAX_BLOCKS", 50)
     check("a.h5", {"one": np.arange(50)}, {"many": "too many chunks"})

@@ -1,10 +1,10 @@
-"""The `tf-entropy` command and `tel.open`: files of tensors as archives.
+"""The `tf-entropy` command, `tel.open`, `tel.save` and `tel.load`: tensors in archives.
 
-An archive is a file cut into pieces, each coded as one stream, and an index; docs/spec/archives.md
-specifies it. `readers` says where a file's tensors lie, `writer` cuts and codes, and `archive`
-reads back. Since the pieces cover every byte, a reader that is wrong or gives up costs size, and
-never the file.
+An archive's *content* is a file, or a folder's files one after another. It is cut into pieces,
+which an index lists; docs/spec/archives.md specifies both. `readers` says where the tensors lie,
+`cutting` and `guess` cut, `writer` codes, and `archive` reads back. Since the pieces cover every
+byte, a reader that is wrong or gives up costs size, and never the content.
 
-Importing NumPy takes as long as restoring 100 MB, so the command works on bytes. Only `mapping`,
-`tensor` and the readers of NumPy's and HDF5's files load it.
+Importing NumPy takes as long as restoring 100 MB, so the command works on bytes. It loads NumPy
+only for a base, and for NumPy's and HDF5's files.
 """

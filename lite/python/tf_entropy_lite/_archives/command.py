@@ -8,12 +8,10 @@ from collections.abc import Callable
 from functools import partial
 
 from tf_entropy_lite import __version__
-from tf_entropy_lite._archives import actions
+from tf_entropy_lite._archives import actions, system
 from tf_entropy_lite._archives.index import MAX_PIECE_SIZE
 from tf_entropy_lite._archives.options import HELP, UsageError, parse
 from tf_entropy_lite._archives.report import say, show
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Stopped(BaseException):
@@ -22,11 +20,9 @@ class Stopped(BaseException):
 
 def main() -> int:
     gc.freeze()  # Going over the modules, again and at exit, takes as long as restoring 5 MB.
-    for number in STOP_SIGNALS:
+    for number in system.STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)
-    # Where a supervisor ignores it, a child's exit status is thrown away.
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.environ.pop("POSIXLY_CORRECT", None)  # getopt would take all after the action for files.
     # A reader that loads NumPy would start a thread for each core, each with its own buffers.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -36,13 +32,14 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 1)
     if sys.stderr is None:  # Likewise, but what is said there is just lost.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    system.prepare_command()
     try:
         return run(sys.argv[1:])
     except Stopped as stopped:
         say("tf-entropy: interrupted")
-        return _die(stopped.args[0])
+        return system.die_of(stopped.args[0])
     except BrokenPipeError:
-        return _die(signal.SIGPIPE)
+        return system.die_of(system.SIGPIPE)
 
 
 def run(arguments: list[str]) -> int:
@@ -79,13 +76,6 @@ def _attempt(work: Callable[[], None], name: str) -> bool:
 
 
 def _stop(number: int, frame: object) -> None:
-    for other in STOP_SIGNALS:  # A second Ctrl-C must not cut the clean-up short.
+    for other in system.STOP_SIGNALS:  # A second Ctrl-C must not cut the clean-up short.
         signal.signal(other, signal.SIG_IGN)
     raise Stopped(number)
-
-
-def _die(number: int) -> int:
-    """Ends by the signal itself, which tells a shell to leave its loop too."""
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    return 128 + number

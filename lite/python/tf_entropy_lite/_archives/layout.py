@@ -1,11 +1,20 @@
-"""How a tensor lies in a file: what the readers find, and an archive's index keeps."""
+"""How files and tensors lie in the content: what the readers find, and an archive's index keeps."""
 
 import array
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 Shape = tuple[int, ...]
+
+Bytes: TypeAlias = Any
+"""`bytes`, or a vector of uint8 that spares a copy."""
+
+Read = Callable[[int, int], Bytes]
+"""Like `os.pread`, from a size and an offset to bytes. On any thread."""
+
+Runs = Sequence[tuple[int, int]]
+"""The offset and size of each of some runs of bytes, rising."""
 
 ITEM_SIZES = {
     **dict.fromkeys(["bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2"], 1),
@@ -18,7 +27,23 @@ ITEM_SIZES = {
 MAX_RANK = 32
 MAX_TENSORS = 2**17
 MAX_BLOCKS = 2**17
-"""In a whole file."""
+"""In the whole content."""
+
+
+class File(NamedTuple):
+    """A file or a folder. The path is relative to the input, whose own is empty."""
+
+    path: str
+    offset: int
+    size: int | None
+    """None for a folder."""
+    mode: int = 0
+    time: int = 0
+    """Of the last change, in nanoseconds."""
+
+    @property
+    def end(self) -> int:
+        return self.offset + (self.size or 0)
 
 
 class Block(NamedTuple):
@@ -60,7 +85,7 @@ class Tensor(NamedTuple):
     def bytes_in(self, box: Shape) -> int:
         return math.prod(box) * self.item_size
 
-    def swapped(self, values: bytes) -> bytes:
+    def swapped(self, values: Bytes) -> Bytes:
         """From the file's byte order to the machine's, which is little-endian; and back."""
         if not self.big_endian:
             return values
@@ -70,6 +95,16 @@ class Tensor(NamedTuple):
 
     def as_bytes(self, reason: str) -> "Tensor":
         return Tensor(self.name, self.type_name, self.shape, kept=reason)
+
+
+def read_runs(read: Read, runs: Runs) -> Bytes:
+    """With one call, since a piece's runs lie close together."""
+    first = runs[0][0]
+    span = read(sum(runs[-1]) - first, first)
+    if len(runs) == 1:
+        return span
+    view = memoryview(span)
+    return b"".join([view[offset - first : offset - first + size] for offset, size in runs])
 
 
 def whole(offset: int, shape: Shape) -> list[Block]:

@@ -18,8 +18,9 @@ STANDARD_OUTPUT_NAMES = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 HELP = """\
 usage: tf-entropy ACTION [OPTION]... FILE...
 
-Compresses files of tensors without loss: safetensors, Keras, HDF5, .npy and .npz.
-Any other file is kept as bytes. Inputs are never changed or removed.
+Compresses files and folders of tensors without loss. It reads safetensors, Keras, HDF5,
+.npy, .npz and TensorFlow's checkpoints, and finds the numbers in other formats by trial.
+A FILE may be a folder. Inputs are never changed or removed.
 
 actions:
   compress     write FILE.te
@@ -29,6 +30,7 @@ actions:
 
 options:
   -o, --output PATH  write to PATH (one FILE only)
+  -b, --base PATH    code against an earlier version: a file, a folder or an archive
   -c, --stdout       write to standard output
   -f, --force        overwrite the output; write an archive to a terminal
   -k, --keep         keep the input, as always
@@ -41,11 +43,13 @@ With no FILE, or with -, it reads standard input and writes standard output.
 The status is 0 on success, 1 if a file failed, and 2 for a wrong command line.
 
 examples:
-  tf-entropy compress model-*.safetensors
+  tf-entropy compress saved_model
+  tf-entropy compress step-200.safetensors --base step-100.safetensors
   tf-entropy decompress model.safetensors.te -o copy.safetensors"""
 
 LONG_FLAGS = {
     "-o": "output=",
+    "-b": "base=",
     "-c": "stdout",
     "-f": "force",
     "-k": "keep",
@@ -68,6 +72,7 @@ class Options(NamedTuple):
     force: bool = False
     quiet: bool = False
     threads: int = 1
+    base: str | None = None
 
     def output_for(self, path: str) -> str:
         if self.output is not None:
@@ -75,7 +80,10 @@ class Options(NamedTuple):
         if path == STANDARD:
             return STANDARD
         if self.action == "compress":
-            return path + SUFFIX
+            # A folder's archive lies beside it, however the path ends.
+            path = path.rstrip("/" + os.sep)
+            is_nameless = os.path.basename(path) in ("", os.curdir, os.pardir)
+            return (os.path.realpath(path or os.sep) if is_nameless else path) + SUFFIX
         stem, suffix = os.path.splitext(path)
         if suffix.lower() != SUFFIX:
             raise ValueError(f"its name does not end in {SUFFIX}, so name the output with -o")
@@ -85,7 +93,7 @@ class Options(NamedTuple):
 def parse(arguments: list[str]) -> Options:
     # getopt, unlike argparse, lets flags stand between paths and honours `--`, as gzip does.
     try:
-        pairs, words = getopt.gnu_getopt(arguments, "o:cfkqT:hV", list(LONG_FLAGS.values()))
+        pairs, words = getopt.gnu_getopt(arguments, "o:b:cfkqT:hV", list(LONG_FLAGS.values()))
     except getopt.GetoptError as error:
         raise UsageError(error.msg) from error
     flags = {LONG_FLAGS.get(flag, flag).strip("-="): value for flag, value in pairs}
@@ -101,10 +109,13 @@ def parse(arguments: list[str]) -> Options:
         raise UsageError("no file given")
     if paths.count(STANDARD) > 1:
         raise UsageError("standard input can be read only once")
+    if flags.get("base") in ("", STANDARD):
+        raise UsageError("--base needs a path")
     output = _output(flags, action, len(paths))
     threads = _threads(flags.get("threads", "0"))
+    switches = "force" in flags, "quiet" in flags
     return Options(
-        action, tuple(paths or [STANDARD]), output, "force" in flags, "quiet" in flags, threads
+        action, tuple(paths or [STANDARD]), output, *switches, threads, flags.get("base")
     )
 
 

@@ -7,9 +7,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 MAX_THREADS = 1024
 
@@ -19,17 +20,17 @@ BATCH_SIZE = 2**21
 MAX_WORKERS = 16
 """It bounds the memory, and a disk is the limit long before."""
 
-Reply: TypeAlias = "SimpleQueue[list[bytes] | Exception]"
-Tasks: TypeAlias = "SimpleQueue[tuple[Iterator[bytes], Reply] | None]"
+Reply: TypeAlias = "SimpleQueue[list[Any] | Exception]"
+Tasks: TypeAlias = "SimpleQueue[tuple[Iterator[Any], Reply] | None]"
 
 
 def in_order(
-    function: Callable[[Job], bytes],
+    function: Callable[[Job], Result],
     jobs: Iterable[Job],
     size_of: Callable[[Job], int],
     threads: int,
-) -> Iterator[bytes]:
-    """`function` of each job."""
+) -> Iterator[Result]:
+    """`function` of each job. The jobs are taken only a little ahead of the results."""
     tasks: Tasks = SimpleQueue()
     replies: deque[Reply] = deque()
     workers: list[threading.Thread] = []
@@ -41,7 +42,7 @@ def in_order(
                 worker = threading.Thread(target=_work, args=[tasks], daemon=True)
                 worker.start()
                 workers.append(worker)
-            if len(replies) > len(workers):
+            if len(replies) > len(workers) + 1:
                 yield from _results(replies.popleft())
         while replies:
             yield from _results(replies.popleft())
@@ -61,7 +62,7 @@ def _work(tasks: Tasks) -> None:
     tasks.put(None)  # For the next worker.
 
 
-def _results(reply: Reply) -> list[bytes]:
+def _results(reply: Reply) -> list[Any]:
     outcome = reply.get()
     if isinstance(outcome, Exception):
         raise outcome

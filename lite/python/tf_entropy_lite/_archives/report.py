@@ -3,8 +3,10 @@
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from tf_entropy_lite._archives import system
+from tf_entropy_lite._archives.layout import Bytes
 from tf_entropy_lite._archives.output import STANDARD, open_output, write_all
 
 STANDARD_ERROR = 2
@@ -70,7 +72,7 @@ class Progress:
         self._name = printable(name)
         self._total = max(total, 1)
         self._done = 0
-        self._visible = not quiet and os.isatty(STANDARD_ERROR)
+        self._visible = not quiet and system.is_terminal(STANDARD_ERROR)
         self._due = 0.0
 
     def advance(self, size: int) -> None:
@@ -81,6 +83,11 @@ class Progress:
             # A line that wraps could not be erased.
             width = os.get_terminal_size(STANDARD_ERROR).columns or 80
             _to_standard_error(ERASE_LINE + line[: width - 1])
+
+    def counting(self, runs: Iterator[Bytes]) -> Iterator[Bytes]:
+        for run in runs:
+            self.advance(len(run))
+            yield run
 
     def __enter__(self) -> "Progress":
         return self

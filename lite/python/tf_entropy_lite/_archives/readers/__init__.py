@@ -1,10 +1,12 @@
-"""Finds where a file's tensors lie. The module of each format has `matches` and `read`."""
+"""Finds where the content's tensors lie. The module of each format has `matches` and `read`."""
 
 import json
-from typing import Any, BinaryIO
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
-from tf_entropy_lite._archives.layout import MAX_BLOCKS, MAX_TENSORS, Block, Tensor
-from tf_entropy_lite._archives.readers import formats
+from tf_entropy_lite._archives.layout import MAX_BLOCKS, MAX_TENSORS, Block, File, Read, Tensor
+from tf_entropy_lite._archives.readers import checkpoint, formats
 from tf_entropy_lite._archives.readers.confined import GaveUp, confined
 from tf_entropy_lite._archives.readers.window import Window
 
@@ -13,31 +15,87 @@ MAX_TEXT = 2**24
 
 READER_MEMORY = 2**28
 READER_SECONDS = range(5, 121)
-"""The least and the most. In between, a file gets a second for each megabyte."""
+"""The least and the most. In between, the content gets a second for each megabyte."""
+
+Reader = tuple[str, Callable[[], list[Tensor]]]
+"""A file's path, and what reads its tensors."""
 
 
-def find_tensors(file: BinaryIO, size: int) -> tuple[list[Tensor], str]:
-    """A file's tensors, with distinct names and blocks; or none, and the reason."""
-    seconds = min(READER_SECONDS[0] + size // 2**20, READER_SECONDS[-1])
+def find_tensors(files: Sequence[File], read: Read, confine: bool) -> tuple[list[Tensor], str]:
+    """The tensors, with distinct names and blocks; or none, and the reason if a format is known.
+
+    Only a process that has no other threads may `confine` the readers, since that forks it.
+    """
+    readers = _readers(files, read)
+    seconds = min(READER_SECONDS[0] + files[-1].end // 2**20, READER_SECONDS[-1])
     try:
-        rows = confined(lambda: read_tensors(file, size), memory=READER_MEMORY, seconds=seconds)
+        found = _read_confined(readers, seconds) if confine and readers else _read(readers)
+        tensors = _within_limits(found)
     except GaveUp as reason:
         return [], str(reason)
-    return [_from_json(*row) for row in rows], "" if rows else "no tensors found"
+    return _without_overlaps(_within_block_limit(_with_links(tensors))), ""
 
 
-def read_tensors(file: BinaryIO, size: int) -> list[Tensor]:
-    """What `find_tensors` runs under its caps."""
-    found = formats.read(Window(file, 0, size))
-    if found is None:
-        raise ValueError("not a safetensors, Keras, HDF5, .npy or .npz file")
+def _readers(files: Sequence[File], read: Read) -> list[Reader]:
+    windows = {file.path: Window(read, file.offset, file.size) for file in files if file.size}
+    readers: list[Reader] = []
+    for path, window in windows.items():
+        if checkpoint.matches(path, window):
+            readers.append((path, partial(checkpoint.read, path, windows)))
+        elif formats.is_known(window):
+            readers.append((path, partial(_read_file, path, window)))
+    return readers
+
+
+def _read_file(path: str, file: Window) -> list[Tensor]:
+    prefix = path and f"{path}/"
+    return [tensor._replace(name=prefix + tensor.name) for tensor in formats.read(file) or []]
+
+
+def _read(readers: list[Reader]) -> list[Tensor]:
+    tensors = []
+    for path, reader in readers:
+        try:
+            tensors += reader()
+        except MemoryError:
+            raise
+        except Exception as error:  # The libraries raise all kinds.
+            tensors += _given_up(path, str(error)[:200] or type(error).__name__)
+    return tensors
+
+
+def _read_confined(readers: list[Reader], seconds: int) -> list[Tensor]:
+    """One child reads all files, since it may load NumPy. Halving finds any that ends it."""
+    try:
+        rows = confined(
+            partial(_read_within_limits, readers), memory=READER_MEMORY, seconds=seconds
+        )
+    except GaveUp as reason:
+        if not (half := len(readers) // 2):
+            return _given_up(readers[0][0], str(reason))
+        return _read_confined(readers[:half], seconds) + _read_confined(readers[half:], seconds)
+    return [_from_json(*row) for row in rows]
+
+
+def _read_within_limits(readers: list[Reader]) -> list[Tensor]:
+    return _within_limits(_read(readers))
+
+
+def _given_up(path: str, reason: str) -> list[Tensor]:
+    """In a folder, a file that cannot be read spares the others."""
+    if not path:
+        raise GaveUp(reason)
+    return [Tensor(path, "?", (), kept=reason)]
+
+
+def _within_limits(found: list[Tensor]) -> list[Tensor]:
     # Of two with one name the last counts, as in NumPy and JSON.
     tensors = list({tensor.name: tensor for tensor in found}.values())
     if len(tensors) > MAX_TENSORS:
-        raise ValueError(f"it holds over {MAX_TENSORS:,} tensors")
+        raise GaveUp(f"it holds over {MAX_TENSORS:,} tensors")
     if len(json.dumps([(t.name, t.type_name, t.shape) for t in tensors])) > MAX_TEXT:
-        raise ValueError(f"its names and shapes take over {MAX_TEXT:,} bytes")
-    return _without_overlaps(_within_block_limit(_with_links(tensors)))
+        raise GaveUp(f"its names and shapes take over {MAX_TEXT:,} bytes")
+    return tensors
 
 
 def _with_links(tensors: list[Tensor]) -> list[Tensor]:

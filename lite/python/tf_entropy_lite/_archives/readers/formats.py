@@ -1,6 +1,5 @@
 """Tells formats apart by their content, and looks into zips: .npz and .keras."""
 
-import io
 import struct
 from typing import TYPE_CHECKING
 
@@ -18,19 +17,26 @@ ZIP_ENCRYPTED = 1
 MAX_ZIP_DEPTH = 2
 """A .keras file may hold its weights as an .npz."""
 KERAS_WEIGHTS = ("model.weights.h5", "model.weights.npz")
+READERS = (npy, safetensors, hdf5)
+
+
+def is_known(file: Window) -> bool:
+    """By its signature alone, which is safe to look for in any file."""
+    return file.read_at(0, 4) in ZIP_SIGNATURES or any(reader.matches(file) for reader in READERS)
 
 
 def read(file: Window, depth: int = 0) -> list[Tensor] | None:
     """The tensors that a file claims to hold, or None if its format is unknown."""
     if file.read_at(0, 4) in ZIP_SIGNATURES:
         return _read_zip(file, depth + 1) if depth < MAX_ZIP_DEPTH else None
-    for reader in (npy, safetensors, hdf5):
+    for reader in READERS:
         if reader.matches(file):
-            return [_checked(tensor, file) for tensor in reader.read(file)]
+            return [checked(tensor, file) for tensor in reader.read(file)]
     return None
 
 
-def _checked(tensor: Tensor, file: Window) -> Tensor:
+def checked(tensor: Tensor, file: Window) -> Tensor:
+    """The tensor, or why it must be kept as bytes."""
     if reason := tensor.kept or obstacle(tensor):
         return tensor.as_bytes(reason)
     for block in tensor.blocks:
@@ -63,7 +69,7 @@ def _read_member(
     if packed:
         with folder.open(member) as unpacked:
             head = unpacked.read(npy.HEAD_SIZE)
-        content = Window(io.BytesIO(head), 0, len(head))
+        content = Window.of(head)
     else:
         sizes = ZIP_MEMBER_HEADER.unpack(file.read_at(member.header_offset, ZIP_MEMBER_HEADER.size))
         start = member.header_offset + ZIP_MEMBER_HEADER.size + sum(sizes)
@@ -78,4 +84,4 @@ def _read_member(
         tensors = [t._replace(name=prefix + t.name) for t in read(content, depth) or []]
     if packed:
         return [tensor.as_bytes("already compressed") for tensor in tensors]
-    return [_checked(tensor, content) for tensor in tensors]
+    return [checked(tensor, content) for tensor in tensors]

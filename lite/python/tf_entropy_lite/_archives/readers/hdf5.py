@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from tf_entropy_lite._archives.layout import MAX_BLOCKS, Block, Tensor, are_sizes, obstacle, whole
+from tf_entropy_lite._archives.layout import (
+    MAX_BLOCKS,
+    Block,
+    Shape,
+    Tensor,
+    are_sizes,
+    obstacle,
+    whole,
+)
 from tf_entropy_lite._archives.readers.hdf5_links import Links
 from tf_entropy_lite._archives.readers.window import Window
 
@@ -59,11 +67,25 @@ def _tensor(dataset: Any, file: Window) -> Tensor:
         dataset.id.chunk_iter(places.append)
         if None in dataset.maxshape[1:] and not all(_is_right(p, dataset, file) for p in places):
             return tensor.as_bytes("HDF5 misplaces its chunks")
-        blocks = [Block(file.start + p.byte_offset, p.chunk_offset, chunks) for p in places]
+        blocks = _blocks(places, tensor, chunks, file.start)
     elif dataset.id.get_storage_size():
         blocks = whole(file.start + dataset.id.get_offset(), tensor.shape)
     big_endian = dataset.dtype.str[0] == ">"
     return tensor._replace(blocks=blocks, big_endian=big_endian, fill=_fill(dataset, settings))
+
+
+def _blocks(places: list[Any], tensor: Tensor, chunks: Shape, start: int) -> list[Block]:
+    """Chunks that follow each other, in the file and along the first axis, make one block."""
+    size, rows = tensor.bytes_in(chunks), chunks[0]
+    runs: list[list[Any]] = []
+    expected = None
+    for corner, _, offset, _ in places:
+        if (offset, corner) == expected:
+            runs[-1][2] += rows
+        else:
+            runs.append([offset, corner, rows])
+        expected = offset + size, (corner[0] + rows, *corner[1:])
+    return [Block(start + offset, corner, (count, *chunks[1:])) for offset, corner, count in runs]
 
 
 def _is_right(place: Any, dataset: Any, file: Window) -> bool:

@@ -6,6 +6,7 @@ from tf_entropy_lite._archives.layout import Tensor, are_sizes, obstacle, whole
 from tf_entropy_lite._archives.readers.window import Window
 
 SIZE_BYTES = 8
+METADATA = "__metadata__"
 MAX_HEADER_SIZE = 100_000_000
 """The format's own limit."""
 
@@ -34,7 +35,7 @@ def read(file: Window) -> list[Tensor]:
         header = json.loads(file.read_at(SIZE_BYTES, size).decode())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"its safetensors header is not JSON: {error}") from error
-    header.pop("__metadata__", None)
+    header.pop(METADATA, None)
     values_start = file.start + SIZE_BYTES + size
     return [_tensor(name, entry, values_start) for name, entry in header.items()]
 

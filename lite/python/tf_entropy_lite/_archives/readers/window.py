@@ -1,30 +1,35 @@
-"""A part of a file as a file, so that a reader works the same on a member of a zip."""
+"""A part of the content as a file, so that a reader works the same on a member of a zip."""
 
 import io
 import os
-from typing import Any, BinaryIO
+from typing import Any
+
+from tf_entropy_lite._archives.layout import Read
 
 
 class Window(io.RawIOBase):
-    """The `size` bytes of `file` from `start`."""
+    """The `size` bytes of the content from `start`."""
 
-    def __init__(self, file: BinaryIO, start: int, size: int) -> None:
-        self.file = file
+    def __init__(self, read: Read, start: int, size: int) -> None:
+        self._read = read
         self.start = start
         self.size = size
         self._position = 0
 
+    @staticmethod
+    def of(data: bytes) -> "Window":
+        return Window(lambda size, offset: data[offset : offset + size], 0, len(data))
+
     def part(self, offset: int, size: int) -> "Window":
         if not 0 <= offset <= offset + size <= self.size:
             raise ValueError("it lies past the end of the file")
-        return Window(self.file, self.start + offset, size)
+        return Window(self._read, self.start + offset, size)
 
     def read_at(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes. A size that a header made up allocates no more than there is."""
-        if not 0 <= offset < self.size:
+        if not 0 <= offset < self.size or not size:
             return b""
-        self.file.seek(self.start + offset)
-        return self.file.read(min(size, self.size - offset))
+        return bytes(self._read(min(size, self.size - offset), self.start + offset))
 
     def read(self, size: int = -1, /) -> bytes:
         data = self.read_at(self._position, self.size if size < 0 else size)
