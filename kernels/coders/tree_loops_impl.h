@@ -1,9 +1,9 @@
 // The loops of tree_loops.h, around the steps of one instruction set, which each take 64 bytes:
 //
 //   void LookUp(const uint8_t* table, int size, uint8_t* symbols);
-//   uint64_t Split<kFirst, kSecond>(const uint8_t* ranks, uint8_t first_of_second, uint8_t*& first,
-//   uint8_t*& second); void Merge(uint64_t bits, const uint8_t*& first, const uint8_t*& second,
-//   uint8_t* merged);
+//   uint64_t Split<kFirst, kSecond>(const uint8_t* ranks, uint8_t first_of_second,
+//                                   uint8_t*& first, uint8_t*& second);
+//   void Merge(uint64_t bits, const uint8_t*& first, const uint8_t*& second, uint8_t* merged);
 
 #ifndef TF_ENTROPY_KERNELS_CODERS_TREE_LOOPS_IMPL_H_
 #define TF_ENTROPY_KERNELS_CODERS_TREE_LOOPS_IMPL_H_

@@ -47,9 +47,13 @@ struct Ladder {
   }
 
   std::vector<int32_t> Thresholds() const {
+    // The ratio may be that of other signals, and so near 1 that these would take billions of
+    // steps.
+    constexpr int kMostSteps = 1024;
     std::vector<int32_t> thresholds;
-    for (double next = (low + 1.0) * ratio;
-         ratio > 1 && next < high + 1 && thresholds.size() + 1 < kMostClasses / 2; next *= ratio) {
+    double next = (low + 1.0) * ratio;
+    for (int step = 0; ratio > 1 && step < kMostSteps; ++step, next *= ratio) {
+      if (next >= high + 1 || thresholds.size() + 1 == kMostClasses / 2) break;
       const int32_t threshold = std::min<double>(next, INT32_MAX);
       if (thresholds.empty() || threshold > thresholds.back()) thresholds.push_back(threshold);
     }
@@ -215,12 +219,12 @@ class Judge {
   double alone_;
 };
 
-// For each place on an inner axis, the mean signal that a group of its values would have.
-std::vector<int64_t> PlaceSignals(const View& residuals, Split split, int axis, int64_t rows) {
+// For each place on an inner axis, the mean signal that a group of its values would have, from
+// about `wanted` of them.
+std::vector<int64_t> PlaceSignals(const View& residuals, Split split, int axis, int64_t wanted) {
   const int64_t stride = DenseStrides(residuals.shape)[axis], size = residuals.shape[axis],
-                span = stride * size;
-  const int64_t spans = residuals.size() / span,
-                stretch = spans / (rows = std::clamp<int64_t>(rows / stride, 1, spans));
+                span = stride * size, spans = residuals.size() / span;
+  const int64_t rows = std::clamp<int64_t>(wanted / stride, 1, spans), stretch = spans / rows;
   BlockAccess access(residuals);
   std::vector<uint32_t> sums(span);
   uint32_t symbols[kBlockSize];

@@ -228,7 +228,7 @@ Prediction ChoosePrediction(const Subject& subject, double plain_bits, bool smoo
     Trial trial(subject, 2 * kLook, std::move(against_base));
     consider(trial.Search(trial.Bits()));
   }
-  if (!subject.tolerance || subject.base || best.prediction.empty() ||
+  if (!subject.tolerance || !subject.may_interpolate || subject.base || best.prediction.empty() ||
       best.bits > kMostBitsToInterpolate)
     return best.prediction;
 

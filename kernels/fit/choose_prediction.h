@@ -15,6 +15,7 @@ struct Subject {
   const KeyFormat& format;
   std::optional<double> tolerance;
   Dims chunk_shape;
+  bool may_interpolate;
 };
 
 Survey::Kind KindOfKeys(const KeyFormat& format);

@@ -9,11 +9,17 @@
 namespace tf_entropy {
 namespace {
 
+// How many more times a tree starts anew in chunks of this size than in one.
+int64_t FurtherChunks(int64_t population, int64_t chunk_size) {
+  return chunk_size < kTreeBlockSize ? (population - 1) / chunk_size : 0;
+}
+
 // The code for these counts of the symbols from `first` up, and one entry more.
 TreeChoice TreeFor(std::vector<double> counts, uint32_t first, Split split, const Sample& sample,
-                   int key_size) {
+                   int key_size, int64_t chunk_size) {
   // A sample misses rare symbols, and an escape is slow, so those near the seen ones get codes too.
   constexpr int kWidestGap = 6;
+  constexpr double kNodeBits = 4.5, kChunkBits = 16;
   const int margin = sample.share() < 1 ? kWidestGap : 0, size = counts.size() - 1;
   const int likeliest = std::max_element(counts.begin(), counts.end() - 1) - counts.begin();
   const int reach = (PrefixTree::kMostSymbols - 2) / 2 - margin;
@@ -35,6 +41,11 @@ TreeChoice TreeFor(std::vector<double> counts, uint32_t first, Split split, cons
   const double blocks = 1 + sample.population() / kTreeBlockSize;
   double bits = escaped * (8 * key_size - split.plain_bits + 4) +
                 weights.size() * 3 * (1 + blocks) * sample.share();
+  // Further chunks do so too, for the symbols that each holds, and have a few bytes of framing.
+  double for_each_chunk = kChunkBits;
+  for (const double weight : weights)
+    for_each_chunk += kNodeBits * std::min(weight * chunk_size / sample.size(), 1.0);
+  bits += for_each_chunk * FurtherChunks(sample.population(), chunk_size) * sample.share();
   for (size_t i = 0; i < weights.size(); ++i)
     bits += weights[i] * code.tree.lengths()[i] + (weights[i] > 0) * Overfit(sample.share());
   return TreeChoice{split, std::move(code), split.plain_bits + bits / sample.size()};
@@ -42,7 +53,8 @@ TreeChoice TreeFor(std::vector<double> counts, uint32_t first, Split split, cons
 
 }  // namespace
 
-std::optional<TreeChoice> ChooseTree(const View& residuals, Split split, double share) {
+std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, Split split,
+                                     double share) {
   constexpr int kFiner = 2, kChoices = 4;
   constexpr double kDoubt = 0.4;  // A few times the variance of what a tree loses on one value.
   const int key_size = SizeOf(residuals.type);
@@ -61,8 +73,10 @@ std::optional<TreeChoice> ChooseTree(const View& residuals, Split split, double 
   for (int i = 0; i < sample.size(); ++i) ++fine[window.PlaceOf(symbols[i])];
 
   // The tables' cost is found on this same sample, so that chance cancels.
+  const int64_t chunks = 1 + FurtherChunks(residuals.size(), chunk_size),
+                each = residuals.size() / chunks;
   const double lanes_bits =
-      24 * ChooseLanes(residuals.size(), residuals.size() * (split.plain_bits + 5) / 8, true);
+      24.0 * chunks * ChooseLanes(each, each * (split.plain_bits + 5) / 8, true);
   std::vector<double> counts[kChoices];
   double least_bits = 8 * key_size;
   for (int merged = 0; merged < kChoices; ++merged) {
@@ -80,8 +94,8 @@ std::optional<TreeChoice> ChooseTree(const View& residuals, Split split, double 
   for (int merged = kChoices - 1; merged >= 0; --merged) {
     const Split coarse = {split.fold, split.plain_bits + merged, 0};
     if (coarse.plain_bits >= 8 * key_size) continue;
-    TreeChoice tree =
-        TreeFor(std::move(counts[merged]), window.first >> merged, coarse, sample, key_size);
+    TreeChoice tree = TreeFor(std::move(counts[merged]), window.first >> merged, coarse, sample,
+                              key_size, chunk_size);
     const double excess = (1 + share) * least_bits - tree.bits;
     if (excess > 0 && excess * excess * sample.size() > kDoubt * (1 - sample.share())) return tree;
   }

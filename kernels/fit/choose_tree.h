@@ -19,7 +19,8 @@ struct TreeChoice {
 
 // Among the trees whose splits are near this one, and that take at most `share` more than tables
 // would, the one with the most plain bits.
-std::optional<TreeChoice> ChooseTree(const View& residuals, Split split, double share);
+std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, Split split,
+                                     double share);
 
 }  // namespace tf_entropy
 

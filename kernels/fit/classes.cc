@@ -17,12 +17,17 @@ OptionalView PlaceClasses(const Context& context, const Box& box) {
 
 ClassBlocks::ClassBlocks(const Context& context, int64_t size, int tables,
                          const OptionalView& place_classes, const OptionalView& base)
-    : context_(context), size_(size), tables_(tables) {
+    : context_(context),
+      size_(size),
+      tables_(tables),
+      reach_(std::min(2 * context.row, size)),
+      first_(-reach_) {
+  constexpr int64_t kFewestRemembered = 1 << 20;
   if (place_classes) places_.emplace(*place_classes);
   if (context.signal == Context::kBase) base_.emplace(*base);
   if (context.signal == Context::kGroup) memory_.resize(groups());
   if (context.signal == Context::kNeighbours)
-    memory_.resize(std::min(2 * context.row, size) + size);
+    memory_.resize(reach_ + std::min(size, std::max(reach_, kFewestRemembered)));
 }
 
 int ClassBlocks::block_size() const {
@@ -31,8 +36,22 @@ int ClassBlocks::block_size() const {
 }
 
 void ClassBlocks::Remember(int64_t begin, int count, const uint32_t* symbols) {
-  if (context_.signal == Context::kNeighbours)
-    ActivePlanLoops().clamp_to_bytes(symbols, count, Remembered(begin));
+  if (context_.signal != Context::kNeighbours) return;
+  end_ = begin + count;
+  if (end_ - first_ > static_cast<int64_t>(memory_.size())) {
+    std::copy(Remembered(begin - reach_), Remembered(begin), memory_.begin());
+    first_ = begin - reach_;
+  }
+  ActivePlanLoops().clamp_to_bytes(symbols, count, Remembered(begin));
+}
+
+int64_t ClassBlocks::FirstToRemember(int64_t begin) {
+  if (context_.signal != Context::kNeighbours || (first_ <= begin - reach_ && begin <= end_))
+    return begin;
+  first_ = std::max(-reach_, begin - static_cast<int64_t>(memory_.size()));
+  end_ = std::max<int64_t>(first_, 0);
+  std::fill(Remembered(first_), Remembered(end_), 0);
+  return end_;
 }
 
 const uint16_t* ClassBlocks::Tables(int64_t begin, int count) {

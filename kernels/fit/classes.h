@@ -49,20 +49,25 @@ class ClassBlocks {
 
   // Notes a block's symbols, if neighbours are the signal.
   void Remember(int64_t begin, int count, const uint32_t* symbols);
+  // For a caller that takes the blocks backwards. Before it asks for the tables of the one at
+  // `begin`, it must note the symbols from the place that this returns up to there.
+  int64_t FirstToRemember(int64_t begin);
 
   // The numbers of a block's tables, or null if there is only one.
   const uint16_t* Tables(int64_t begin, int count);
 
  private:
   int64_t groups() const { return (size_ + kGroupSize - 1) / kGroupSize; }
-  // Before the first symbol there are zeros.
-  uint8_t* Remembered(int64_t i) { return memory_.data() + (memory_.size() - size_) + i; }
+  uint8_t* Remembered(int64_t i) { return memory_.data() + (i - first_); }
 
   const Context& context_;
   const int64_t size_;
   const int tables_;
   std::optional<BlockAccess> places_, base_;
+  // The classes of the groups, or else the symbols from first_ up to end_, with zeros before 0.
   std::vector<uint8_t> memory_;
+  const int64_t reach_;  // How far back neighbours lie.
+  int64_t first_, end_ = 0;
   Scratch signals_, classes_;
 };
 

@@ -14,6 +14,8 @@ namespace {
 
 // Fewer values than this have nothing to show.
 constexpr int64_t kFewestToPlan = 64;
+// In shorter chunks, the padding of plain bits costs more than their speed is worth.
+constexpr int64_t kShortestQuickChunk = 256;
 // The shares of the size that the speed of a tree is worth: for floats of 16 bits, and for the
 // rest.
 constexpr double kForTreeOfHalves = 0.005, kForTree = 0.002;
@@ -93,6 +95,7 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
   const View& residuals = fitted.residuals;
   // A split that saves nothing is for the speed of floats. Bins suit small integers as well.
   const bool may_be_alone = !plan.prediction.empty() || HasFloatKeys(subject.format);
+  const int64_t chunk_size = NumElements(subject.chunk_shape);
   std::optional<TreeChoice> tree;
   if (!subject.indexes) {
     plan.split = smooth                    ? survey.BestSplit()
@@ -100,7 +103,7 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
                                            : survey.WholeSplit();
     const bool halves = HasFloatKeys(subject.format) && SizeOf(subject.format.type) == 2;
     if (smooth && may_be_alone)
-      tree = ChooseTree(residuals, *plan.split, halves ? kForTreeOfHalves : kForTree);
+      tree = ChooseTree(residuals, chunk_size, *plan.split, halves ? kForTreeOfHalves : kForTree);
     plan.context = ChooseContext(subject, residuals, plan, survey,
                                  survey.bits() * (tree ? kForContextOverTree : kForContext));
   }
@@ -110,7 +113,8 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
     return true;
   }
   const bool is_quick = may_be_alone && plan.split && plan.split->most_raw_bits == 0 &&
-                        plan.split->plain_bits >= kFewestPlainBits;
+                        plan.split->plain_bits >= kFewestPlainBits &&
+                        chunk_size >= std::min(residuals.size(), kShortestQuickChunk);
   if (plan.prediction.empty() && plan.context.empty() && !is_quick) return false;
   const OptionalView indexes =
       subject.indexes ? subject.indexes

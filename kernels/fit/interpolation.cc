@@ -8,8 +8,8 @@
 namespace tf_entropy {
 namespace {
 
-const FixedPointLoops& LoopsFor(const View& values) {
-  return ActivePlanLoops().floats[values.type == DType::kFloat64];
+const FixedPointLoops& LoopsFor(DType type) {
+  return ActivePlanLoops().floats[type == DType::kFloat64];
 }
 
 // What is left of a tensor after some halvings, which take the axes in turn.
@@ -31,6 +31,7 @@ class Level {
                        [&](int64_t axis) { return shape_[axis] > 1; });
   }
 
+  int axis() const { return (*axes_)[turn_]; }
   Halving halving() const {
     const int64_t outer = NumElements(Span<const int64_t>(shape_).subspan(0, axis()));
     return {outer, shape_[axis()], size() / outer / shape_[axis()]};
@@ -47,7 +48,6 @@ class Level {
   }
 
  private:
-  int axis() const { return (*axes_)[turn_]; }
   void NextTurn() {
     turn_ = (turn_ + 1) % axes_->size();
     if (turn_ == 0) radius_ = std::max(radius_ * 4 / 5, least_radius_);
@@ -59,26 +59,51 @@ class Level {
   size_t turn_ = 0;
 };
 
-// Leaves the decoded values in `whole`. If `found` is not null, that is `residuals`, which are
-// first found from the values there. `halves` is as large, and the two swap roles at each level.
-void Code(const Level& level, int32_t* whole, int32_t* halves, const int32_t* residuals,
-          int32_t* found) {
+// Room for a level's values, and for those at its even and its odd places.
+struct Rooms {
+  int32_t *whole, *evens, *odds;
+};
+
+// Leaves the decoded values in rooms.whole. If `found` is not null, that is `residuals`, which are
+// first found from the values there.
+void Code(const Level& level, Rooms rooms, const int32_t* residuals, int32_t* found) {
   const PlanLoops& loops = ActivePlanLoops();
-  const auto settle = [&](int64_t begin, const int32_t* predictions, int32_t* values) {
+  const auto settle = [&](int64_t begin, int32_t* predictions) {
     const int64_t count = level.size() - begin;
-    if (found) loops.count_steps(values, predictions, count, level.radius(), found + begin);
-    loops.take_steps(residuals + begin, predictions, count, level.radius(), values);
+    if (found) loops.count_steps(predictions, count, level.radius(), found + begin);
+    loops.take_steps(residuals + begin, count, level.radius(), predictions);
   };
   if (!level.halves()) {
-    std::fill_n(halves, level.size(), 0);
-    return settle(0, halves, whole);
+    if (found) std::copy_n(rooms.whole, level.size(), found);
+    std::fill_n(rooms.whole, level.size(), 0);
+    return settle(0, rooms.whole);
   }
   const Level evens = level.Evens();
-  if (found) loops.separate(whole, level.halving(), halves);
-  Code(evens, halves, whole, residuals, found);
-  loops.interpolate(halves, level.halving(), whole);
-  settle(evens.size(), whole, halves + evens.size());
-  loops.interleave(halves, level.halving(), whole);
+  if (found) loops.separate(rooms.whole, level.halving(), rooms.evens, found + evens.size());
+  Code(evens, {rooms.evens, rooms.whole, rooms.odds}, residuals, found);
+  loops.interpolate(rooms.evens, level.halving(), rooms.odds);
+  settle(evens.size(), rooms.odds);
+  loops.interleave(rooms.evens, rooms.odds, level.halving(), rooms.whole);
+}
+
+// The even places along an axis, or from 1 the odd ones.
+View EverySecond(View view, int axis, int first) {
+  Box box = {Dims(view.shape.size()), view.shape};
+  box.origin[axis] = first;
+  box.shape[axis] = (view.shape[axis] - first + 1) / 2;
+  view = view.Crop(box);
+  view.strides[axis] *= 2;
+  return view;
+}
+
+// The values from `begin` up to `end`, as multiples of 2^exponent.
+void ReadFixed(BlockAccess& values, int64_t begin, int64_t end, int exponent, int32_t* fixed) {
+  const double factor = std::ldexp(1.0, -exponent);
+  for (int64_t place = begin; place < end; place += kBlockSize) {
+    const int count = BlockCount(place, end);
+    LoopsFor(values.type())
+        .to_fixed(values.Read(place, count), count, factor, fixed + (place - begin));
+  }
 }
 
 }  // namespace
@@ -90,7 +115,8 @@ std::optional<Interpolation> InterpolationFor(const View& values, double toleran
   double reach = 0;
   for (int64_t begin = 0; begin < access.size(); begin += kBlockSize) {
     const int count = BlockCount(begin, access.size());
-    const double largest = LoopsFor(values).largest_magnitude(access.Read(begin, count), count);
+    const double largest =
+        LoopsFor(values.type).largest_magnitude(access.Read(begin, count), count);
     if (!std::isfinite(largest + tolerance)) return std::nullopt;
     reach = std::max(reach, largest + tolerance);
   }
@@ -102,17 +128,34 @@ std::optional<Interpolation> InterpolationFor(const View& values, double toleran
   return Interpolation{exponent, radius};
 }
 
+// Nothing is predicted from the finest level, so its values are never decoded or held together.
+// That keeps the working memory below the size of the residuals.
 void Interpolate(const View& values, const Prediction& prediction, int32_t* residuals) {
-  BlockAccess access(values);
-  const int64_t size = access.size();
+  const int exponent = prediction.interpolation->exponent;
+  const Level level(values.shape, prediction);
   Scratch memory;
-  int32_t* const fixed = memory.Get<int32_t>(2 * size);
-  const double factor = std::ldexp(1.0, -prediction.interpolation->exponent);
-  for (int64_t begin = 0; begin < size; begin += kBlockSize) {
-    const int count = BlockCount(begin, size);
-    LoopsFor(values).to_fixed(access.Read(begin, count), count, factor, fixed + begin);
+  if (!level.halves()) {
+    BlockAccess all(values);
+    int32_t* const fixed = memory.Get<int32_t>(level.size());
+    ReadFixed(all, 0, level.size(), exponent, fixed);
+    return Code(level, {fixed, nullptr, nullptr}, residuals, residuals);
   }
-  Code(Level(values.shape, prediction), fixed, fixed + size, residuals, residuals);
+  const Level coarse = level.Evens();
+  BlockAccess evens(EverySecond(values, level.axis(), 0)),
+      odds(EverySecond(values, level.axis(), 1));
+  int32_t *const decoded = memory.Get<int32_t>(coarse.size() +
+                                               (coarse.halves() ? coarse.Evens().size() : 0)),
+                 *const finest = residuals + coarse.size();
+  ReadFixed(evens, 0, evens.size(), exponent, decoded);
+  Code(coarse, {decoded, decoded + coarse.size(), finest}, residuals, residuals);
+  ActivePlanLoops().interpolate(decoded, level.halving(), finest);
+  int32_t predictions[kBlockSize];
+  for (int64_t begin = 0; begin < odds.size(); begin += kBlockSize) {
+    const int count = BlockCount(begin, odds.size());
+    std::copy_n(finest + begin, count, predictions);
+    ReadFixed(odds, begin, begin + count, exponent, finest + begin);
+    ActivePlanLoops().count_steps(predictions, count, level.radius(), finest + begin);
+  }
 }
 
 void RestoreInterpolated(const int32_t* residuals, const Prediction& prediction,
@@ -120,12 +163,14 @@ void RestoreInterpolated(const int32_t* residuals, const Prediction& prediction,
   BlockAccess access(values);
   const int64_t size = access.size();
   Scratch memory;
+  const Level level(values.shape, prediction);
+  const int64_t evens = level.halves() ? level.Evens().size() : 0;
   int32_t* const fixed = memory.Get<int32_t>(2 * size);
-  Code(Level(values.shape, prediction), fixed, fixed + size, residuals, nullptr);
+  Code(level, {fixed, fixed + size, fixed + size + evens}, residuals, nullptr);
   const double factor = std::ldexp(1.0, prediction.interpolation->exponent);
   for (int64_t begin = 0; begin < size; begin += kBlockSize) {
     const int count = BlockCount(begin, size);
-    LoopsFor(values).to_floats(fixed + begin, count, factor, access.Room(begin));
+    LoopsFor(values.type).to_floats(fixed + begin, count, factor, access.Room(begin));
     access.Commit(begin, count);
   }
 }

@@ -40,20 +40,20 @@ void ToFloats(const int32_t* fixed, int count, double factor, void* floats) {
        });
 }
 
-// Calls copy(place in the whole, place in the halves, count) for every run. With single values
-// between them, calls pairs(whole, even, odd, count) for each row instead.
+// Calls copy(place in the whole, whether it is odd, place in that half, count) for every run. Where
+// runs are single values, calls pairs(whole, even, odd, count) for each row instead.
 template <typename Copy, typename Pairs>
 TE_INLINE void ForHalves(Halving halving, Copy copy, Pairs pairs) {
   const auto [outer, size, inner] = halving;
-  int64_t whole = 0, places[2] = {0, outer * ((size + 1) / 2) * inner};
+  const int64_t paired = inner == 1 ? size / 2 : 0;
+  int64_t whole = 0, places[2] = {};
   for (int64_t slab = 0; slab < outer; ++slab) {
-    int64_t i = 0;
-    if (inner == 1) {
-      pairs(whole, places[0], places[1], size / 2);
-      whole += i = size & -2;
-      for (int64_t& place : places) place += size / 2;
+    if (paired > 0) pairs(whole, places[0], places[1], paired);
+    whole += 2 * paired, places[0] += paired, places[1] += paired;
+    for (int64_t i = 2 * paired; i < size; ++i) {
+      copy(whole, i % 2 == 1, places[i % 2], inner);
+      whole += inner, places[i % 2] += inner;
     }
-    for (; i < size; whole += inner, places[i++ % 2] += inner) copy(whole, places[i % 2], inner);
   }
 }
 
@@ -67,25 +67,25 @@ TE_NOINLINE void InterleavePairs(const int32_t* TE_RESTRICT evens, const int32_t
   VectorLoop(count, [&](int64_t i) { whole[2 * i] = evens[i], whole[2 * i + 1] = odds[i]; });
 }
 
-void Separate(const int32_t* whole, Halving halving, int32_t* halves) {
+void Separate(const int32_t* whole, Halving halving, int32_t* evens, int32_t* odds) {
   ForHalves(
       halving,
-      [&](int64_t from, int64_t to, int64_t count) {
-        std::memcpy(halves + to, whole + from, 4 * count);
+      [&](int64_t from, bool odd, int64_t to, int64_t count) {
+        std::memcpy((odd ? odds : evens) + to, whole + from, 4 * count);
       },
       [&](int64_t from, int64_t even, int64_t odd, int64_t count) {
-        SeparatePairs(whole + from, count, halves + even, halves + odd);
+        SeparatePairs(whole + from, count, evens + even, odds + odd);
       });
 }
 
-void Interleave(const int32_t* halves, Halving halving, int32_t* whole) {
+void Interleave(const int32_t* evens, const int32_t* odds, Halving halving, int32_t* whole) {
   ForHalves(
       halving,
-      [&](int64_t to, int64_t from, int64_t count) {
-        std::memcpy(whole + to, halves + from, 4 * count);
+      [&](int64_t to, bool odd, int64_t from, int64_t count) {
+        std::memcpy(whole + to, (odd ? odds : evens) + from, 4 * count);
       },
       [&](int64_t to, int64_t even, int64_t odd, int64_t count) {
-        InterleavePairs(halves + even, halves + odd, count, whole + to);
+        InterleavePairs(evens + even, odds + odd, count, whole + to);
       });
 }
 
@@ -122,18 +122,17 @@ void Interpolate(const int32_t* evens, Halving halving, int32_t* odds) {
 }
 
 // A quotient of integers that is not whole is too far from being so for a double to round it there.
-void CountSteps(const int32_t* values, const int32_t* predictions, int64_t count, int radius,
-                int32_t* steps) {
-  Fill(steps, count, [=, step = 2.0 * radius + 1](int64_t i, auto) {
-    const int32_t distance = values[i] - predictions[i];
+void CountSteps(const int32_t* predictions, int64_t count, int radius, int32_t* values) {
+  Fill(values, count, [=, step = 2.0 * radius + 1](int64_t i, int32_t value) {
+    const int32_t distance = value - predictions[i];
     return static_cast<int32_t>((distance + (distance < 0 ? -radius : radius)) / step);
   });
 }
 
-void TakeSteps(const int32_t* steps, const int32_t* predictions, int64_t count, int radius,
-               int32_t* values) {
-  Fill(values, count,
-       [=, step = 2u * radius + 1](int64_t i, auto) { return predictions[i] + steps[i] * step; });
+void TakeSteps(const int32_t* steps, int64_t count, int radius, int32_t* predictions) {
+  Fill(predictions, count, [=, step = 2u * radius + 1](int64_t i, int32_t prediction) {
+    return prediction + steps[i] * step;
+  });
 }
 
 }  // namespace

@@ -98,15 +98,13 @@ struct PlanLoops {
   void (*classify)(const uint16_t* signals, int count, const int32_t* thresholds, int size,
                    uint16_t* classes);
 
-  // `halves` has all the even places, and then all the odd ones.
-  void (*separate)(const int32_t* whole, Halving halving, int32_t* halves);
-  void (*interleave)(const int32_t* halves, Halving halving, int32_t* whole);
+  void (*separate)(const int32_t* whole, Halving halving, int32_t* evens, int32_t* odds);
+  void (*interleave)(const int32_t* evens, const int32_t* odds, Halving halving, int32_t* whole);
   void (*interpolate)(const int32_t* evens, Halving halving, int32_t* odds);
-  // Finds how many steps of 2 * radius + 1 lead from each prediction to near its value.
-  void (*count_steps)(const int32_t* values, const int32_t* predictions, int64_t count, int radius,
-                      int32_t* steps);
-  void (*take_steps)(const int32_t* steps, const int32_t* predictions, int64_t count, int radius,
-                     int32_t* values);
+  // Replaces each value by how many steps of 2 * radius + 1 lead from its prediction to near it.
+  void (*count_steps)(const int32_t* predictions, int64_t count, int radius, int32_t* values);
+  // Replaces each prediction by where its steps lead.
+  void (*take_steps)(const int32_t* steps, int64_t count, int radius, int32_t* predictions);
 };
 
 extern const PlanLoops kPlainPlanLoops, kAvx2PlanLoops, kAvx512PlanLoops;

@@ -147,10 +147,10 @@ std::vector<Survey::Repeated> Survey::FindRepeats(const std::vector<int>& runs) 
         if (fine_.RawBitsOf(symbols_[i]) == 0 && window_.PlaceOf(symbols_[i]) < window_.size)
           continue;
         size_t place = (keys[i] * kGoldenRatio) >> shift;
-        for (int probes = 0;
-             TE_UNLIKELY((places[place] != 0) & (keys[rows[places[place]].first] != keys[i])) &&
-             probes < kMostProbes;
-             ++probes) {
+        for (int probes = 0; probes < kMostProbes; ++probes) {
+          const bool taken = places[place] != 0,
+                     differs = keys[rows[places[place]].first] != keys[i];
+          if (TE_LIKELY(!(taken & differs))) break;
           place = (place + 1) & (places.size() - 1);
         }
         // Whether a key is new is unpredictable, so this has no branch.

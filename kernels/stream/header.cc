@@ -81,7 +81,8 @@ Result<Header> Header::Read(Bytes stream) {
   const bool guarded = flags & kHasTolerance && codebook == kGiven && version >= 3;
   if (flags & kHasTolerance && !guarded) tolerance = BitCast<double>(reader.Fixed(8));
   const uint32_t fingerprint = codebook == kGiven ? reader.Fixed(4) : 0;
-  const Bytes carried = codebook >= kCarried ? reader.Take(reader.Varint()) : Bytes();
+  const bool carries = codebook == kCarried || (codebook == kPlanned && version >= 3);
+  const Bytes carried = carries ? reader.Take(reader.Varint()) : Bytes();
   const uint32_t check = reader.Fixed(4);
   if (!reader.ok()) return WrongLength();
   const Bytes bytes = stream.subspan(0, stream.size() - reader.rest().size());

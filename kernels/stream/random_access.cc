@@ -199,8 +199,9 @@ Result<std::string> CompressedTensor::InNewestVersion(const Executor& executor) 
   TE_RETURN_IF_ERROR(DecodeItem(stream_, {tables_}, all, executor));
   std::string stream;
   const auto allocate = [&](int64_t size) { return stream.assign(size, 0).data(); };
-  TE_RETURN_IF_ERROR(
-      EncodeItem(all, {tables_, header.grid.chunk_shape(), header.tolerance}, allocate, executor));
+  EncodeOptions options = {tables_, header.grid.chunk_shape(), header.tolerance};
+  options.may_interpolate = false;
+  TE_RETURN_IF_ERROR(EncodeItem(all, options, allocate, executor));
   return stream;
 }
 

@@ -108,27 +108,33 @@ BlockInfo GroupBlock(const SplitChunk& chunk, int count) {
   return {count, chunk.codebook->tables().size() > 1 ? kZeros : nullptr};
 }
 
-// rANS encodes backwards, but a signal comes from symbols at or before its own.
-void FindSignals(const Context& context, FoldedBlocks& blocks, Symbols& symbols,
-                 ClassBlocks& classes) {
-  if (context.signal != Context::kGroup && context.signal != Context::kNeighbours) return;
-  for (int64_t begin = 0; begin < blocks.size(); begin += kBlockSize) {
-    const int count = BlockCount(begin, blocks.size());
+// Calls visit(begin, count) for blocks up to `end`, with their symbols found.
+template <typename Visit>
+void ForSymbols(FoldedBlocks& blocks, int64_t begin, int64_t end, Symbols& symbols, Visit visit) {
+  for (; begin < end; begin += kBlockSize) {
+    const int count = BlockCount(begin, end);
     blocks.Read(begin, count);
     blocks.loops.to_symbols(blocks.folded(), count, blocks.split, symbols.values);
-    classes.Remember(begin, count, symbols.values);
-    for (int i = 0; context.signal == Context::kGroup && i < count; i += kGroupSize) {
-      classes.group_classes()[(begin + i) / kGroupSize] =
-          ClassOf(context, GroupSignal(symbols.values + i, count - i));
-    }
+    visit(begin, count);
   }
+}
+
+void FindGroupClasses(const Context& context, FoldedBlocks& blocks, Symbols& symbols,
+                      Span<uint8_t> classes) {
+  if (classes.empty()) return;
+  ForSymbols(blocks, 0, blocks.size(), symbols, [&](int64_t begin, int count) {
+    for (int i = 0; i < count; i += kGroupSize)
+      classes[(begin + i) / kGroupSize] =
+          ClassOf(context, GroupSignal(symbols.values + i, count - i));
+  });
 }
 
 std::optional<SplitMessage> PutLanes(const SplitChunk& chunk, FoldedBlocks& blocks, int lanes,
                                      uint8_t* end, int64_t most_bytes) {
   ClassBlocks classes = ClassesOf(chunk);
   Symbols symbols(blocks.size());
-  FindSignals(chunk.plan.context, blocks, symbols, classes);
+  const Span<uint8_t> groups = classes.group_classes();
+  FindGroupClasses(chunk.plan.context, blocks, symbols, groups);
   KeyEncoder encoder(*chunk.codebook, /*wide=*/false, blocks.size(), lanes, end);
   const auto fits = [&] {
     return end - encoder.rans().words() +
@@ -138,6 +144,9 @@ std::optional<SplitMessage> PutLanes(const SplitChunk& chunk, FoldedBlocks& bloc
   const int step = classes.block_size();
   for (int64_t begin = (blocks.size() - 1) / step * step; begin >= 0; begin -= step) {
     const int count = std::min<int64_t>(step, blocks.size() - begin);
+    // rANS encodes backwards, but neighbours come before.
+    ForSymbols(blocks, classes.FirstToRemember(begin), begin, symbols,
+               [&](int64_t first, int size) { classes.Remember(first, size, symbols.values); });
     blocks.Read(begin, count);
     blocks.PutPlain(begin, count);
     blocks.loops.to_symbols(blocks.folded(), count, blocks.split, symbols.values);
@@ -152,7 +161,6 @@ std::optional<SplitMessage> PutLanes(const SplitChunk& chunk, FoldedBlocks& bloc
     encoder.Put({count, classes.Tables(begin, count)}, static_cast<const void*>(symbols.keys()));
     if (!fits()) return std::nullopt;
   }
-  const Span<uint8_t> groups = classes.group_classes();
   for (int64_t begin = (groups.size() - 1) & -kBlockSize; begin >= 0; begin -= kBlockSize) {
     const int count = BlockCount(begin, groups.size());
     for (int64_t i = begin; i < begin + count; ++i)
@@ -184,7 +192,8 @@ bool TakeLanes(const SplitChunk& chunk, FoldedBlocks& blocks, int lanes, Bytes s
     for (int word = 0; word < 2; ++word) {
       const int passes = symbols.PrepareWord(word, count, blocks.split);
       if (passes == 0) break;
-      words[word] = std::fill_n(symbols.word(word), count, 0) - count;
+      std::fill_n(symbols.word(word), count, 0);
+      words[word] = symbols.word(word);
       for (int pass = 0; pass < passes; ++pass)
         decoder.rans().TakeRaw(count, {symbols.fields, 0, kBitsPerPass * pass}, symbols.word(word));
     }

@@ -97,17 +97,18 @@ int64_t SizeIfStored(Header header, const KeyFormat& format) {
   return size;
 }
 
-Status WriteFitted(const Header& plain, bool default_chunks, const Operands& item,
+Status WriteFitted(const Header& plain, const EncodeOptions& options, const Operands& item,
                    const StringAllocator& allocate, const Executor& executor) {
   const KeyFormat format = KeyFormat::Of(plain.type, plain.tolerance);
   if (const int64_t count = item.values.size(); count > 0) {
-    TE_ASSIGN_OR_RETURN(Fitted fitted, Fit({item.values, item.indexes, item.base, format,
-                                            plain.tolerance, plain.grid.chunk_shape()},
-                                           executor));
+    TE_ASSIGN_OR_RETURN(Fitted fitted,
+                        Fit({item.values, item.indexes, item.base, format, plain.tolerance,
+                             plain.grid.chunk_shape(), options.may_interpolate},
+                            executor));
     if (fitted.bytes < (1 - kLeastSaving) * count * SizeOf(format.narrowest)) {
       Header header = plain;
       // The residuals of a plan, and its neighbours, are those of the chunks that it was made for.
-      if (default_chunks &&
+      if (options.chunk_shape.empty() &&
           (!fitted.plan || (fitted.plan->prediction.empty() && fitted.plan->context.empty()))) {
         const Dims& shape = item.values.shape;
         header.grid = {shape, DefaultChunkShape(shape, 8 * fitted.bytes < kShortCodeBits * count)};
@@ -184,8 +185,7 @@ Status EncodeItem(const Operands& item, const EncodeOptions& options,
   TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(item.values.shape, options.chunk_shape));
   Header header = {kStreamVersion, item.latents ? DType::kInt32 : item.values.type,
                    ChunkGrid(item.values.shape, std::move(chunk_shape)), options.tolerance};
-  if (options.tables == nullptr)
-    return WriteFitted(header, options.chunk_shape.empty(), item, allocate, executor);
+  if (options.tables == nullptr) return WriteFitted(header, options, item, allocate, executor);
   header.codebook = Header::kGiven;
   header.fingerprint = options.tables->fingerprint();
   header.guarded = item.latents && item.latents->scale;

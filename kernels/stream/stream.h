@@ -17,6 +17,8 @@ struct EncodeOptions {
   Dims chunk_shape = {};  // See ResolveChunkShape.
   std::optional<double> tolerance = {};
   bool bare = false;  // See bare.h.
+  // Values that were decoded from cells stay as they are in cells, but an interpolation moves them.
+  bool may_interpolate = true;
 };
 
 // The operands are as the user gave them: all three broadcast them.

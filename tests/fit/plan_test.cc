@@ -38,7 +38,7 @@ struct Tensor {
   }
 
   double Float(int64_t i) const {
-    return type == DType::kFloat64 ? reinterpret_cast<const double*>(words.data())[i]
+    return type == DType::kFloat64 ? BitCast<double>(words[i])
                                    : BitCast<float>(static_cast<uint32_t>(
                                          ByteReader(AsBytes({At(i), 8})).Fixed(SizeOf(type))
                                          << (32 - 8 * SizeOf(type))));
@@ -107,6 +107,16 @@ std::string Encode(const Tensor& tensor, const EncodeOptions& options = {},
   const auto allocate = [&](int64_t size) { return stream.assign(size, 0).data(); };
   EXPECT_OK(
       EncodeStream({tensor.view(), {}, {}, base}, options, allocate, testing::Threads(threads)));
+  return stream;
+}
+
+// With indexes there is none.
+std::string EncodeWithoutPlan(const Tensor& tensor, const EncodeOptions& options) {
+  std::string stream;
+  const auto allocate = [&](int64_t size) { return stream.assign(size, 0).data(); };
+  const uint8_t zero = 0;
+  EXPECT_OK(
+      EncodeStream({tensor.view(), View::Dense(DType::kUint8, &zero, {})}, options, allocate, {}));
   return stream;
 }
 
@@ -215,7 +225,7 @@ TEST(PlansOfEveryKindRoundTripAndAreThoseOfEveryMachine) {
       parts.merge(PartsOf(stream));
       all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 10070761300490368178u);
+    EXPECT_EQ(testing::Hash(all), 13891936535677119558u);
   });
   std::string listed;
   for (const std::string& part : parts) listed += part + ", ";
@@ -242,6 +252,27 @@ TEST(AnUpdateOfAnyPlanChangesOnlyWhatItAssigns) {
       EXPECT(decoded == expected);
     }
   }
+}
+
+// A tree rounds each of its nodes up to bytes in every chunk.
+TEST(APlanForSpeedDoesNotSwellShortChunks) {
+  Random random(7);
+  for (const DType type : {DType::kBFloat16, DType::kFloat32}) {
+    for (const int64_t width : {16, 64, 256}) {
+      const Tensor tensor = Make(kNoise, type, {40000 / width, width}, random);
+      const EncodeOptions rows = {nullptr, {1, -1}};
+      EXPECT(Encode(tensor, rows).size() <= 1.006 * EncodeWithoutPlan(tensor, rows).size());
+    }
+  }
+}
+
+// The coder holds only a stretch of the neighbours' symbols at a time.
+TEST(NeighboursReachAcrossALongChunk) {
+  Random random(5);
+  const Tensor tensor = Make(kBlobs, DType::kUint8, {2300, 1001}, random);
+  const std::string stream = Encode(tensor, {nullptr, {-1, -1}});
+  EXPECT(PartsOf(stream).count("neighbours"));
+  EXPECT(Decoded(stream, tensor) == tensor);
 }
 
 // The shortest stream that uses each part, with a chunk that holds its own stream for two of them.

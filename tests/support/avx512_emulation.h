@@ -67,8 +67,9 @@ V Expand(V otherwise, uint64_t mask, V packed) {
 }
 
 template <typename T, typename V>
-V Compress(uint64_t mask, V vector) {
-  T lanes[sizeof(V) / sizeof(T)] = {}, *next = lanes;
+V Compress(V otherwise, uint64_t mask, V vector) {
+  T lanes[sizeof(V) / sizeof(T)], *next = lanes;
+  std::memcpy(lanes, &otherwise, sizeof(V));
   for (int i = 0; i < sizeof(V) / sizeof(T); ++i) {
     if ((mask >> i) & 1) *next++ = Lane<T>(vector, i);
   }
@@ -128,7 +129,9 @@ V ShiftRightWithSign(V values, V counts) {
 #define _mm512_mask_storeu_epi16 TE_EMULATED::MaskedStore<int16_t>
 #define _mm512_mask_storeu_ps TE_EMULATED::MaskedStore<float>
 
-#define _mm512_maskz_compress_epi16 TE_EMULATED::Compress<int16_t>
+#define _mm512_mask_compress_epi8 TE_EMULATED::Compress<int8_t>
+#define _mm512_maskz_compress_epi16(...) TE_EMULATED::Compress<int16_t>(__m512i{}, __VA_ARGS__)
+#define _mm512_mask_expand_epi8 TE_EMULATED::Expand<int8_t>
 #define _mm512_mask_expand_epi16 TE_EMULATED::Expand<int16_t>
 #define _mm512_mask_expand_epi32 TE_EMULATED::Expand<int32_t>
 #define _mm512_maskz_expand_epi32(...) TE_EMULATED::Expand<int32_t>(__m512i{}, __VA_ARGS__)
