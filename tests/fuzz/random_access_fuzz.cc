@@ -1,6 +1,7 @@
 // Reads, gathers and updates parts of a stream. Checksums would stop a fuzzer at the header, so the
 // input describes a tensor. A small one is encoded and perhaps damaged, and each answer must then
 // be right or an error. A large one gets a sound header, and the rest of the input as its body.
+// A third kind has a plan.
 
 #include <algorithm>
 #include <cstdlib>
@@ -8,16 +9,14 @@
 #include "kernels/base/byte_io.h"
 #include "kernels/stream/random_access.h"
 #include "kernels/stream/stream.h"
+#include "tests/fuzz/planned_streams.h"
 
 namespace tf_entropy {
 namespace {
 
+using fuzz::Buffer, fuzz::Require;
 using Values = std::vector<int16_t>;
 constexpr int64_t kMostValues = 10'000;
-
-void Require(bool holds) {
-  if (!holds) std::abort();
-}
 
 // Mostly small, and sometimes any power of two.
 int64_t ReadNumber(ByteReader& reader) {
@@ -160,10 +159,51 @@ void Check(ByteReader reader) {
   CheckUpdate(test, *tensor, *slice, options % 2 ? AddingIntegers(2) : Overwriting(2));
 }
 
+// Slices and updates agree with a full decode, even of a stream that the encoder would not write.
+void CheckPlanned(ByteReader in) {
+  const fuzz::Field field(in);
+  Buffer stream = field.Encode();
+  for (int turns = 1 + in.Fixed(1) % 3; turns > 0; --turns) {
+    if (in.Fixed(1) % 2 == 1) stream = fuzz::Forge(field, stream, in);
+    Subscript subscript;
+    for (const int64_t size : field.shape) {
+      subscript.begin.push_back(in.Fixed(2) % size);
+      subscript.end.push_back(*subscript.begin.back() + 1 + in.Fixed(1));
+      subscript.strides.push_back(1 + in.Fixed(1) % 3);
+    }
+    const ResolvedSlice slice = *ResolveSlice(field.shape, subscript);
+    const Result<CompressedTensor> tensor = field.Open(stream);
+    if (!tensor.ok()) return;
+    const Writer copy = Overwriting(SizeOf(field.type));
+    Buffer part(SizeInBytes(field.type, slice.dense_shape)), expected = part, updated;
+    const Status read =
+        tensor->Read(slice, [&](const Dims&) -> Result<void*> { return part.data(); }, {});
+    const uint64_t value = in.Fixed(8) & (field.type == DType::kBool ? 1 : UINT64_MAX);
+    const Dims ones(field.shape.size(), 1);
+    const Status update = tensor->Update(slice, &value, ones, copy, fuzz::Into(updated), {});
+    Result<Buffer> all = field.Decode(stream);
+    if (!all.ok()) return;
+    Require(read.ok() && update.ok());
+    WriteView(View::Dense(field.type, expected.data(), slice.dense_shape),
+              SliceView(field.Of(*all), slice), copy);
+    Require(part == expected);
+    const View assigned = View::Dense(field.type, &value, ones).BroadcastTo(slice.dense_shape);
+    WriteView(SliceView(field.Of(*all), slice), assigned, copy);
+    Result<Buffer> after = field.Decode(stream = updated);
+    Require(after.ok());
+    fuzz::CheckDecoded(field.type, *all, *after, field.tolerance);
+    WriteView(SliceView(field.Of(*after), slice), assigned, copy);
+    Require(*after == *all);
+  }
+}
+
 }  // namespace
 }  // namespace tf_entropy
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tf_entropy::Check(tf_entropy::ByteReader({data, static_cast<int64_t>(size)}));
+  using namespace tf_entropy;
+  const Bytes bytes(data, size);
+  size > 0 && data[0] >= 128 ? CheckPlanned(ByteReader(bytes.subspan(1)))
+                             : Check(ByteReader(bytes));
   return 0;
 }

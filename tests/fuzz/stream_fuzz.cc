@@ -1,5 +1,5 @@
 // Reads any bytes as a stream, a bare string or a pack, and checks that the same bytes taken as
-// values round-trip.
+// values round-trip. Or takes them as the description of a stream with a plan.
 
 #include <cmath>
 #include <cstdlib>
@@ -12,25 +12,17 @@
 #include "kernels/stream/pack.h"
 #include "kernels/stream/stream.h"
 #include "kernels/tables/build_tables.h"
+#include "tests/fuzz/planned_streams.h"
 
 namespace tf_entropy {
 namespace {
 
-using Buffer = std::vector<uint8_t>;
-constexpr int64_t kMostValues = 1 << 18;
+using namespace fuzz;
 
-void Require(bool holds) {
-  if (!holds) std::abort();
-}
+constexpr int64_t kMostValues = 1 << 18;
 
 SharedTables Laplace(const std::vector<float>& scales) {
   return *TableSet::Parse(AsBytes(*DistributionTables(Distribution::kLaplace, scales, Executor())));
-}
-
-StringAllocator Into(Buffer& buffer) {
-  return [&buffer](int64_t size) {
-    return buffer.resize(size), reinterpret_cast<char*>(buffer.data());
-  };
 }
 
 struct Case {
@@ -77,19 +69,19 @@ void ReadWithHeaderOfItsOwn(Case test) {
   static_cast<void>(Decode(test, stream));
 }
 
-// The bytes are a count of values, a model of `layout` bytes, and one chunk.
+// The bytes are a count of values, a codebook of `layout` bytes, and one chunk.
 void ReadWithCarriedCodebook(const Case& test) {
   ByteReader reader(test.bytes);
   const int flags = reader.Fixed(1);
   const Dims shape = {1 + static_cast<int64_t>(reader.Fixed(2))};
   Header header = {kStreamVersion, static_cast<DType>(flags % 15), ChunkGrid(shape, shape)};
   if (IsFloat(header.type) && flags > 127) header.tolerance = flags / 1000.0;
-  header.model = Header::kCarried;
+  header.codebook = Header::kCarried;
   header.carried = reader.Take(test.layout);
   const std::string header_bytes = header.Write();
   Buffer stream;
-  StreamParts{kStreamVersion, AsBytes(header_bytes), 0, {reader.rest().size()}, {reader.rest()}}
-      .Write(Into(stream), {});
+  StreamParts{AsBytes(header_bytes), 0, {reader.rest().size()}, {}, {reader.rest()}}.Write(
+      Into(stream), {});
   static_cast<void>(Decode(test, stream));
 }
 
@@ -112,17 +104,6 @@ void CheckDamage(const Case& test, Buffer stream, const Buffer& values) {
   stream[place % stream.size()] ^= choices.Fixed(1);
   const Result<Buffer> decoded = Decode(test, stream);
   Require(!decoded.ok() || *decoded == values);
-}
-
-template <typename Float>
-void CheckWithin(const Buffer& values, const Buffer& decoded, double tolerance) {
-  for (size_t at = 0; at < values.size(); at += sizeof(Float)) {
-    Float before, after;
-    std::memcpy(&before, &values[at], sizeof(Float));
-    std::memcpy(&after, &decoded[at], sizeof(Float));
-    Require(std::isfinite(before) ? std::abs(double{after} - before) <= tolerance
-                                  : std::memcmp(&before, &after, sizeof(Float)) == 0);
-  }
 }
 
 void CheckRoundTrip(const Case& test, bool lossy) {
@@ -160,13 +141,44 @@ void CheckRoundTrip(const Case& test, bool lossy) {
   }
   Require(EncodeStream(operands, options, Into(stream), {}).ok());
   const Result<Buffer> decoded = Decode(test, stream);
-  Require(decoded.ok() && (options.tolerance || *decoded == values));
-  if (options.tolerance && type == DType::kFloat32) {
-    CheckWithin<float>(values, *decoded, *options.tolerance);
-  } else if (options.tolerance && type == DType::kFloat64) {
-    CheckWithin<double>(values, *decoded, *options.tolerance);
-  }
+  Require(decoded.ok());
+  CheckDecoded(type, values, *decoded, options.tolerance);
   CheckDamage(test, stream, *decoded);
+}
+
+// Any plan that parses must code any values, whether or not the encoder would have chosen it. A
+// chunk that it does not suit holds a stream of its own.
+Result<Buffer> Recode(const Field& field, Pieces pieces) {
+  const std::string header_bytes = pieces.WriteHeader();
+  const Header header = *Header::Read(AsBytes(header_bytes));
+  TE_ASSIGN_OR_RETURN(const ChunkCoder coder, ChunkCoder::ForStream(header, {}));
+  TE_RETURN_IF_ERROR(coder.CheckOperands({}, field.base_view()));
+  const Operands all = {field.Of(field.values), {}, {}, field.base_view()};
+  for (size_t number = 0; number < pieces.chunks.size(); ++number) {
+    TE_ASSIGN_OR_RETURN(pieces.chunks[number],
+                        coder.Recode(number, all.Crop(header.grid.BoxOf(number))));
+  }
+  return pieces.Join();
+}
+
+void CheckPlans(const Case& test) {
+  ByteReader in(test.bytes);
+  const Field field(in);
+  const auto check = [&](const Buffer& stream) {
+    const Result<Buffer> decoded = field.Decode(stream);
+    Require(decoded.ok());
+    CheckDecoded(field.type, field.values, *decoded, field.tolerance);
+    static_cast<void>(field.Decode(Forge(field, stream, in)));
+  };
+  const Buffer stream = field.Encode();
+  check(stream);
+  Pieces pieces(*StreamReader::Open(stream));
+  Change(in, pieces.carried);
+  if (test.layout % 2 == 1) {
+    pieces.header.codebook = Header::kPlanned;
+    pieces.carried = AsText(in.Take(test.layout / 2));
+  }
+  if (const Result<Buffer> recoded = Recode(field, pieces); recoded.ok()) check(*recoded);
 }
 
 // Each byte is a latent, and its lowest bit says whether it is coded.
@@ -221,6 +233,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     second_kind ? CheckRoundTrip(test, data[0] & 64) : ReadWithHeaderOfItsOwn(test);
   } else if (!second_kind) {
     test.tables ? ReadBare(test) : ReadWithCarriedCodebook(test);
+  } else if (data[0] & 64) {
+    CheckPlans(test);
   } else {
     test.tables ? CheckMaskedLatents(test) : ReadPack(test);
   }
