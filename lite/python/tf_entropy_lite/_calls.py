@@ -30,4 +30,4 @@ def dtype_named(name: str) -> "np.dtype[Any]":
 
 def usable_cores() -> int:
     """The default of each argument `threads`."""
-    return len(os.sched_getaffinity(0))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -122,7 +122,12 @@ def test_info_lists_and_escapes(capfd):
         ("compress m -fo sub", 1, "sub: Is a directory"),
         ("compress m -o nowhere/x", 1, "nowhere/x: No such file"),
         ("compress m", 1, "m.te: already exists; -f"),
-        pytest.param("compress m -fo /dev/fd/999", 1, "/dev/fd/999: Bad file descriptor", marks=pytest.mark.posix),
+        pytest.param(
+            "compress m -fo /dev/fd/999",
+            1,
+            "/dev/fd/999: Bad file descriptor",
+            marks=pytest.mark.posix,
+        ),
         ("compress m -o dangling", 1, "dangling: already exists"),
         ("decompress m.te", 1, "m: already exists"),
         ("compress -f m -o m", 1, "is an input"),
