@@ -96,7 +96,7 @@ def test_data_is_any_buffer(tmp_path):
     (tmp_path / "stream").write_bytes(data)
     with (
         open(tmp_path / "stream") as file,
-        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as held,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as held,
     ):
         for buffer in (bytearray(data), memoryview(b"?" + data)[1:], spaced, held):
             np.testing.assert_array_equal(tel.decode(buffer), MATRIX)
@@ -366,6 +366,7 @@ def test_calls_release_the_gil():
         assert len(ticks) > before
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a timer that sends signals")
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_signal_stops_a_long_call(threads):
     """Signals that wait for the end of a call count as one, so the third comes only within it."""
@@ -404,7 +405,7 @@ def keep_busy():
         encode()
 
 threading.Thread(target=keep_busy, daemon=True).start()
-for _ in range(10):
+for _ in range(10 if hasattr(os, "fork") else 0):
     if os.fork() == 0:
         os._exit(encode() != data)
     assert os.wait()[1] == 0
