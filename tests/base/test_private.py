@@ -65,6 +65,7 @@ RELIED_ON = {
     "Trackable._maybe_initialize_trackable": [],
     "Trackable._track_trackable": ["trackable", "name", "overwrite"],
     "TypeSpec._component_specs": None,
+    "TypeSpec._deserialize": ["serialization"],
     "TypeSpec._from_components": ["components"],
     "TypeSpec._serialize": [],
     "TypeSpec._to_components": ["value"],

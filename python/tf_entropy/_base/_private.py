@@ -200,7 +200,13 @@ def register_restorable_fields(cls: _FieldsClass) -> _FieldsClass:
             value = SimpleNamespace(**tf.experimental.extension_type.as_dict(value))
         return to_components(spec, value)
 
+    def read_spec(spec_class: Any, state: Any) -> Any:
+        """A field that is newer than the SavedModel is None."""
+        fields = dict.fromkeys(cls.__annotations__) | dict(state)
+        return super(spec_class, spec_class)._deserialize(fields)
+
     cls.Spec._to_components = read_components
+    cls.Spec._deserialize = classmethod(read_spec)
     registration.register_serializable("tf_entropy")(cls)
     return cls
 
@@ -231,6 +237,9 @@ def graph_of_function(caller: tf.Operation, name: str) -> Any:
     return get_func_graph(caller, None, name)
 
 
+CompositeTensor = tf.__internal__.CompositeTensor
+
+
 class ModuleThatExportsVariables(tf.Module):
     """Puts variables in a SavedModel, but not in checkpoints, which would match them by order."""
 
@@ -241,9 +250,14 @@ class ModuleThatExportsVariables(tf.Module):
     def _export(self, variables: Iterable[tf.Variable]) -> None:
         vars(self)["_exported"].update({id(variable): variable for variable in variables})
 
+    def _saved_functions(self) -> dict[str, Any]:
+        """Functions that are made only when a SavedModel is written."""
+        return {}
+
     def _trackable_children(self, save_type: Any = "checkpoint", **kwargs: Any) -> Any:
         children = super()._trackable_children(save_type, **kwargs)
         if save_type == "savedmodel":
+            children = {**children, **self._saved_functions()}
             found = enumerate(vars(self)["_exported"].values())
             children = {**children, **{f"variable_{i}": variable for i, variable in found}}
         return children

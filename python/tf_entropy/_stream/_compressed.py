@@ -125,15 +125,6 @@ class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
         return f"<tf_entropy.CompressedTensor shape={self.shape} dtype={self.dtype.name}>"
 
 
-def _read_spec(cls: Any, state: Any) -> Any:
-    """The SavedModels of version 0.2 have no `base`."""
-    fields = dict(state)
-    return super(cls, cls)._deserialize(fields | {"base": fields.get("base")})
-
-
-CompressedTensor.Spec._deserialize = classmethod(_read_spec)
-
-
 def _on_cpu(base: tf.Tensor) -> tf.Tensor:
     """From another device, each access would copy all of it."""
     with tf.device("CPU:0"):

@@ -151,6 +151,7 @@ class CompressedEmbedding(BaseLayer):
             self.stream.value,
             tables=[],
             indexes=[],
+            base=[],
             rows=rows,
             dtype=tf.int8,
             shape=(self.input_dim, self.output_dim),

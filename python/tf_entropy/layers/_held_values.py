@@ -27,7 +27,7 @@ class _SavedVariables(SavedByKeras):
             return
         variables = variables_of(self)
         if len(arrays) != len(variables):
-            raise ValueError(f"only one of {self!r} and its saved counterpart has indexes")
+            raise ValueError(f"only one of {self!r} and its saved counterpart has indexes or base")
         for variable, array in zip(variables, arrays, strict=True):
             value = array.tobytes() if variable.dtype == tf.string else array
             if hasattr(variable, "check_replaceable"):  # One from a SavedModel is plain.
