@@ -19,7 +19,7 @@ __all__ = ["Codec"]
 NAME = "tf_entropy"
 """In an array's metadata, and of the entry point by which Zarr finds the codec."""
 
-_MIN_THREADED_SIZE = 2**16
+_MIN_THREADED_SIZE = 2**14
 """A smaller chunk is coded sooner than it is handed to a thread."""
 
 

@@ -12,7 +12,16 @@ from tf_entropy_lite import DataLossError
 from tf_entropy_lite._archives.archive import OTHER_BASE, SIGNATURE, ArchiveReader
 from tf_entropy_lite._archives.cutting import Part, parts_of
 from tf_entropy_lite._archives.index import HISTORY_SIZE, MAX_PIECE_SIZE, Entry, Method
-from tf_entropy_lite._archives.layout import Bytes, File, Read, Runs, Shape, Tensor, read_runs
+from tf_entropy_lite._archives.layout import (
+    Bytes,
+    File,
+    Read,
+    Runs,
+    Shape,
+    Tensor,
+    file_at,
+    read_runs,
+)
 from tf_entropy_lite._archives.readers import checkpoint, find_tensors
 
 CACHE_SIZE = 8 * MAX_PIECE_SIZE
@@ -30,7 +39,7 @@ class Base:
         else:
             tensors, _ = find_tensors(files, read, confine)
         self._files = {file.path: file for file in files}
-        self._read = read
+        self._in_order, self._read = files, read
         self._tensors = {t.name: t if t.same_as is None else tensors[t.same_as] for t in tensors}
 
     def match(self, tensors: Sequence[Tensor], files: Sequence[File]) -> list[str | None]:
@@ -80,7 +89,7 @@ class Base:
     def bytes_at(self, runs: Runs, files: Sequence[File]) -> bytes | None:
         """What the file of the same path has at the same places, with zeros past its end."""
         first = runs[0][0]
-        file = files[bisect.bisect_right(files, first, key=lambda file: file.end)]
+        file = file_at(files, first)
         own = self._files.get(file.path)
         if own is None or first - file.offset >= (own.size or 0):
             return None
@@ -93,7 +102,11 @@ class Base:
 
     def _parts_of(self, tensor: Tensor) -> dict[tuple[Shape, Shape], Part]:
         if tensor.name not in self._parts:
-            parts = self._archive.parts[tensor.name] if self._archive else parts_of(tensor)
+            parts = (
+                self._archive.parts[tensor.name]
+                if self._archive
+                else parts_of(tensor, self._in_order)
+            )
             self._parts[tensor.name] = {part[:2]: part for part in parts}
         return self._parts[tensor.name]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tf_entropy_lite._archives.index import MAX_PIECE_SIZE, MAX_SPAN
-from tf_entropy_lite._archives.layout import File, Shape, Tensor
+from tf_entropy_lite._archives.layout import File, Shape, Tensor, file_at
 
 SMALL_GAP = 2**14
 """Shorter runs between a file's tensors are coded together."""
@@ -19,11 +19,11 @@ class Part(NamedTuple):
     runs: list[tuple[int, int]]
 
 
-def parts_of(tensor: Tensor) -> list[Part]:
-    """Blocks that continue each other along the first axis are joined, as HDF5's rows are."""
+def parts_of(tensor: Tensor, files: Sequence[File]) -> list[Part]:
+    """Blocks of a file that continue each other along the first axis are joined, as HDF5's rows."""
     parts: list[Part] = []
     for part in sorted(_slabs(tensor), key=lambda part: (part.corner[1:], part.corner)):
-        if parts and _continues(parts[-1], part, tensor):
+        if parts and _continues(parts[-1], part, tensor, files):
             corner, shape, runs = parts[-1]
             runs += part.runs
             parts[-1] = Part(corner, (shape[0] + part.shape[0], *shape[1:]), runs)
@@ -68,7 +68,7 @@ def _slabs(tensor: Tensor) -> Iterator[Part]:
             offset += tensor.bytes_in(box)
 
 
-def _continues(first: Part, second: Part, tensor: Tensor) -> bool:
+def _continues(first: Part, second: Part, tensor: Tensor, files: Sequence[File]) -> bool:
     offset, size = second.runs[0]
     return (
         bool(first.shape)
@@ -77,6 +77,7 @@ def _continues(first: Part, second: Part, tensor: Tensor) -> bool:
         and second.shape[1:] == first.shape[1:]
         and tensor.bytes_in(first.shape) + size <= MAX_PIECE_SIZE
         and sum(first.runs[-1]) <= offset <= first.runs[0][0] + MAX_SPAN - size
+        and offset < file_at(files, first.runs[0][0]).end
     )
 
 

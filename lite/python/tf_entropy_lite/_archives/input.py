@@ -1,6 +1,5 @@
 """Input that allows random access, and does not change unnoticed."""
 
-import bisect
 import errno
 import functools
 import os
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 
 from tf_entropy_lite._archives import system
 from tf_entropy_lite._archives.coding import checksum
-from tf_entropy_lite._archives.layout import Bytes, File, Runs, read_runs
+from tf_entropy_lite._archives.layout import Bytes, File, Runs, file_at, read_runs
 from tf_entropy_lite._archives.output import STANDARD
 from tf_entropy_lite._archives.parallel import in_order
 
@@ -40,7 +39,7 @@ class Input:
 
     def read(self, size: int, offset: int) -> bytes:
         """From one file. It is short only if that was cut."""
-        file = self._file_at(offset)
+        file = file_at(self.files, offset)
         with self._opened(file) as descriptor:
             return system.read_at(descriptor, size, offset - file.offset)
 
@@ -75,23 +74,19 @@ class Input:
     def _read_exactly(self, size: int, offset: int) -> bytes:
         data = self.read(size, offset)
         if len(data) != size:
-            raise self._changed(self._file_at(offset))
+            raise self._changed(file_at(self.files, offset))
         return data
 
     def _read_and_note(self, runs: Runs) -> Bytes:
         data = read_runs(self._read_exactly, runs)
-        if self._file_at(runs[0][0]).path in self._doubted:
+        if file_at(self.files, runs[0][0]).path in self._doubted:
             self._checksums.append((runs, checksum(data)))
         return data
 
     def _compare(self, noted: tuple[Runs, bytes]) -> None:
         runs, before = noted
         if checksum(read_runs(self._read_exactly, runs)) != before:
-            raise self._changed(self._file_at(runs[0][0]))
-
-    def _file_at(self, offset: int) -> File:
-        at = bisect.bisect_right(self.files, offset, key=lambda file: file.offset)
-        return self.files[at - 1]
+            raise self._changed(file_at(self.files, runs[0][0]))
 
     def _changed(self, file: File) -> Exception:
         return OSError(errno.EIO, CHANGED, None if self.path == STANDARD else self.path_of(file))

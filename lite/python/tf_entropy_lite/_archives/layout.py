@@ -1,6 +1,7 @@
 """How files and tensors lie in the content: what the readers find, and an archive's index keeps."""
 
 import array
+import bisect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -95,6 +96,10 @@ class Tensor(NamedTuple):
 
     def as_bytes(self, reason: str) -> "Tensor":
         return Tensor(self.name, self.type_name, self.shape, kept=reason)
+
+
+def file_at(files: Sequence[File], offset: int) -> File:
+    return files[bisect.bisect_right(files, offset, key=lambda file: file.offset) - 1]
 
 
 def read_runs(read: Read, runs: Runs) -> Bytes:

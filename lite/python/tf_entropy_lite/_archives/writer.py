@@ -52,7 +52,7 @@ def compress(
     base_names = base.match(tensors, content.files) if base else [None] * len(tensors)
     entries = [Entry(tensor, [], name) for tensor, name in zip(tensors, base_names, strict=True)]
     parts = [(between, gap) for gap in gaps]
-    parts += [(entry, part) for entry in entries for part in parts_of(entry.tensor)]
+    parts += [(entry, part) for entry in entries for part in parts_of(entry.tensor, content.files)]
     parts.sort(key=lambda pair: pair[1].runs[0])
     # Where a long run of bytes had to be cut, zstd may look back over the cut.
     cuts = {sum(gap.runs[0]) for gap in gaps if gap.runs[0][1] >= HISTORY_SIZE}
