@@ -60,6 +60,22 @@ def streams(size):
     yield stream(reals > 1)
 
 
+def structured(rows, columns):
+    """These take each kind of prediction, and each kind of context."""
+    y, x = np.indices((rows, columns))
+    field, noise = np.sin(x / 23 + y / 71) + np.cos(y / 17), rng.normal(size=(rows, columns))
+    for scale, dtype in ((30, np.int8), (3000, np.int16), (1e8, np.int32), (1e15, np.int64)):
+        yield stream(np.rint(scale * (field + noise / 300)).astype(dtype))
+    for dtype in (np.float16, np.float32, np.float64):
+        yield stream(field.astype(dtype))
+        yield stream(field.astype(dtype), tolerance=0.003)
+        yield stream((noise + field / 300).astype(dtype), base=noise.astype(dtype))
+    yield stream(np.float32(np.rint(20 * field + noise) / 7))
+    yield stream(field + noise / 9 > 0.3)
+    yield stream(np.float32(noise * 2.0 ** (x % 7)))
+    yield stream(np.int32(noise * 4.0 ** (y % 7)))
+
+
 def conditional(size, dtype):
     y, loc, scale, step = (rng.lognormal(0, 1, size).astype(dtype) for _ in range(4))
     conditions = {"scale": scale, "loc": loc, "step": step, "where": rng.random(size) < 0.7}
@@ -72,6 +88,7 @@ def conditional(size, dtype):
 folder.mkdir(parents=True, exist_ok=True)
 lines = [
     *(each for size in (101, 3001, 200_003) for each in streams(size)),
+    *structured(211, 307),
     *(conditional(50_001, dtype) for dtype in (np.float32, np.float64)),
 ]
 (folder / "manifest.txt").write_text("\n".join(lines) + "\n")

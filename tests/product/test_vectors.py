@@ -8,6 +8,7 @@ import pytest
 import reference_decoder as reference
 import tensorflow as tf
 from harness import DATA
+from planned_samples import PARTS, as_list, parts_of
 
 import tf_entropy as te
 
@@ -39,8 +40,10 @@ def assert_same(made, expected):
     assert made.tobytes() == expected.tobytes()
 
 
-def check_stream(data, values, tables=None, indexes=None, bare=False, input=None, chunk_shape=""):
-    given = {"tables": tables and te.Tables(tables), "indexes": indexes}
+def check_stream(
+    data, values, tables=None, indexes=None, base=None, bare=False, input=None, chunk_shape=""
+):
+    given = {"tables": tables and te.Tables(tables), "indexes": indexes, "base": base}
     told = {"shape": values.shape, "bare": True} if bare else {}
     assert_same(te.decode(data, **given, dtype=values.dtype, **told), values)
     if input is not None:
@@ -53,16 +56,16 @@ def check_stream(data, values, tables=None, indexes=None, bare=False, input=None
     backwards = (slice(None, None, -2),) * values.ndim + (...,)
     tensor = te.CompressedTensor(data, **given, dtype=values.dtype)
     assert_same(tensor[backwards], values[backwards])
-    bits = values if values.dtype.kind in "iu" else values.view(f"u{values.itemsize}")
-    expected = values.dtype.name, list(values.shape), bits.ravel().tolist()
-    assert reference.decode(data, tables, picks) == expected
+    expected = values.dtype.name, list(values.shape), as_list(values)
+    assert reference.decode(data, tables, picks, base=as_list(base)) == expected
 
 
-def check_damaged(data, message, tables=None, indexes=None):
+def check_damaged(data, message, tables=None, indexes=None, base=None):
     with pytest.raises(tf.errors.DataLossError, match=message.replace("_", " ")):
-        te.decode(data, tables and te.Tables(tables), indexes=indexes)
+        te.decode(data, tables and te.Tables(tables), indexes=indexes, base=base)
+    picks = None if indexes is None else flat(indexes, 99)
     with pytest.raises(AssertionError):
-        reference.decode(data, tables, None if indexes is None else flat(indexes, 99))
+        reference.decode(data, tables, picks, base=as_list(base))
 
 
 def check_damaged_pack(data, message, tag=""):
@@ -77,28 +80,28 @@ def check_tables(data, distribution=None, **arguments):
     assert getattr(te.Tables, constructor)(**arguments).data.numpy() == data
 
 
-def check_conditional(data, distribution, scale_range, y, y_hat, bare=False, **given):
+def check_conditional(data, distribution, scale_range, y_hat, y=None, bare=False, **given):
     scale_range, bare = numbers(scale_range, float), bool(bare)
     layer = getattr(te.layers, f"{distribution.title()}Conditional")
-    layer = layer(scale_range=scale_range, dtype=y.dtype.name)
-    assert layer.compress(y[None], **given, bare=bare).numpy()[0] == data
-    assert_same(layer.decompress([data], **given, shape=y.shape, bare=bare)[0], y_hat)
+    layer = layer(scale_range=scale_range, dtype=y_hat.dtype.name)
+    if y is not None:
+        assert layer.compress(y[None], **given, bare=bare).numpy()[0] == data
+    shape = y_hat.shape
+    assert_same(layer.decompress([data], **given, shape=shape, bare=bare)[0], y_hat)
 
-    step, where = given.get("step", 1), np.broadcast_to(given.get("where", True), y.shape)
+    step, where = given.get("step", 1), np.broadcast_to(given.get("where", True), shape)
     low, high = np.float32(scale_range).view(np.int32)
-    bits = np.broadcast_to(np.float32(given["scale"] / step), y.shape).view(np.int32)
+    bits = np.broadcast_to(np.float32(given["scale"] / step), shape).view(np.int32)
     indexes = (np.clip(bits, low, high) - low + 2**19) >> 20
     rungs = np.minimum(np.arange(low, high + 2**19 + 1, 2**20, dtype=np.int32), high)
     tables = getattr(te.Tables, distribution)(rungs.view(np.float32)).data.numpy()
-    values = np.zeros_like(y)
+    values = np.zeros_like(y_hat)
     if bare:
         values[where] = reference.decode_bare(data, tables, indexes[where].tolist())
     else:
-        values.flat = reference.decode(data, tables, *(flat(x, y.shape) for x in (indexes, where)))[
-            2
-        ]
-    loc = given.get("loc", np.zeros_like(y))
-    loc = np.where(np.abs(loc) < np.finfo(y.dtype).tiny, 0, loc)
+        _, _, values.flat = reference.decode(data, tables, flat(indexes, shape), flat(where, shape))
+    loc = given.get("loc", np.zeros_like(y_hat))
+    loc = np.where(np.abs(loc) < np.finfo(y_hat.dtype).tiny, 0, loc)
     assert_same(np.where(where, values * step + loc, 0), y_hat)
 
 
@@ -138,11 +141,51 @@ def test_vector(vector):
     globals()[f"check_{kind}"](**{key: parse(key, text) for key, text in pairs})
 
 
+def test_the_vectors_hold_every_part_of_a_plan():
+    paths = [path for path in FOLDER.glob("v3/*.bin") if "given" not in path.name]
+    assert set().union(*(parts_of(path.read_bytes()) for path in paths)) == {*PARTS, "nested"}
+
+
+def as_version_2(data, tables):
+    """Changes only the version byte, the header check, the stream digest and the chunks' checks."""
+    reader = reference.Reader(data[:-1])
+    header = reference.Header(reader, tables)
+    end, count = reader.place, len(reference.chunk_boxes(header.shape, header.chunk_shape))
+    chunks, old = reference.read_chunks(header, reader, count), bytearray(data)
+    old[1] = 2
+    header_check = reference.seal(reference.crc32c(old[: end - 4]))
+    old[end - 4 : end] = reference.little(4, header_check)
+    place, checks = len(data) - 1 - sum(4 + len(message) for _, message in chunks), []
+    for check, message in chunks:
+        # A CRC is linear, so the change in its start alone gives the change in its result.
+        zeros = bytes(len(message) + 12)
+        change = reference.crc32c(zeros, header.check) ^ reference.crc32c(zeros, header_check)
+        checks.append(reference.seal(check * pow(reference.seal(1), -1, 2**32) % 2**32 ^ change))
+        old[place : place + 4] = reference.little(4, checks[-1])
+        place += 4 + len(message)
+    if count > 1:
+        old[end : end + 4] = reference.little(4, reference.digest(checks))
+    return bytes(old)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("v2/given-*.bin")), ids=lambda path: path.stem)
+def test_with_given_tables_only_the_version_and_the_checks_have_changed(path):
+    vector = next(each for each in VECTORS if each[1] == f"data=v3/{path.name}")
+    fields = dict(field.split("=") for field in vector[1:])
+    data, tables = (parse(key, fields[key]) for key in ("data", "tables"))
+    assert data[1] == 3 and as_version_2(data, tables) == path.read_bytes()
+
+
 def test_the_writer_on_streams_too_long_to_keep():
-    """These reach the default chunks, and the numbers of lanes that only long chunks have."""
+    """These reach the default chunks, and the numbers of lanes that only long chunks have.
+
+    The hash is that of version 2.
+    """
     random, streams = np.random.RandomState(0), hashlib.sha256()
     for count, scales in [(5000, [40]), (9000, [9, 40]), (40_000, [0.11]), (2**19 + 3, [9])]:
         indexes = random.randint(0, len(scales), count)
         values = np.int32(random.randint(-9, 10, count) * np.float64(scales)[indexes] / 5)
-        streams.update(te.encode(values, te.Tables.gaussian(scales), indexes=indexes).numpy())
+        tables = te.Tables.gaussian(scales)
+        data = te.encode(values, tables, indexes=indexes).numpy()
+        streams.update(as_version_2(data, tables.data.numpy()))
     assert streams.hexdigest()[:16] == "a275ecbb19472919"

@@ -7,14 +7,11 @@ import ml_dtypes  # noqa: F401 (gives NumPy the names of its types)
 import numpy as np
 import pytest
 import reference_decoder as reference
+from planned_samples import PARTS, as_list, parts_of, samples
 
 import tf_entropy as te
 
 BARE_TABLES = te.Tables.from_pmf([[1, 0, 9, 9, 2], [50, 1, 1e-9, 1, 0]], [-3, 2**31 - 5])
-
-
-def bits_of(values):
-    return values.view(f"u{values.itemsize}").ravel().tolist()
 
 
 @pytest.mark.parametrize("dtype", reference.TYPES)
@@ -30,9 +27,36 @@ def test_the_reference_decoder_reads_every_type(dtype):
         data = te.encode(values, indexes=indexes, chunk_shape=[90, 3], tolerance=tolerance)
         if tolerance:
             values = te.decode(data, indexes=indexes).numpy()
-        expected = values.ravel().tolist() if dtype in reference.INTEGERS else bits_of(values)
+        expected = as_list(values)
         picks = np.tile(indexes, len(values)).tolist()
         assert reference.decode(data.numpy(), None, picks) == (dtype, list(values.shape), expected)
+
+
+def assert_read_as_specified(data, base=None):
+    values = te.decode(data, base=base).numpy()
+    expected = values.dtype.name, list(values.shape), as_list(values)
+    assert reference.decode(data, base=as_list(base)) == expected
+    return values
+
+
+def test_the_reference_decoder_reads_every_plan_before_and_after_an_update():
+    parts = set()
+    for values, options in samples(np.random.RandomState(1)).values():
+        data, base = te.encode(values, **options).numpy(), options.get("base")
+        error = np.float64(assert_read_as_specified(data, base)) - np.float64(values)
+        assert np.abs(error).max() <= options.get("tolerance", 0)
+        first, extreme = (0,) * values.ndim, np.int8(-77).astype(values.dtype)
+        updated = te.at(te.CompressedTensor(data, base=base))[first].set(extreme).data.numpy()
+        assert_read_as_specified(updated, base)
+        parts |= parts_of(data) | parts_of(updated)
+    assert parts == {*PARTS, "nested"}
+
+
+def test_the_reference_decoder_reads_a_tree_of_several_blocks():
+    values = np.random.default_rng(0).normal(size=2**15 + 99).astype("bfloat16")
+    values[[5, -5]] = np.inf
+    data = te.encode(values).numpy()
+    assert "tree" in parts_of(data) and as_list(assert_read_as_specified(data)) == as_list(values)
 
 
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "float16", "bfloat16"])
@@ -50,7 +74,7 @@ def test_cells_one_by_one(dtype, tolerance):
     expected = [0] * (reach(0) + 1)
     while (m := len(expected)) < len(exact):
         expected += [reach(m)] * (reach(reach(m)) + 1 - m)
-    assert bits_of(te.decode(te.encode(floats, tolerance=tolerance)).numpy()) == expected
+    assert as_list(te.decode(te.encode(floats, tolerance=tolerance)).numpy()) == expected
 
 
 def bare_intervals(value, table):
@@ -77,7 +101,7 @@ def bare_string(intervals):
 
 
 def test_bare_strings_are_written_as_specified():
-    rng, tables = np.random.default_rng(0), reference.given_model(BARE_TABLES.data.numpy())
+    rng, tables = np.random.default_rng(0), reference.given_codebook(BARE_TABLES.data.numpy())
     indexes = rng.integers(0, 2, (300, 6))
     values = np.where(indexes, 2**31 - 5, -3) + rng.choice(5, indexes.shape)
     values[::5, 2] = rng.integers(-(2**31), 2**31, 60) >> rng.integers(0, 32, 60)

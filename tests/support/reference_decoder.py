@@ -11,88 +11,28 @@ import struct
 from fractions import Fraction
 from typing import NamedTuple
 
-INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
-# The bits of the fraction, the exponent's bias, and the largest finite magnitude.
-FLOATS = {
-    "float8_e4m3fn": (3, 7, 0x7E),
-    "float8_e5m2": (2, 15, 0x7B),
-    "float16": (10, 15, 0x7BFF),
-    "bfloat16": (7, 127, 0x7F7F),
-    "float32": (23, 127, 0x7F7FFFFF),
-    "float64": (52, 1023, 0x7FEFFFFFFFFFFFFF),
-}
-TYPES = [*INTEGERS, "bool", *FLOATS]
-SIZES = dict(zip(TYPES, [1, 1, 2, 2, 4, 4, 8, 8, 1, 1, 1, 2, 2, 4, 8], strict=True))
-BLOCK = 4096
-NO_MODEL, GIVEN, CARRIED = range(3)
+from reference_notation import (
+    BLOCK,
+    FLOATS,
+    INTEGERS,
+    SIZES,
+    TYPES,
+    BitReader,
+    Reader,
+    crc32c,
+    digest,
+    little,
+    seal,
+    wrap,
+    zigzag,
+)
+from reference_plans import Plan
+
+NO_CODEBOOK, GIVEN, CARRIED, PLANNED = range(4)
+STORED, NESTED = 7, 15
 
 
-# Notation
-
-
-def crc32c(data, crc=0):
-    crc ^= 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    return crc ^ 0xFFFFFFFF
-
-
-def seal(crc):
-    return crc * 0x9E3779B1 % 2**32
-
-
-def fold(x):
-    return x ^ x >> 16
-
-
-def digest(checks):
-    starts = ((check + seal(n)) % 2**32 for n, check in enumerate(checks))
-    return sum(fold(seal(fold(seal(fold(x))))) for x in starts) % 2**32
-
-
-def zigzag(code):
-    return code // 2 if code % 2 == 0 else -(code + 1) // 2
-
-
-def wrap(number, bits):
-    return (number + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
-
-
-def little(size, *numbers):
-    return b"".join(number.to_bytes(size, "little") for number in numbers)
-
-
-class Reader:
-    def __init__(self, data):
-        self.data, self.place = data, 0
-
-    def take(self, size):
-        self.place += size
-        assert self.place <= len(self.data)
-        return self.data[self.place - size : self.place]
-
-    def fixed(self, size, signed=False):
-        return int.from_bytes(self.take(size), "little", signed=signed)
-
-    def varint(self, ninth_byte_is_whole=False):
-        number = 0
-        for shift in range(0, 63, 7):
-            byte = self.fixed(1)
-            if byte < 128 or (shift == 56 and ninth_byte_is_whole):
-                return number + (byte << shift)
-            number += byte - 128 << shift
-        raise AssertionError("a varint of ten bytes")
-
-    def padding(self):
-        assert self.fixed(self.place % 2) == 0
-
-    def rest(self):
-        return self.data[self.place :]
-
-
-# Tables and carried models
+# Tables and carried codebooks
 
 
 class Bin(NamedTuple):
@@ -144,34 +84,12 @@ def read_tables(data):
 
 
 @functools.cache
-def given_model(data):
-    model = {}
+def given_codebook(data):
+    codebook = {}
     for index, (precision, offset, counts) in enumerate(read_tables(data)):
         bins = [Bin(value, 0, 0, count) for value, count in enumerate(counts, offset) if count]
-        model[index] = Table(precision, bins, offset, len(counts))
-    return model
-
-
-class BitReader:
-    def __init__(self, data):
-        self.rest, self.left = int.from_bytes(data, "little"), 8 * len(data)
-
-    def bits(self, n):
-        taken, self.rest, self.left = self.rest & 2**n - 1, self.rest >> n, self.left - n
-        assert self.left >= 0
-        return taken
-
-    def number(self, order=0):
-        width = 0
-        while self.bits(1) == 0:
-            width += 1
-        assert width + order <= 64
-        top = 2 ** (width - 1) + self.bits(width - 1) if width else 0
-        return top * 2**order + self.bits(order)
-
-    def column(self, size):
-        order = self.number() - 1 if size else -1
-        return [self.number(order) if order >= 0 else 0 for _ in range(size)]
+        codebook[index] = Table(precision, bins, offset, len(counts))
+    return codebook
 
 
 def carried_table(reader, key_bits):
@@ -193,13 +111,13 @@ def carried_table(reader, key_bits):
     return Table(precision, bins)
 
 
-def carried_model(data, key_bits):
-    reader, model, index = BitReader(data), {}, -1
+def carried_codebook(data, key_bits):
+    reader, codebook, index = BitReader(data), {}, -1
     for _ in range(reader.number() + 1):
         index += reader.number() + 1
-        model[index] = carried_table(reader, key_bits)
+        codebook[index] = carried_table(reader, key_bits)
     assert reader.left < 8 and reader.rest == 0
-    return model
+    return codebook
 
 
 # Keys
@@ -211,12 +129,14 @@ class Cells:
         self.sign, self.tolerance = 2 ** (8 * SIZES[dtype] - 1), Fraction(tolerance)
         # Runs of equal cells: the first one's number, what it decodes to, and their size.
         self.runs, cell, m = [(0, 0, 1)], 1, self.reach(0) + 1
+        self.starts = [0, m]  # The first magnitude of each run.
         while m <= self.largest and self.value(m + 1) - self.value(m) <= self.tolerance:
             size = self.reach(self.reach(m)) + 1 - m
             exponent_end = min((m | 2**self.fraction_bits - 1), self.largest) + 1
             count = max((exponent_end - m) // size, 1)
             self.runs.append((cell, self.reach(m), size))
             cell, m = cell + count, m + count * size
+            self.starts.append(m)
         self.runs.append((cell, m, 1))  # From here on, each magnitude reaches only itself.
 
     def value(self, m):
@@ -227,6 +147,13 @@ class Cells:
     def reach(self, m):
         bound = self.value(m) + self.tolerance
         return m + bisect.bisect_right(range(m, self.largest + 1), bound, key=self.value) - 1
+
+    def key(self, bits):
+        m = bits % self.sign
+        run = bisect.bisect_right(self.starts, m) - 1
+        cell, _, size = self.runs[run]
+        cell += (m - self.starts[run]) // size if run else 0
+        return -cell if bits >= self.sign else cell
 
     def bits(self, key):
         cell, decoded, size = self.runs[bisect.bisect_left(self.runs, (abs(key) + 1,)) - 1]
@@ -255,28 +182,43 @@ class Header:
                 assert reader.take(4) == tables[-4:]
             self.check = crc32c(reader.data[: reader.place] + tables[-4:])
         else:
-            assert self.version == 2 and flags & 15 < 15 and flags >> 5 & 3 <= CARRIED
+            assert self.version in (2, 3) and flags & 15 < 15
             self.dtype, self.source = TYPES[flags & 15], flags >> 5 & 3
             self.tolerance = struct.unpack("<d", reader.take(8))[0] if flags & 128 else None
             if self.source == GIVEN:
                 assert reader.take(4) == tables[-4:] and self.dtype in INTEGERS
-            if self.source == CARRIED:
+            assert self.source != PLANNED or self.version > 2
+            if self.source >= CARRIED:
                 carried = reader.take(reader.varint())
             self.check = seal(crc32c(reader.data[: reader.place]))
         assert reader.fixed(4) == self.check
 
-        self.key_size = min(SIZES[self.dtype], 4 if self.source == GIVEN else 8)
-        self.key_bits = 64 if self.key_size == 8 else 32
-        self.signed_keys = self.key_size >= 4 or bool(self.tolerance) or self.dtype[0] == "i"
-        self.model = {}
-        if self.source != NO_MODEL:
-            given = self.source == GIVEN
-            self.model = given_model(tables) if given else carried_model(carried, self.key_bits)
-        self.indexed = max(self.model, default=0) > 0
-        self.has_raw_bits = any(table.has_raw_bits for table in self.model.values())
         if self.tolerance is not None:
             assert self.dtype in FLOATS and 0 < self.tolerance < math.inf
             self.cells = Cells(self.dtype, self.tolerance)
+
+        self.plan = None
+        if self.source == PLANNED:
+            bits = BitReader(carried)
+            self.plan = Plan(bits, self.dtype, self.shape, self.tolerance is not None)
+            carried = carried[len(carried) - bits.left // 8 :]
+        self.has_residuals = bool(self.plan and self.plan.has_residuals)
+        self.splits = bool(self.plan and self.plan.split)
+        own_size = min(SIZES[self.dtype], 4 if self.source == GIVEN else 8)
+        self.own_keys_signed = own_size >= 4 or bool(self.tolerance) or self.dtype[0] == "i"
+        self.key_size = self.plan.bits // 8 if self.has_residuals else own_size
+        self.key_bits = 64 if self.key_size == 8 and not self.splits else 32
+        self.signed_keys = self.own_keys_signed or self.has_residuals
+        self.codebook = {}
+        if self.source == GIVEN:
+            self.codebook = given_codebook(tables)
+        elif self.source == CARRIED or (self.plan and carried):
+            self.codebook = carried_codebook(carried, self.key_bits)
+        self.indexed = max(self.codebook, default=0) > 0 and not self.splits
+        self.has_raw_bits = any(table.has_raw_bits for table in self.codebook.values())
+
+    def key(self, value):
+        return self.cells.key(value) if self.tolerance else value
 
     def value(self, key):
         if self.tolerance:
@@ -299,12 +241,10 @@ class StoredKeys:
 
 
 class CodedKeys:
-    def __init__(self, header, reader, head):
-        self.header, self.reader, self.side = header, reader, Reader(reader.take(head // 8))
-        assert header.model and head % 8 <= (5 if header.version == 1 else 6)
-        if header.version > 1:
-            reader.padding()
-        self.states = [reader.fixed(4) for _ in range(2 ** (head % 8))]
+    def __init__(self, header, reader, side, log_lanes):
+        self.header, self.reader, self.side = header, reader, side
+        assert header.codebook and log_lanes <= (5 if header.version == 1 else 6)
+        self.states = [reader.fixed(4) for _ in range(2**log_lanes)]
         assert min(self.states) >= 2**16
 
     def state(self, i):
@@ -314,10 +254,15 @@ class CodedKeys:
         refilled = state if state >= 2**16 else state * 2**16 + self.reader.fixed(2)
         self.states[i % len(self.states)] = refilled
 
+    def raw_bits(self, i, n):
+        above, raw = divmod(self.state(i), 2**n)
+        self.set_state(i, above)
+        return raw
+
     def block(self, indexes):
         floor = self.side.fixed(1) if self.header.has_raw_bits else 0
-        assert set(indexes) <= set(self.header.model)
-        tables, bins = [self.header.model[index] for index in indexes], []
+        assert set(indexes) <= set(self.header.codebook)
+        tables, bins = [self.header.codebook[index] for index in indexes], []
         for i, table in enumerate(tables):
             above, slot = divmod(self.state(i), 2**table.precision)
             owner, start, count = table.owner(slot)
@@ -328,9 +273,7 @@ class CodedKeys:
         ]
         for skipped, (i, each) in itertools.product((0, 16, 32, 48), enumerate(bins)):
             if each and each.high > (lowest := max(each.low, floor) + skipped):
-                above, raw = divmod(self.state(i), 2 ** min(each.high - lowest, 16))
-                keys[i] += raw * 2**lowest
-                self.set_state(i, above)
+                keys[i] += self.raw_bits(i, min(each.high - lowest, 16)) * 2**lowest
         return keys
 
     def escaped(self, table):
@@ -345,46 +288,93 @@ class CodedKeys:
         assert set(self.states) == {2**16} and not self.side.rest()
 
 
-def chunk_check(header, number, message, checksums):
+def chunk_check(header, number, message, checksums, of_base=0):
     if header.version == 1:
         checksums = little(4, *checksums) if header.indexed else b""
         return crc32c(little(8, number) + message + checksums, header.check)
-    return seal(crc32c(message + little(8, number) + little(4, digest(checksums)), header.check))
+    total = (of_base + digest(checksums)) % 2**32
+    return seal(crc32c(message + little(8, number) + little(4, total), header.check))
 
 
-def decode_chunk(header, number, chunk, places, indexes, where):
-    """The key of each of the places that is inside `where`."""
-    reader = Reader(chunk)
-    check, head = reader.fixed(4), reader.varint()
-    stored = head == 7 and header.version > 1
-    source = StoredKeys(header, reader) if stored else CodedKeys(header, reader, head)
-    keys, checksums = {}, []
-    for begin in range(0, len(places), BLOCK):
-        block = places[begin : begin + BLOCK]
-        kept = [i for i, place in enumerate(block) if where is None or where[place]]
-        picks = [indexes[block[i]] if header.indexed else 0 for i in kept]
+def read_blocks(header, source, indexes, where):
+    """The keys that are inside `where`, and the blocks' checksums."""
+    keys, checksums = [], []
+    for begin in range(0, len(where), BLOCK):
+        block = where[begin : begin + BLOCK]
+        kept = [i for i, inside in enumerate(block) if inside]
+        picks = [indexes[begin + i] if header.indexed else 0 for i in kept]
         checksum = crc32c(little(2, *picks)) if header.indexed else 0
         if len(kept) < len(block):
             checksum = crc32c(little(2, *kept), (checksum + 1) % 2**32)
         checksums.append(checksum)
-        keys.update(zip((block[i] for i in kept), source.block(picks), strict=True))
+        keys += source.block(picks)
     source.finish()
-    assert not reader.rest() and check == chunk_check(header, number, chunk[4:], checksums)
-    return keys
+    return keys, checksums
 
 
-def chunk_places(shape, chunk_shape):
-    """For each chunk, the row-major places of its values."""
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+def read_message(header, reader, box, indexes, where, base):
+    """The keys or the residuals, and the blocks' checksums."""
+    head, plan = reader.varint(), header.plan
+    if plan and plan.place_classes:
+        indexes = plan.classes_of_places(box)
+    if head == STORED and header.version > 1:
+        return read_blocks(header, StoredKeys(header, reader), indexes, where)
+    side = Reader(reader.take(head // 8))
+    if header.version > 1:
+        reader.padding()
+    if not header.splits:
+        return read_blocks(header, CodedKeys(header, reader, side, head % 8), indexes, where)
+    plain_bits, rest = plan.plain_bits(reader.take(len(reader.rest())), len(where))
+    reader = Reader(rest)
+    if plan.tree:
+        assert head == 0
+        numbers = plan.read_tree(reader, len(where))
+    else:
+        lanes = CodedKeys(header, reader, side, head % 8)
+        numbers = plan.read_lanes(lanes, sorted(header.codebook), box, base)
+        lanes.finish()
+    assert not reader.rest()
+    return list(map(plan.join, numbers, plain_bits)), []
+
+
+def decode_nested(header, stream, shape):
+    dtype, own_shape, values = decode(stream.removesuffix(b"\0"), nested=True)
+    assert (dtype, own_shape) == (header.dtype, shape)
+    return values
+
+
+def decode_chunk(header, number, check, message, box, indexes, where, base, nested):
+    """The values that are inside `where`. The lists are those of the chunk alone."""
+    plan, shape = header.plan, list(map(len, box))
+    assert header.version == 1 or len(message) % 2 == 0
+    if plan and (plan.ranks or plan.interpolation) and message[:1] == bytes([NESTED]):
+        assert not nested and check == chunk_check(header, number, message, [])
+        return decode_nested(header, message[1:], shape)
+    size = SIZES[header.dtype]
+    of_base = crc32c(little(size, *(value % 2 ** (8 * size) for value in base)))
+    reader = Reader(message)
+    keys, checksums = read_message(header, reader, box, indexes, where, base)
+    assert not reader.rest() and check == chunk_check(header, number, message, checksums, of_base)
+    if header.has_residuals:
+        assert all(key == wrap(key, plan.bits) for key in keys)
+        if plan.interpolation:
+            return plan.interpolated(keys, shape)
+        keys = plan.restored(keys, shape, list(map(header.key, base)))
+        keys = [key if header.own_keys_signed else key % 2 ** (8 * size) for key in keys]
+    return list(map(header.value, keys))
+
+
+def chunk_boxes(shape, chunk_shape):
+    """For each chunk, its range on each axis."""
     cuts = [
         [range(start, min(start + step, size)) for start in range(0, size, step)]
         for size, step in zip(shape, chunk_shape, strict=True)
     ]
-    for box in itertools.product(*cuts):
-        yield [sum(map(int.__mul__, place, strides)) for place in itertools.product(*box)]
+    return list(itertools.product(*cuts))
 
 
 def read_chunks(header, reader, count):
+    """The check and the message of each."""
     if count > 1:
         stream_digest = reader.fixed(4) if header.version > 1 else None
         width = reader.fixed(1)
@@ -395,24 +385,33 @@ def read_chunks(header, reader, count):
     body = reader.rest()
     if count <= 1:
         assert count or not body
-        return [body] * count
+        return [(Reader(body).fixed(4), body[4:]) for _ in range(count)]
     chunks = [body[start:end] for start, end in itertools.pairwise([0, *ends])]
-    checks = [Reader(chunk).fixed(4) for chunk in chunks]
+    mask = stream_digest if header.version > 2 else 0
+    checks = [Reader(chunk).fixed(4) ^ mask for chunk in chunks]
     assert ends[-1] == len(body) and stream_digest in (None, digest(checks))
-    return chunks
+    return [(check, chunk[4:]) for check, chunk in zip(checks, chunks, strict=True)]
 
 
-def decode(stream, tables=None, indexes=None, where=None):
+def decode(stream, tables=None, indexes=None, where=None, base=None, nested=False):
     """The type's name, the shape and the values, which are 0 outside `where`."""
     assert stream.endswith(b"\xe5")
     reader = Reader(stream[:-1])
     header = Header(reader, tables)
-    places = list(chunk_places(header.shape, header.chunk_shape))
+    assert (base is not None) == bool(header.plan and header.plan.has_base)
+    boxes = chunk_boxes(header.shape, header.chunk_shape)
+    strides = [math.prod(header.shape[axis + 1 :]) for axis in range(len(header.shape))]
     values = [0] * math.prod(header.shape)
-    for number, chunk in enumerate(read_chunks(header, reader, len(places))):
-        keys = decode_chunk(header, number, chunk, places[number], indexes, where)
-        for place, key in keys.items():
-            values[place] = header.value(key)
+    for number, (check, message) in enumerate(read_chunks(header, reader, len(boxes))):
+        box = boxes[number]
+        places = [sum(map(int.__mul__, place, strides)) for place in itertools.product(*box)]
+        own_indexes, own_base = ([x[i] for i in places] if x else [] for x in (indexes, base))
+        inside = [where is None or where[i] for i in places]
+        own = decode_chunk(
+            header, number, check, message, box, own_indexes, inside, own_base, nested
+        )
+        for place, value in zip(itertools.compress(places, inside), own, strict=True):
+            values[place] = value
     return header.dtype, header.shape, values
 
 
@@ -443,8 +442,8 @@ class IntervalDecoder:
 
 def decode_bare(string, tables, indexes):
     """One value for each index."""
-    model, decoder, values = given_model(tables), IntervalDecoder(string), []
-    for table in map(model.get, indexes):
+    codebook, decoder, values = given_codebook(tables), IntervalDecoder(string), []
+    for table in map(codebook.get, indexes):
         total = 2**table.precision
         owner, start, count = table.owner((decoder.peek(total) + table.turn) % total)
         decoder.take((start - table.turn) % total, count)

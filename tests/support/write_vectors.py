@@ -1,7 +1,7 @@
 """Writes tests/vectors: `PYTHONPATH=python python tests/support/write_vectors.py`.
 
 It rewrites the manifest and adds the files that are missing. It replaces none, since they stand for
-what users have stored. The streams in v1/ are the first release's, and cannot be written again.
+what users have stored. Streams of versions 1 and 2 cannot be written again, so it only lists them.
 """
 
 import struct
@@ -10,6 +10,7 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401 (gives NumPy the names of its types)
 import numpy as np
 import reference_decoder as reference
+from planned_samples import samples
 from reference_decoder import crc32c, little, seal
 from stepwise_reference import varints
 
@@ -26,20 +27,23 @@ LEGEND = """\
 # damaged       decoding `data` is a data-loss error that holds `message`, with spaces for its _
 # damaged_pack  the same, for unpacking
 # tables        the constructor that takes the other fields gives `data`
-# conditional   compressing `y` gives `data`, which decompresses to `y_hat`
+# conditional   `data` decompresses to `y_hat`; with `y`, compressing that gives just `data`
 # mixture       the same, for a mixture
 # pack          packing the files in `strings` gives `data`, and back
 # stepwise      putting `symbols` gives `data`, and back
 # range         range-coding `symbols` gives `data`, and back
 # cdf           quantizing `pmf` gives `cdf`
 """
+OLD = bytearray()  # Stands for the bytes of an older version.
 lines = []
-tensor_files = {}
+TENSORS = [path for path in FOLDER.glob("*/*") if path.suffix != ".bin"]
+tensor_files = {path.read_bytes(): path.relative_to(FOLDER).as_posix() for path in TENSORS}
 
 
 def keep(name, content):
     path = FOLDER / name
     if not path.exists():
+        assert content is not OLD, f"{name} is lost"
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content)
     return name
@@ -56,7 +60,7 @@ def sizes(numbers):
 def add(kind, name, data=None, **fields):
     """Lists a vector. Arrays go to files, which equal ones share."""
     if data is not None:
-        content = data if isinstance(data, bytes) else data.numpy()
+        content = data if isinstance(data, bytes | bytearray) else data.numpy()
         fields = {"data": keep(f"{name}.bin", content), **fields}
     words = [kind]
     for key, value in fields.items():
@@ -74,11 +78,20 @@ def tables_in(file):
     return file and te.Tables((FOLDER / file).read_bytes())
 
 
-def stream(name, values, tables=None, indexes=None, chunk_shape=None, bare=False):
-    """Pins the writer only if tables are given, since the fitting is free to change."""
+def stream(name, values, tables, indexes=None, chunk_shape=None, bare=False):
+    """Pins the writer too. Without tables nothing does, since the fitting is free to change."""
     data = te.encode(values, tables_in(tables), indexes=indexes, chunk_shape=chunk_shape, bare=bare)
-    writer = {"input": values, "chunk_shape": chunk_shape and sizes(chunk_shape)} if tables else {}
+    writer = {"input": values, "chunk_shape": chunk_shape and sizes(chunk_shape)}
     add("stream", name, data, values=values, tables=tables, indexes=indexes, bare=bare, **writer)
+
+
+def given(name, values, tables, indexes=None, chunk_shape=None):
+    add("stream", f"v2/given-{name}", OLD, values=values, tables=tables, indexes=indexes)
+    stream(f"v3/given-{name}", values, tables, indexes, chunk_shape)
+
+
+def carried(name, values, indexes=None):
+    add("stream", f"v2/{name}", OLD, values=values, indexes=indexes)
 
 
 def version_1():
@@ -87,13 +100,13 @@ def version_1():
     values = random.randint(-9, 10, (90, 120)).astype(np.int64) * 7**indexes
     values[0, :2] = -(2**31), 2**31 - 1
     indexes, tables = np.uint8(indexes), "v1/tables.bin"
-    add("tables", "v1/tables", b"", distribution="logistic", scales=np.float32([3, 20, 150]))
-    add("stream", "v1/scalar", b"", values=np.uint8(200))
+    add("tables", "v1/tables", OLD, distribution="logistic", scales=np.float32([3, 20, 150]))
+    add("stream", "v1/scalar", OLD, values=np.uint8(200))
     empty = np.zeros((2, 0), np.int16)
-    add("stream", "v1/empty", b"", values=empty, tables=tables, indexes=np.uint8(0))
+    add("stream", "v1/empty", OLD, values=empty, tables=tables, indexes=np.uint8(0))
     for name, key in {"small": np.s_[0, :50], "wide": ..., "tiled": np.s_[:20, :30]}.items():
-        add("stream", f"v1/{name}", b"", values=values[key], tables=tables, indexes=indexes[key])
-    add("stream", "v1/carried", b"", values=values[:9], indexes=indexes[:9])
+        add("stream", f"v1/{name}", OLD, values=values[key], tables=tables, indexes=indexes[key])
+    add("stream", "v1/carried", OLD, values=values[:9], indexes=indexes[:9])
 
 
 SCALES = np.float32([0.11, 0.7, 4, 60])
@@ -117,26 +130,28 @@ def latents(random, *shape):
 
 
 def given_tables(random):
-    stream("v2/given-scalar", np.int32(-5), ONE)
-    stream("v2/given-empty", np.zeros((2, 0), np.int16), ONE)
+    given("scalar", np.int32(-5), ONE)
+    given("empty", np.zeros((2, 0), np.int16), ONE)
     for count in (50, 300, 4200):
         values, indexes = latents(random, count)
-        stream(f"v2/given-{count}", values, GAUSSIAN, indexes)
+        given(f"{count}", values, GAUSSIAN, indexes)
     values, indexes = latents(random, 10, 3, 21)
-    stream("v2/given-tiled", values, GAUSSIAN, indexes, [4, 3, 16])
-    stream("v2/given-channels", values, GAUSSIAN, indexes[0, 0])
+    given("tiled", values, GAUSSIAN, indexes, [4, 3, 16])
+    given("channels", values, GAUSSIAN, indexes[0, 0])
     escapes = np.int64([0, 1] * 20 + [2**31 - 1, -(2**31), -1, -2, 3, -4, 70002, 70001])
-    stream("v2/given-escapes", escapes, GAPS, np.uint8([0] * 46 + [1] * 2))
+    given("escapes", escapes, GAPS, np.uint8([0] * 46 + [1] * 2))
     for dtype, high in {"uint8": 256, "int16": 2**15, "uint64": 2**31}.items():
         half_noise = np.concatenate([np.zeros(21), random.randint(0, high, 20)]).astype(dtype)
-        stream(f"v2/given-stored-{dtype}", half_noise, ONE, chunk_shape=[21])
+        given(f"stored-{dtype}", half_noise, ONE, chunk_shape=[21])
 
 
-def forge(flags, shape, fields, message):
+def forge(flags, shape, fields, message, version=2, checksums=(0,)):
     """A stream of one chunk that is not indexed. Its checks are right, whatever it holds."""
-    header = bytes([0xE5, 2, flags, len(shape)]) + varints(*shape) + fields
+    header = bytes([0xE5, version, flags, len(shape)]) + varints(*shape) + fields
     check = seal(crc32c(header))
-    chunk_check = seal(crc32c(message + little(8, 0) + little(4, reference.digest([0])), check))
+    chunk_check = seal(
+        crc32c(message + little(8, 0) + little(4, reference.digest(checksums)), check)
+    )
     padding = bytes(len(header) % 2)
     return header + little(4, check) + padding + little(4, chunk_check) + message + b"\xe5"
 
@@ -144,7 +159,7 @@ def forge(flags, shape, fields, message):
 def other_lanes(random):
     """The writer takes these numbers of lanes never, or only for long chunks."""
     values, data = np.int8(random.randint(-9, 10, 700)), stored("tables/laplace")
-    table = reference.given_model(data)[0]
+    table = reference.given_codebook(data)[0]
     owners = {each.first: (table.starts[i], each.count) for i, each in enumerate(table.bins, 1)}
     for log_lanes in (2, 4, 5, 6):
         states, words = [2**16] * 2**log_lanes, []
@@ -162,44 +177,56 @@ def any_bits(random, dtype, count):
     return np.frombuffer(random.bytes(count * np.dtype(dtype).itemsize), dtype)
 
 
-def carried_models(random):
-    stream("v2/scalar", np.float64(-0.0))
-    stream("v2/empty", np.zeros((0, 3), bool))
-    stream("v2/bool", random.rand(20, 15) < 0.1)
+def carried_codebooks(random):
+    carried("scalar", np.float64(-0.0))
+    carried("empty", np.zeros((0, 3), bool))
+    carried("bool", random.rand(20, 15) < 0.1)
     for dtype in [*reference.INTEGERS, *reference.FLOATS]:
         values = random.normal(0, 1, 300)
         if dtype in reference.INTEGERS:
             values = np.int64(values * 2 ** (5 * np.dtype(dtype).itemsize - 2))
         values = values.astype(dtype)
         values[::100] = any_bits(random, dtype, 3)
-        stream(f"v2/{dtype}", values)
+        carried(f"{dtype}", values)
     for dtype in ("int8", "bfloat16", "uint32", "float64"):
-        stream(f"v2/noise-{dtype}", any_bits(random, dtype, 9))
-    stream("v2/constant", np.full((7, 40), 65535, np.uint16))
-    stream("v2/dictionary", random.choice(any_bits(random, "uint64", 9), 200))
+        carried(f"noise-{dtype}", any_bits(random, dtype, 9))
+    carried("constant", np.full((7, 40), 65535, np.uint16))
+    carried("dictionary", random.choice(any_bits(random, "uint64", 9), 200))
     far = np.int64(random.randint(0, 4, 200))
     far[[5, 50, 150]] = -(2**63), 2**63 - 1, 2**31
-    stream("v2/extremes", far)
-    stream("v2/narrow-floats", random.normal(0, 1, 400).astype("bfloat16").astype("float32"))
+    carried("extremes", far)
+    carried("narrow-floats", random.normal(0, 1, 400).astype("bfloat16").astype("float32"))
     floors = np.int16(random.normal(0, 500, 4400))
     floors[4096:] &= -8
-    stream("v2/floors", floors)
+    carried("floors", floors)
     indexes = np.int16([30000, 2, 5])
-    stream(
-        "v2/channels", np.int32(random.normal([0, 9, -1e6], [1, 3e4, 2], (200, 3))), None, indexes
-    )
+    carried("channels", np.int32(random.normal([0, 9, -1e6], [1, 3e4, 2], (200, 3))), indexes)
     mixed = np.concatenate([random.poisson(1, (6, 50)), random.randint(0, 256, (1, 50))])
-    stream("v2/tiled", np.uint8(mixed), chunk_shape=[2, 30])
+    carried("tiled", np.uint8(mixed))
 
 
-def tolerances(random):
-    cases = [(dtype, 0.3 if "float8" in dtype else 0.01, 300) for dtype in reference.FLOATS]
-    for dtype, tolerance, count in [*cases, ("float16", 1e-9, 9), ("float64", 1e300, 9)]:
-        values = random.normal(0, 1, count).astype(dtype)
-        values[:8] = any_bits(random, dtype, 8)
-        values[:5] = np.float32([np.nan, np.inf, -0.0, -400, 17]).astype(dtype)
-        data = te.encode(values, tolerance=tolerance)
-        add("stream", f"v2/within-{dtype}-{count}", data, values=te.decode(data).numpy())
+def decoded(name, data, base=None):
+    """Lists a stream whose values are not those that it was encoded from."""
+    keep(f"{name}.bin", data)
+    add("stream", name, data, values=te.decode(stored(name), base=base).numpy(), base=base)
+
+
+def tolerances():
+    cases = [(dtype, 300) for dtype in reference.FLOATS]
+    for dtype, count in [*cases, ("float16", 9), ("float64", 9)]:
+        decoded(f"v2/within-{dtype}-{count}", OLD)
+
+
+def plans(random):
+    for name, (values, options) in samples(random).items():
+        data, base = te.encode(values, **options).numpy(), options.get("base")
+        if "tolerance" in options:
+            decoded(f"v3/{name}", data, base)
+        else:
+            add("stream", f"v3/{name}", data, values=values, base=base)
+    for name in ("ranks", "interpolation"):
+        updated = te.at(te.CompressedTensor(stored(f"v3/{name}")))[-1, -1].set(np.float32(np.inf))
+        decoded(f"v3/{name}-nested", updated.data.numpy())
 
 
 def bare_strings(random):
@@ -220,7 +247,9 @@ def conditionals(random):
         data = layer.compress(y[None], **model, bare=bare)[0]
         model |= {"y": y, "y_hat": layer(y[None], **model)[0].numpy()[0]}
         fields = {"distribution": distribution, "scale_range": sizes(scale_range), "bare": bare}
-        add("conditional", f"layers/{name}", data, **fields, **model)
+        if not bare:
+            add("conditional", f"layers/{name}", OLD, **fields, **model | {"y": None})
+        add("conditional", f"layers/{name}{'' if bare else '-v3'}", data, **fields, **model)
 
     usual, scale = (0.11, 256), np.float32(np.exp(random.uniform(-3, 6, (12, 5))))
     y, loc = np.float32(random.normal(0, scale)), np.float32([0.3, -1e-40, 0.5, -7, 1e4])
@@ -269,28 +298,25 @@ def changed(data, place):
     return data[:place] + bytes([data[place] ^ 4]) + data[place + 1 :]
 
 
-def damaged():
-    def refused(name, data, message, kind="damaged", **fields):
-        add(kind, f"damaged/{name}", data, message=message.replace(" ", "_"), **fields)
+def refused(name, data, message, kind="damaged", **fields):
+    add(kind, f"damaged/{name}", data, message=message.replace(" ", "_"), **fields)
 
+
+def damaged():
     refused("empty", b"", "the stream is empty")
     refused("foreign", b"\x89PNG\r\n", "the stream is damaged, or is not from")
-    for version, data in {"v1": stored("v1/scalar"), "v2": stored("v2/bool")}.items():
+    for version, name in {"v1": "scalar", "v3": "photo", "v2": "bool"}.items():
+        data = stored(f"{version}/{name}")
         refused(f"{version}-cut", data[:-3], "the stream is cut short, too long or damaged")
         refused(f"{version}-longer", data + b"\0", "the stream is cut short, too long or damaged")
         refused(f"{version}-header", changed(data, 2), "header's checksum does not match")
         refused(f"{version}-chunk", changed(data, -3), "chunk 0 of the stream is damaged")
-    refused("version", data[:1] + b"\3" + data[2:], "format version 3")
+    refused("version", data[:1] + b"\3" + data[2:], "header's checksum does not match")
+    refused("newer", data[:1] + b"\x63" + data[2:], "format version 99")
     refused("stored", changed(stored("v2/noise-uint32"), -9), "chunk 0 of the stream is damaged")
 
-    rows = np.int32([[0, 1, 2], [3, 4, 5]])
-    old, new = (te.encode(x, tables_in(ONE), chunk_shape=[1, 3]).numpy() for x in (rows, -rows))
-    reader = reference.Reader(old[:-1])
-    last = reference.read_chunks(reference.Header(reader, stored("tables/laplace")), reader, 2)[1]
-    mixed = new[: -1 - len(last)] + last + b"\xe5"
-    refused("overwritten", mixed, "its chunks do not belong together", tables=ONE)
-    data = te.encode(rows, tables_in(GAUSSIAN), indexes=2)
-    refused("indexes", data, "indexes differs", tables=GAUSSIAN, indexes=np.uint8(3))
+    refused("overwritten", OLD, "its chunks do not belong together", tables=ONE)
+    refused("indexes", OLD, "indexes differs", tables=GAUSSIAN, indexes=np.uint8(3))
 
     impossible = "header is malformed, or claims an impossible shape"
     one_key, floats = b"\7\2", reference.TYPES.index("float8_e5m2") | 128
@@ -310,11 +336,49 @@ def damaged():
     refused("pack-tag", data, "was packed with another tag", kind="damaged_pack")
 
 
+def damaged_plans():
+    rows = np.int32([[0, 1, 2], [3, 4, 5]])
+    old, new = (te.encode(x, tables_in(ONE), chunk_shape=[1, 3]).numpy() for x in (rows, -rows))
+    reader = reference.Reader(old[:-1])
+    _, last = reference.read_chunks(reference.Header(reader, stored("tables/laplace")), reader, 2)[
+        1
+    ]
+    cut = -1 - len(last) - 4
+    refused("v3-torn", new[:cut] + old[cut:], "chunk 1 of the stream is damaged", tables=ONE)
+    refused("v3-base", stored("v3/base-unused"), "base differs", base=np.zeros(80, np.int8))
+    for name in ("tree", "ranks-nested"):
+        refused(f"v3-{name}", changed(stored(f"v3/{name}"), -9), "of the stream is damaged")
+
+    def planned(bits, message):
+        """One int16. The plan's bits are given in the order that they are read."""
+        bits = bits.replace(" ", "")
+        plan = little((len(bits) + 7) // 8, int(bits[::-1], 2))
+        message += bytes(len(message) % 2)
+        flags = reference.PLANNED << 5 | reference.TYPES.index("int16")
+        return forge(flags, [1], bytes([len(plan)]) + plan, message, version=3, checksums=[])
+
+    # No base, ranks or axes. A split keeps 8 plain bits, and its tree has two leaves.
+    split, ranks = "0 1 1 1 1 00001000 1 1 1", "0 01 1 1 1 0 1"
+    # A head, its padding, no more padding and a bitmap; then two planes, padding and a floor of 2.
+    tree, message = f"{split} 0010 1 0010 1", bytes([0, 0, 0, 0, 5, 0, 0, 2])
+    add("stream", "v3/one-leaf", planned(tree, message), values=np.int16([20]))
+    refused("v3-lengths", planned(f"{split} 0010 1 0010 0010", message), "plan that the")
+    refused(
+        "v3-floor", planned(tree, message[:4] + bytes([0, 9])), "chunk 0 of the stream is damaged"
+    )
+    refused("v3-bitmap", planned(tree, changed(message, 3)), "chunk 0 of the stream is damaged")
+    once = planned(ranks, b"\x0f" + te.encode(np.int16([7])).numpy())
+    add("stream", "v3/one-nested", once, values=np.int16([7]))
+    refused("v3-nested-twice", planned(ranks, b"\x0f" + once), "chunk 0 of the stream is damaged")
+
+
 if __name__ == "__main__":
     version_1()
-    seeded = [tables, given_tables, other_lanes, carried_models, tolerances, bare_strings]
+    seeded = [tables, given_tables, other_lanes, carried_codebooks, plans, bare_strings]
     for write in [*seeded, conditionals, other_coders]:
         write(np.random.RandomState(0))
+    tolerances()
     packs()
     damaged()
+    damaged_plans()
     (FOLDER / "manifest.txt").write_text("\n".join([LEGEND, *lines, ""]))

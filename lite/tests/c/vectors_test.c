@@ -109,7 +109,8 @@ static void check_stream(void) {
   te_tables* const tables = given_tables();
   const te_tensor* const values = tensor("values");
   const bool bare = text("bare") != NULL;
-  te_decode_options decoding = {.tables = tables, .indexes = tensor("indexes"), .bare = bare};
+  te_decode_options decoding = {
+      .tables = tables, .indexes = tensor("indexes"), .bare = bare, .base = tensor("base")};
   if (bare) decoding.shape = (te_shape){values->rank, values->shape}, decoding.type = values->type;
   te_output made = TE_OUTPUT_MALLOC;
   EXPECT_OK(te_decode(context, data(), &decoding, &made));
@@ -123,8 +124,12 @@ static void check_stream(void) {
   }
   if (text("input")) {
     const double tolerance = text("tolerance") ? atof(text("tolerance")) : 0;
-    const te_encode_options encoding = {tables, tensor("indexes"), parse_shape(text("chunk_shape")),
-                                        text("tolerance") ? &tolerance : NULL, bare};
+    const te_encode_options encoding = {tables,
+                                        tensor("indexes"),
+                                        parse_shape(text("chunk_shape")),
+                                        text("tolerance") ? &tolerance : NULL,
+                                        bare,
+                                        tensor("base")};
     EXPECT_OK(te_encode(context, tensor("input"), &encoding, &made));
     EXPECT(same_bytes(made.data, made.size, data()));
   }
@@ -142,7 +147,8 @@ static void expect_data_loss(te_status status) {
 
 static void check_damaged(void) {
   te_tables* const tables = given_tables();
-  const te_decode_options options = {.tables = tables, .indexes = tensor("indexes")};
+  const te_decode_options options = {
+      .tables = tables, .indexes = tensor("indexes"), .base = tensor("base")};
   te_output made = TE_OUTPUT_MALLOC;
   expect_data_loss(te_decode(context, data(), &options, &made));
   te_tables_free(tables);

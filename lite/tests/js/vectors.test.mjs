@@ -14,9 +14,10 @@ let folder;
 const read = (name) => new Uint8Array(readFileSync(new URL(name, folder)));
 const numbers = (text) => text?.split(",").filter(Boolean).map(Number);
 const bits = ({ data, ...rest }) => ({ bytes: new Uint8Array(data.buffer), ...rest });
-const model = ({ tables, indexes }) => ({
+const model = ({ tables, indexes, base }) => ({
   tables: tables && new te.Tables(read(tables)),
   indexes: tensor(indexes),
+  base: tensor(base),
 });
 const dataLoss = (words) => (error) =>
   error instanceof te.DataLossError && error.message.includes(words.replaceAll("_", " "));

@@ -29,8 +29,9 @@ def tensor(text):
     return np.frombuffer(read(name), dtype).reshape(sizes(shape))
 
 
-def table_arguments(tables, indexes):
-    return {"tables": tables and tel.Tables(read(tables)), "indexes": tensor(indexes)}
+def given_arguments(tables=None, **tensors):
+    arguments = {name: tensor(text) for name, text in tensors.items()}
+    return {"tables": tables and tel.Tables(read(tables)), **arguments}
 
 
 def assert_same(made, expected):
@@ -38,8 +39,8 @@ def assert_same(made, expected):
     assert made.tobytes() == expected.tobytes()
 
 
-def check_stream(data, values, tables=None, indexes=None, bare=False, input=None, chunk_shape=None):
-    given, values = table_arguments(tables, indexes), tensor(values)
+def check_stream(data, values, bare=False, input=None, chunk_shape=None, **given):
+    given, values = given_arguments(**given), tensor(values)
     if bare:
         made = tel.decode(read(data), **given, shape=values.shape, dtype=values.dtype, bare=True)
     else:
@@ -52,9 +53,9 @@ def check_stream(data, values, tables=None, indexes=None, bare=False, input=None
         assert made == read(data)
 
 
-def check_damaged(data, message, tables=None, indexes=None):
+def check_damaged(data, message, **given):
     with pytest.raises(tel.DataLossError) as error:
-        tel.decode(read(data), **table_arguments(tables, indexes))
+        tel.decode(read(data), **given_arguments(**given))
     assert message.replace("_", " ") in str(error.value)
 
 
