@@ -6,17 +6,20 @@ namespace {
 int BestOrder(const Column& column) {
   int64_t of_width[65] = {};
   int widest = 0;
+  int64_t excess = 0;
   for (uint64_t value : column) {
     ++of_width[BitWidth(value)];
+    excess += BitWidth(value);
     widest = std::max(widest, BitWidth(value));
   }
   int best = 0;
   int64_t fewest_bits = INT64_MAX;
-  for (int order = 0; order <= std::min(widest, 63); ++order) {
-    int64_t bits = 2 * BitWidth(order + 1);
-    for (int width = 0; width <= widest; ++width) {
-      bits += of_width[width] * (order + std::max(2 * (width - order), 1));
-    }
+  // A value that is `excess` bits wider than the order takes max(2 * excess, 1) more.
+  const int64_t size = column.size();
+  int64_t wider = size;
+  for (int order = 0; order <= std::min(widest, 63); ++order, excess -= wider) {
+    wider -= of_width[order];
+    const int64_t bits = 2 * BitWidth(order + 1) + size * order + (size - wider) + 2 * excess;
     if (bits < fewest_bits) fewest_bits = bits, best = order;
   }
   return best;

@@ -140,12 +140,15 @@ const Escapes& RansDecoder::Take(const BlockInfo& block, int32_t* values) {
 }
 
 const Escapes* RansDecoder::TakeBytes(const BlockInfo& block, uint8_t* values) {
-  if (lookup_ == nullptr || lookup_->tree == nullptr) return nullptr;
+  if (lookup_ == nullptr) return nullptr;
   const Lanes lanes(block, place_.lanes, place_.states, escapes_.Reset(block.count), values);
   const bool all_in_vectors = block.count > 0 && lanes.vectors.count == block.count;
   if (!all_in_vectors || VectorLoops(place_.lanes)->take_bytes == nullptr) return nullptr;
   KeepReadsInBounds();
-  words_ = VectorLoops(place_.lanes)->take_bytes(*lookup_, lanes.vectors, values, words_);
+  const uint8_t* const words =
+      VectorLoops(place_.lanes)->take_bytes(*lookup_, lanes.vectors, values, words_);
+  if (words == nullptr) return nullptr;
+  words_ = words;
   return &escapes_;
 }
 

@@ -97,7 +97,8 @@ struct LaneLoops {
   // Sets the bits in `keys`, where they must be zero.
   const uint8_t* (*take_raw)(const RawPass&, const LaneBlock&, uint32_t* keys,
                              const uint8_t* words);
-  // May be null. Needs `tree`, and gives the low byte of each value.
+  // May be null. Gives the low byte of each value, or returns null if it has no loop for the
+  // tables.
   const uint8_t* (*take_bytes)(const DecodeLookup&, const LaneBlock&, uint8_t* values,
                                const uint8_t* words) = nullptr;
 };

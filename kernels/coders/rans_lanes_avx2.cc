@@ -161,8 +161,16 @@ const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBl
   return words;
 }
 
-template <int kVectors>
-const uint8_t* DecodePacked(const DecodeLookup lookup, const LaneBlock block, int32_t* values,
+// Writes the 32 values whose symbols are these bytes, and marks the escapes.
+TE_INLINE void StoreBytes(Vector symbols, uint32_t base, uint8_t* values, uint8_t* escaped) {
+  Store(values, _mm256_add_epi8(symbols, _mm256_set1_epi8(base)));
+  const int escapes = _mm256_movemask_epi8(_mm256_cmpeq_epi8(symbols, _mm256_setzero_si256()));
+  _mm_storeu_si32(escaped, _mm_cvtsi32_si128(escapes));
+}
+
+// Here and in DecodeSmall, Value is int32_t, or uint8_t if there are at least 32 lanes.
+template <int kVectors, typename Value>
+const uint8_t* DecodePacked(const DecodeLookup lookup, const LaneBlock block, Value* values,
                             const uint8_t* words) {
   const Vector precision = All(lookup.tables[0] & 31);
   const Vector slot_mask = All((1 << (lookup.tables[0] & 31)) - 1);
@@ -174,12 +182,23 @@ const uint8_t* DecodePacked(const DecodeLookup lookup, const LaneBlock block, in
     TE_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) Store(slots + 8 * v, _mm256_and_si256(states[v], slot_mask));
     TE_KEEP_IN_MEMORY(slots);
+    Vector symbols[kVectors];
     TE_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
       const Vector entry = Gather(lookup.packed, slots + 8 * v);
-      const Vector symbol = _mm256_srli_epi32(entry, 24);
-      Store(values + i + 8 * v, _mm256_add_epi32(symbol, base));
-      escaped[v] = MaskOf(IsZero(symbol));
+      symbols[v] = _mm256_srli_epi32(entry, 24);
+      if constexpr (sizeof(Value) == 4) {
+        Store(values + i + 8 * v, _mm256_add_epi32(symbols[v], base));
+        escaped[v] = MaskOf(IsZero(symbols[v]));
+      } else if (v % 2 == 1) {
+        symbols[v] = _mm256_packus_epi32(symbols[v - 1], symbols[v]);
+        if (v % 4 == 3) {
+          const Vector bytes =
+              _mm256_permutevar8x32_epi32(_mm256_packus_epi16(symbols[v - 2], symbols[v]),
+                                          _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+          StoreBytes(bytes, lookup.symbol_base, values + i + 8 * (v - 3), escaped + v - 3);
+        }
+      }
       const Vector scaled = _mm256_mullo_epi32(_mm256_srlv_epi32(states[v], precision),
                                                _mm256_and_si256(entry, All(0xFFF)));
       const Vector within = _mm256_and_si256(_mm256_srli_epi32(entry, 12), All(0xFFF));
@@ -194,8 +213,8 @@ TE_INLINE Vector BothHalves(const void* from) {
 }
 
 // Reads no table from memory. Each state is held as two 16-bit halves, so a vector has 16 lanes.
-template <int kVectors>
-const uint8_t* DecodeSmall(const DecodeLookup lookup, const LaneBlock block, int32_t* values,
+template <int kVectors, typename Value>
+const uint8_t* DecodeSmall(const DecodeLookup lookup, const LaneBlock block, Value* values,
                            const uint8_t* words) {
   const auto all = [](int value) TE_INLINE_LAMBDA { return _mm256_set1_epi16(value); };
   const SmallTable& table = *lookup.small;
@@ -265,8 +284,8 @@ const uint8_t* DecodeSmall(const DecodeLookup lookup, const LaneBlock block, int
     for (int v = 0; v < kVectors; ++v) {
       const Vector reads = _mm256_cmpeq_epi16(highs[v], zero);
       // Its bytes: the first eight lanes' readers and escapes, then the last eight's.
-      const uint32_t masks =
-          _mm256_movemask_epi8(_mm256_packs_epi16(reads, _mm256_cmpeq_epi16(entries[v], zero)));
+      const Vector escapes = sizeof(Value) == 4 ? _mm256_cmpeq_epi16(entries[v], zero) : zero;
+      const uint32_t masks = _mm256_movemask_epi8(_mm256_packs_epi16(reads, escapes));
       const uint32_t first = masks & 0xFF, second = (masks >> 16) & 0xFF;
       const uint8_t* middle = words + 2 * _mm_popcnt_u64(first);
       const Vector fresh =
@@ -276,6 +295,13 @@ const uint8_t* DecodeSmall(const DecodeLookup lookup, const LaneBlock block, int
       words = middle + 2 * _mm_popcnt_u64(second);
       Store(halves[0] + 16 * v, _mm256_blendv_epi8(lows[v], fresh, reads));
       Store(halves[1] + 16 * v, _mm256_blendv_epi8(highs[v], lows[v], reads));
+      if constexpr (sizeof(Value) == 1) {
+        if (v % 2 == 0) continue;
+        const Vector bytes =
+            _mm256_permute4x64_epi64(_mm256_packus_epi16(entries[v - 1], entries[v]), 0xD8);
+        StoreBytes(bytes, lookup.symbol_base, values + i + 16 * (v - 1), escaped + 2 * (v - 1));
+        continue;
+      }
       if (TE_UNLIKELY(masks & 0xFF00FF00)) {
         escaped[2 * v] = masks >> 8;
         escaped[2 * v + 1] = masks >> 24;
@@ -375,6 +401,17 @@ const uint8_t* TakeAll(const DecodeLookup& lookup, const LaneBlock& block, int32
   });
 }
 
+const uint8_t* TakeBytes(const DecodeLookup& lookup, const LaneBlock& block, uint8_t* values,
+                         const uint8_t* words) {
+  return WithVectors(block, [&](auto vectors) -> const uint8_t* {
+    if constexpr (constexpr int kVectors = vectors(); kVectors >= 4) {
+      if (lookup.small) return DecodeSmall<kVectors / 2>(lookup, block, values, words);
+      if (lookup.packed) return DecodePacked<kVectors>(lookup, block, values, words);
+    }
+    return nullptr;
+  });
+}
+
 uint8_t* PutRaw(const RawPass& pass, const LaneBlock& block, const uint32_t* keys, uint8_t* words) {
   return WithVectors(block,
                      [&](auto vectors) { return EncodeRaw<vectors()>(pass, block, keys, words); });
@@ -388,7 +425,7 @@ const uint8_t* TakeRaw(const RawPass& pass, const LaneBlock& block, uint32_t* ke
 
 }  // namespace
 
-const LaneLoops kAvx2Lanes = {PutAll, TakeAll, PutRaw, TakeRaw};
+const LaneLoops kAvx2Lanes = {PutAll, TakeAll, PutRaw, TakeRaw, TakeBytes};
 
 }  // namespace tf_entropy
 #endif

@@ -270,11 +270,16 @@ const uint8_t* Take(const DecodeLookup& lookup, const LaneBlock& block, int32_t*
   return decode(lookup, block, values, words);
 }
 
+const uint8_t* TakeBytes(const DecodeLookup& lookup, const LaneBlock& block, uint8_t* values,
+                         const uint8_t* words) {
+  return lookup.tree ? DecodeAnyTree<64, uint8_t>(lookup, block, values, words) : nullptr;
+}
+
 }  // namespace
 
 const LaneLoops kAvx512Lanes[2] = {
     {PutAvx512, Take, PutRawAvx512, DecodeRaw<32>},
-    {PutAvx512, Take, PutRawAvx512, DecodeRaw<64>, DecodeAnyTree<64, uint8_t>},
+    {PutAvx512, Take, PutRawAvx512, DecodeRaw<64>, TakeBytes},
 };
 
 }  // namespace tf_entropy

@@ -1,6 +1,7 @@
 #include "kernels/fit/census.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <type_traits>
 
@@ -18,6 +19,9 @@ constexpr int64_t kPilotSamples = 1 << 12;
 constexpr int64_t kMostStretches = 1 << 16;
 // With a grain: a run from every so many values, until there are enough for any slope to show.
 constexpr int64_t kCoarseRun = 16, kValuesPerCoarseRun = 192, kEnoughCoarseRuns = 1 << 12;
+
+// So few are quicker to sort than to hash.
+constexpr int64_t kFewToSort = 32;
 
 // A hash table of counts.
 class Tally {
@@ -133,13 +137,37 @@ void SortByKey(std::vector<Census::Row>& rows) {
   }
 }
 
+// Each key finds its place by counting those below it, which takes no branch.
+std::vector<Census::Row> RowsOfFew(Span<const int64_t> keys) {
+  std::vector<Census::Row> rows(keys.size());
+  for (const int64_t key : keys) {
+    int64_t below = 0;
+    for (const int64_t other : keys) below += other < key;
+    rows[below] = {key, rows[below].count + 1};
+  }
+  rows.erase(
+      std::remove_if(rows.begin(), rows.end(), [](Census::Row row) { return row.count == 0; }),
+      rows.end());
+  return rows;
+}
+
 std::optional<Census> Count(const View& values, const KeyFormat& format, int grain,
                             int64_t most_keys) {
   // Collisions are mispredicted branches, so a coarse table starts nearly empty.
   constexpr int kRoomForKeys = 128, kRoomForCoarseKeys = 1024;
   const int64_t size = values.size();
   KeyBlocks blocks(values, format);
-  Tally tally(grain, grain > 0 ? kRoomForCoarseKeys : kRoomForKeys);
+  const auto finish = [&](std::vector<Census::Row> rows) {
+    return Census{std::move(rows), size, size, grain};
+  };
+  if (size <= kFewToSort && grain == 0) {
+    int64_t keys[kFewToSort];
+    const void* read = *blocks.Read(0, size);
+    format.wide() ? std::copy_n(static_cast<const int64_t*>(read), size, keys)
+                  : std::copy_n(static_cast<const int32_t*>(read), size, keys);
+    return finish(RowsOfFew({keys, size}));
+  }
+  Tally tally(grain, grain > 0 && size > 2 * kPilotSamples ? kRoomForCoarseKeys : kRoomForKeys);
   for (int64_t begin = 0; begin < size; begin += kBlockSize) {
     const int count = BlockCount(begin, size);
     const void* keys = *blocks.Read(begin, count);
@@ -147,7 +175,7 @@ std::optional<Census> Count(const View& values, const KeyFormat& format, int gra
                   : tally.Add(static_cast<const int32_t*>(keys), count);
     if (tally.size() > most_keys) return std::nullopt;
   }
-  Census census = {tally.TakeRows(), size, size, grain};
+  Census census = finish(tally.TakeRows());
   SortByKey(census.rows);
   return census;
 }
@@ -196,10 +224,27 @@ Census CountScattered(const View& values, const KeyFormat& format, int64_t wante
   });
 }
 
+// How many low bits a small tensor's census can ignore: none, unless a probe finds its keys spread
+// out. A dictionary that is worth having would give the probe several repeats.
+int GrainOfSmall(const View& values, const KeyFormat& format) {
+  constexpr int kFewestValues = 256, kClusterBits = 7;
+  if (values.size() < kFewestValues || SizeOf(format.narrowest) < 4) return 0;
+  const Census probe = CountScattered(values, format, 2.5 * std::sqrt(values.size()));
+  const int64_t gaps = probe.counted - 1;
+  if (static_cast<int64_t>(probe.rows.size()) <= gaps) return 0;
+  int of_width[65] = {};
+  for (int64_t i = 0; i < gaps; ++i)
+    ++of_width[BitWidth(static_cast<uint64_t>(probe.rows[i + 1].key) - probe.rows[i].key)];
+  std::partial_sum(of_width, of_width + 65, of_width);
+  const int median = std::lower_bound(of_width, of_width + 65, gaps / 2) - of_width;
+  return median > kClusterBits && of_width[median - kClusterBits] <= gaps / 32 + 1 ? median : 0;
+}
+
 }  // namespace
 
 Census CountPilot(const View& values, const KeyFormat& format) {
-  if (values.size() <= 2 * kPilotSamples) return *CountAll(values, format, values.size());
+  if (values.size() <= 2 * kPilotSamples)
+    return *Count(values, format, GrainOfSmall(values, format), values.size());
   return CountScattered(values, format, kPilotSamples);
 }
 

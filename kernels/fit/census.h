@@ -29,7 +29,7 @@ struct Census {
 //
 // Samples come from scattered places, so that neither sorting nor a period can bias the result.
 
-// A few thousand values, or a small tensor whole.
+// A few thousand values, or a small tensor whole, with a grain if its keys are spread out.
 Census CountPilot(const View& values, const KeyFormat& format);
 
 // Enough values to fit a table to, or nothing if the pilot has as many. A coarse grain makes few

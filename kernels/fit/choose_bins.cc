@@ -332,6 +332,23 @@ BinChoice ChooseSingleKeys(const Census& census) {
   return Chooser(census, 32, 1).ChooseSingleKeys();
 }
 
+bool WorthATable(const Census& whole, double stored_bits) {
+  constexpr int kFewValues = 64, kBitsOfTableAndState = 72, kBitsLostByRow = 3;
+  if (whole.counted >= kFewValues) return true;
+  uint64_t used_bits = 0;
+  for (const Census::Row row : whole.rows) used_bits |= row.key;
+  const int common_low = used_bits == 0 ? 0 : CountTrailingZeros(used_bits);
+  // A value takes about the bits that pick its row, and a row those of its gap from the one before.
+  double bits = Chooser::Entropy(whole.rows) + kBitsOfTableAndState +
+                BitWidth(ZigZag(whole.rows[0].key) >> common_low);
+  for (size_t i = 1; i < whole.rows.size(); ++i) {
+    bits += FloorLog2((static_cast<uint64_t>(whole.rows[i].key) - whole.rows[i - 1].key) >>
+                      common_low) +
+            1 + kBitsLostByRow;
+  }
+  return bits < stored_bits * whole.counted;
+}
+
 int UsefulGrain(const Census& pilot, int key_bits) {
   // Fewer keys are quick to count as they are. A larger sample may split each bin this much more.
   constexpr size_t kFewKeys = 512;

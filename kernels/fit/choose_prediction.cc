@@ -67,14 +67,20 @@ class Trial {
       const auto found = BitsByAxis();
       const auto best = std::min_element(found.begin(), found.end());
       if (best == found.end() || !Saves(best->first, bits, sample_.population())) break;
-      Subtract(prediction_.axes.size(), best->second, 0, Room(current_), Room(current_));
+      std::swap(current_, before_);
+      Subtract(prediction_.axes.size(), best->second, 0, Room(before_), Room(current_));
       prediction_.axes.push_back(best->second);
       bits = best->first;
     }
     if (prediction_.axes.empty() && !prediction_.uses_base) return {{}, 8.0 * sizeof(int64_t) + 1};
     Survey survey(Room(current_), key_size_, Survey::kResiduals, sample_);
-    survey.CheckSmooth();
-    return {prediction_, survey.bits()};
+    if (survey.CheckSmooth() || prediction_.axes.size() < 2) return {prediction_, survey.bits()};
+    // The search went by sizes. Among multiples of some unit, smaller ones may yet be more various.
+    Survey shorter(Room(before_), key_size_, Survey::kResiduals, sample_);
+    if (shorter.CheckSmooth() || survey.bits() <= shorter.bits())
+      return {prediction_, survey.bits()};
+    prediction_.axes.pop_back();
+    return {prediction_, shorter.bits()};
   }
 
  private:
@@ -125,7 +131,7 @@ class Trial {
   Prediction prediction_;
   std::optional<RankMap> ranks_;
   int key_size_;
-  Scratch values_, base_, current_, next_, neighbours_[kMostPredictedAxes];
+  Scratch values_, base_, before_, current_, next_, neighbours_[kMostPredictedAxes];
 };
 
 // The keys that occur, in order, if they are few and leave gaps.

@@ -76,7 +76,8 @@ std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, 
   const int64_t chunks = 1 + FurtherChunks(residuals.size(), chunk_size),
                 each = residuals.size() / chunks;
   const double lanes_bits =
-      24.0 * chunks * ChooseLanes(each, each * (split.plain_bits + 5) / 8, true);
+      24.0 * chunks *
+      ChooseLanes(each, each * ((each < kBlockSize ? 0 : split.plain_bits) + 5) / 8, true);
   std::vector<double> counts[kChoices];
   double least_bits = 8 * key_size;
   for (int merged = 0; merged < kChoices; ++merged) {

@@ -11,6 +11,12 @@ namespace {
 BinChoice FitTable(const View& values, const KeyFormat& format, int64_t tables) {
   const int key_bits = 8 * SizeOf(format.key_type());
   const Census pilot = CountPilot(values, format);
+  if (pilot.counted == pilot.population) {
+    const double stored_bits = 8 * SizeOf(format.narrowest);
+    if (tables == 1 && !WorthATable(pilot, stored_bits))
+      return {{0, kMinTablePrecision, {}}, stored_bits + 8};
+    return ChooseBins(pilot, key_bits, tables);
+  }
   const std::optional<Census> sample = CountSample(values, format, UsefulGrain(pilot, key_bits));
   const BinChoice choice = ChooseBins(sample ? *sample : pilot, key_bits, tables);
   if (!WorthCountingAll(sample && sample->grain == 0 ? *sample : pilot, key_bits, choice)) {

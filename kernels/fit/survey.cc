@@ -77,6 +77,9 @@ void Survey::ChooseFineSplit(Kind kind) {
       fine_.fold, 0,
       std::clamp(BitWidth(picks[3 * size / 4] - picks[size / 4]) - 4, 0, fine_.most_raw_bits)};
   if (even.Suits(bits)) fine_ = even, around_zero_ = false;
+  // Otherwise keys that lie close together, far from zero, share a cell and seem dearer than they
+  // are.
+  if (around_zero_) bound_on_least_ = even.most_raw_bits;
 }
 
 Survey::Survey(const void* residuals, int key_size, Kind kind, const Sample& sample)

@@ -49,7 +49,7 @@ class Survey {
   // or among rounded numbers, this lowers bits(), and bins do better than any split.
   bool CheckSmooth();
   // After that: no code of each value alone takes fewer bits than this.
-  double least_bits() const { return least_bits_; }
+  double least_bits() const { return std::min(least_bits_, bound_on_least_); }
 
   // The quickest split that costs next to nothing more than the best.
   Split BestSplit() const;
@@ -88,6 +88,7 @@ class Survey {
   const char* folded_;
   const uint32_t* symbols_;
   Split fine_;
+  double bound_on_least_ = 64;
   bool around_zero_;
   std::vector<Cell> cells_;
   SymbolWindow window_;

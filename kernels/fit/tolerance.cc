@@ -13,30 +13,30 @@ struct FloatLayout {
   int fraction_bits, bias;
   uint64_t largest_finite;
 
-  // The distance from a magnitude to the next. Scaling by a power of two is exact in every libm.
+  // The distance from a magnitude to the next.
   double Spacing(uint64_t magnitude) const {
-    return std::ldexp(1.0, std::max<int>(magnitude >> fraction_bits, 1) - bias - fraction_bits);
+    const int power = std::max<int>(magnitude >> fraction_bits, 1) - bias - fraction_bits;
+    return BitCast<double>(power >= -1022 ? uint64_t{1} * (power + 1023) << 52
+                                          : uint64_t{1} << (power + 1074));
   }
 
   double Value(uint64_t magnitude) const {
     const uint64_t one = uint64_t{1} << fraction_bits;
-    return static_cast<double>(magnitude < one ? magnitude : one + magnitude % one) *
+    return static_cast<double>(magnitude < one ? magnitude : one | (magnitude & (one - 1))) *
            Spacing(magnitude);
   }
 
   // The largest finite magnitude whose value is at most that of `from` plus the tolerance.
   uint64_t LastWithin(uint64_t from, double tolerance) const {
-    const double base = Value(from);
-    uint64_t low = from, high = largest_finite;
-    while (low < high) {
-      const uint64_t middle = high - (high - low) / 2;
-      // Since value >= base, `lost` is exactly what rounding took from the distance.
-      const double value = Value(middle), distance = value - base;
-      const double lost = (value - distance) - base;
-      const bool within = distance < tolerance || (distance == tolerance && lost <= 0);
-      within ? low = middle : high = middle - 1;
-    }
-    return low;
+    const double base = Value(from), sum = std::min(base + tolerance, Value(largest_finite));
+    const uint64_t exponent =
+        std::max(static_cast<int>(BitCast<uint64_t>(sum) >> 52) - 1023 + bias, 1);
+    const uint64_t last = ((exponent - 1) << fraction_bits) +
+                          static_cast<uint64_t>(sum / Spacing(exponent << fraction_bits));
+    // The sum may have been rounded up. Since value >= base, `lost` is exactly what rounding took
+    // from the distance.
+    const double value = Value(last), distance = value - base, lost = (value - distance) - base;
+    return distance < tolerance || (distance == tolerance && lost <= 0) ? last : last - 1;
   }
 };
 
@@ -73,6 +73,7 @@ ToleranceGrid::ToleranceGrid(DType type, double tolerance)
   const FloatLayout layout = LayoutOf(type);
   const uint64_t binade = uint64_t{1} << fraction_bits_;
   uint64_t next = 0, code = 0;
+  runs_.reserve(2 * fraction_bits_ + 8);
   const auto add_cells = [&](uint64_t cells, uint64_t size, uint64_t decoded_place) {
     runs_.push_back({next, code, size, decoded_place});
     next += cells * size;
@@ -81,7 +82,7 @@ ToleranceGrid::ToleranceGrid(DType type, double tolerance)
   add_cells(1, layout.LastWithin(0, tolerance) + 1, 0);
   // Each turn takes the equal cells inside a binade, or the one that leaves it.
   while (next <= layout.largest_finite && layout.Spacing(next) <= tolerance) {
-    const uint64_t end = std::min((next / binade + 1) * binade, layout.largest_finite + 1);
+    const uint64_t end = std::min((next | (binade - 1)) + 1, layout.largest_finite + 1);
     const auto radius =
         static_cast<uint64_t>(std::min<double>(tolerance / layout.Spacing(next), binade));
     if (const uint64_t cells = (end - next) / (2 * radius + 1); cells > 0) {
@@ -95,14 +96,15 @@ ToleranceGrid::ToleranceGrid(DType type, double tolerance)
   add_cells(0, 1, 0);
 
   const size_t last = runs_.size() - 2;
-  for (uint64_t exponent = 0, run = 0; exponent < next / binade; ++exponent) {
-    while (runs_[run + 1].first_magnitude <= exponent * binade) ++run;
-    by_exponent_.push_back(run);
-  }
-  by_code_width_.push_back(0);
-  for (uint64_t least = 1, run = 0; least != 0; least *= 2) {
-    while (run < last && runs_[run + 1].first_code <= least) ++run;
-    by_code_width_.push_back(run);
+  by_exponent_.resize(next >> fraction_bits_);
+  by_code_width_.resize(65);
+  // Each run takes the exponents and the widths whose least number it holds.
+  for (size_t run = 0, exponent = 0, width = 1; run <= last; ++run) {
+    const Run& following = runs_[run + 1];
+    for (; exponent < (following.first_magnitude + binade - 1) >> fraction_bits_; ++exponent)
+      by_exponent_[exponent] = run;
+    const size_t widest = run == last ? 64 : BitWidth(following.first_code - 1);
+    for (; width <= widest; ++width) by_code_width_[width] = run;
   }
 }
 

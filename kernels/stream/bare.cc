@@ -15,13 +15,29 @@ constexpr int kMostEscapeBits = 33;
 // stand for that value, and an item of nothing else is the empty string.
 struct Rotation {
   explicit Rotation(const TableSet::Summary& table)
-      : total(1u << table.precision), first(table.likeliest.start) {}
+      : precision(table.precision), first(table.likeliest.start) {}
 
-  uint32_t Apply(uint32_t slot) const { return (slot - first) % total; }
-  uint32_t Undo(uint32_t slot) const { return (slot + first) % total; }
+  uint64_t total() const { return uint64_t{1} << precision; }
+  uint32_t Apply(uint32_t slot) const { return (slot - first) % total(); }
+  uint32_t Undo(uint32_t slot) const { return (slot + first) % total(); }
 
-  uint32_t total, first;
+  int precision;
+  uint32_t first;
 };
+
+DecodeEntry EntryOfValue(const EncodeLookup& lookup, int number, int32_t value) {
+  const EncodeTable& table = lookup.tables[number];
+  const uint32_t entry =
+      lookup.entries[table.first_entry +
+                     std::min(static_cast<uint32_t>(value) - table.offset, table.width)];
+  return {static_cast<uint16_t>(entry), static_cast<uint16_t>(entry >> 16), value};
+}
+
+DecodeEntry EntryOfSlot(const DecodeLookup& lookup, int number, uint32_t slot) {
+  const uint32_t place = lookup.tables[number] + slot;
+  return lookup
+      .entries[lookup.narrow_slots ? lookup.narrow_slots[place] : lookup.wide_slots[place]];
+}
 
 // The number's width in unary, and then its bits from the top. Each takes half of the range.
 void PutEscape(uint64_t number, IntervalEncoder& encoder) {
@@ -49,6 +65,7 @@ Result<std::string> EncodeBare(const Operands& item, const SharedTables& tables)
   const Codebook codebook(tables);
   const KeyFormat format = KeyFormat::ForTables(item.latents ? DType::kInt32 : item.values.type);
   OperandBlocks blocks(item, format, &codebook);
+  const EncodeLookup* const lookup = tables->encode_lookup(blocks.size());
   IntervalEncoder encoder;
   for (int64_t number = 0; number < blocks.blocks(); ++number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenForwards(number));
@@ -56,10 +73,11 @@ Result<std::string> EncodeBare(const Operands& item, const SharedTables& tables)
     for (int i = 0; i < block.count; ++i) {
       const int32_t value = static_cast<const int32_t*>(keys)[i];
       const TableSet::Summary& table = (*tables)[block.TableOf(i)];
-      const DecodeEntry entry = tables->EntryOfValue(block.TableOf(i), value);
+      const DecodeEntry entry = lookup ? EntryOfValue(*lookup, block.TableOf(i), value)
+                                       : tables->EntryOfValue(block.TableOf(i), value);
       const Rotation rotation(table);
       encoder.Reserve(1 + 2 * kMostEscapeBits);
-      encoder.Put(rotation.Apply(entry.start), entry.count, rotation.total);
+      encoder.Put(rotation.Apply(entry.start), entry.count, rotation.total());
       if (entry.start == 0) PutEscape(EscapeCode(value, table.offset, table.width) + 1, encoder);
     }
   }
@@ -70,6 +88,7 @@ Status DecodeBare(Bytes code, const SharedTables& tables, const Operands& item) 
   const Codebook codebook(tables);
   const KeyFormat format = KeyFormat::ForTables(DType::kInt32);
   OperandBlocks blocks(item, format, &codebook);
+  const DecodeLookup* const lookup = tables->decode_lookup(blocks.size());
   IntervalDecoder decoder(code);
   for (int64_t number = 0; number < blocks.blocks(); ++number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenForwards(number));
@@ -77,8 +96,9 @@ Status DecodeBare(Bytes code, const SharedTables& tables, const Operands& item) 
     for (int i = 0; i < block.count; ++i) {
       const TableSet::Summary& table = (*tables)[block.TableOf(i)];
       const Rotation rotation(table);
-      const DecodeEntry entry =
-          tables->EntryOfSlot(block.TableOf(i), rotation.Undo(decoder.Peek(rotation.total)));
+      const uint32_t slot = rotation.Undo(decoder.Peek(rotation.total()));
+      const DecodeEntry entry = lookup ? EntryOfSlot(*lookup, block.TableOf(i), slot)
+                                       : tables->EntryOfSlot(block.TableOf(i), slot);
       decoder.Take(rotation.Apply(entry.start), entry.count);
       values[i] = entry.value;
       if (entry.start > 0) continue;

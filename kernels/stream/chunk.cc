@@ -256,6 +256,9 @@ int ChunkCoder::LanesOfPlan(int64_t count) const {
   const double bits = expected_bits_ > 0 ? expected_bits_
                                          : codebook_->expected_bits() +
                                                (plan_->split ? plan_->split->plain_bits : 0);
+  // A short chunk's lanes serve only its symbols.
+  if (count < kBlockSize && plan_->split)
+    return ChooseLanes(count, (bits - plan_->split->plain_bits) * count / 8, true);
   const bool saved = count >= kBlockSize && (!plan_->prediction.empty() || !plan_->context.empty());
   return ChooseLanes(count, bits * count / 8 * (saved ? kMoreLanes : 1),
                      codebook_->tables().size() == 1);

@@ -225,7 +225,7 @@ TEST(PlansOfEveryKindRoundTripAndAreThoseOfEveryMachine) {
       parts.merge(PartsOf(stream));
       all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 13891936535677119558u);
+    EXPECT_EQ(testing::Hash(all), 17756101705026515427u);
   });
   std::string listed;
   for (const std::string& part : parts) listed += part + ", ";

@@ -253,7 +253,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 3166368818565795729u);
+  EXPECT_EQ(testing::Hash(all), 2929090739048775753u);
 }
 
 template <typename Real>
