@@ -19,8 +19,8 @@ struct ChunkToDecode {
   Span<const Bytes> codes;
 };
 
-Status AboutItem(const Status& status, int64_t item, int64_t items) {
-  return AboutStream(status, item, {&items, 1});
+Status AboutItem(const Status& status, int64_t item, int64_t items, bool batched) {
+  return AboutStream(status, item, {&items, batched});
 }
 
 // Errors of the stream, unlike those of the parameters, are DataLoss.
@@ -60,12 +60,13 @@ Dims ItemShapeOfEmptyBatch(const Dims& model_shape, const PartialShape& wanted) 
 }  // namespace
 
 Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& model,
-                                 const PartialShape& item_shape, int64_t max_elements) {
+                                 const PartialShape& item_shape, int64_t max_elements,
+                                 bool batched) {
   TE_ASSIGN_OR_RETURN(const Dims model_shape, MixtureShape(model));
-  MixtureBatch batch;
+  MixtureBatch batch = {{}, {}, batched};
   for (int64_t item = 0; item < data.size(); ++item) {
     Result<MixtureStream> stream = ReadMixtureStream(model.kind, data[item]);
-    TE_RETURN_IF_ERROR(AboutItem(stream.status(), item, data.size()));
+    TE_RETURN_IF_ERROR(AboutItem(stream.status(), item, data.size(), batched));
     const Dims& shape = batch.streams.emplace_back(std::move(*stream)).shape;
     TE_RETURN_IF_ERROR(CheckStreamShape(shape, item_shape));
     if (shape != batch.streams.front().shape) {
@@ -75,7 +76,7 @@ Result<MixtureBatch> OpenMixture(Span<const Bytes> data, const MixtureModel& mod
   }
   batch.shape =
       data.empty() ? ItemShapeOfEmptyBatch(model_shape, item_shape) : batch.streams.front().shape;
-  batch.shape.insert(batch.shape.begin(), data.size());
+  if (batched) batch.shape.insert(batch.shape.begin(), data.size());
   TE_ASSIGN_OR_RETURN(const int64_t count, CheckedNumElements(batch.shape, "the shape of data"));
   if (count > max_elements) {
     return InvalidArgument("data holds ", count, " values, but max_elements is ", max_elements);
@@ -88,7 +89,7 @@ Status DecodeMixture(const MixtureBatch& batch, const MixtureModel& model, Span<
                      const Executor& executor) {
   TE_ASSIGN_OR_RETURN(const Dims shape, MixtureShape(model, batch.shape));
   const int64_t items = batch.streams.size();
-  const int64_t count = NumElements(Span<const int64_t>(batch.shape).subspan(1));
+  const int64_t count = NumElements(Span<const int64_t>(batch.shape).subspan(batch.batched));
   std::vector<ChunkToDecode> chunks;
   for (int64_t item = 0; item < items; ++item) {
     const MixtureStream& stream = batch.streams[item];
@@ -107,7 +108,8 @@ Status DecodeMixture(const MixtureBatch& batch, const MixtureModel& model, Span<
     const Result<ChunkCheck> check = DecodeChunk(chunks[i], *readers[worker], values);
     if (check.ok()) checks[i] = *check;
     const bool of_stream = check.status().code() == Status::kDataLoss;
-    return of_stream ? AboutItem(check.status(), chunks[i].item, items) : check.status();
+    return of_stream ? AboutItem(check.status(), chunks[i].item, items, batch.batched)
+                     : check.status();
   }));
 
   const ChunkCheck* next = checks.data();
@@ -115,7 +117,7 @@ Status DecodeMixture(const MixtureBatch& batch, const MixtureModel& model, Span<
     const MixtureStream& stream = batch.streams[item];
     if (ContentCheck({next, stream.layout.Chunks(count)}, stream.checks_steps) !=
         stream.content_check) {
-      return AboutItem(OtherMixtures(), item, items);
+      return AboutItem(OtherMixtures(), item, items, batch.batched);
     }
     next += stream.layout.Chunks(count);
   }

@@ -74,11 +74,12 @@ std::string Assemble(MixtureKind kind, const Dims& item_shape, MixtureLayout lay
 }  // namespace
 
 Result<std::vector<std::string>> EncodeMixture(const View& y, const MixtureModel& model,
-                                               const Executor& executor) {
+                                               const Executor& executor, bool batched) {
   TE_ASSIGN_OR_RETURN(const Dims shape, ShapeToEncode(y, model));
-  if (shape.size() < 2) return InvalidArgument("y is a scalar; its first axis must be the batch");
-  const Dims item_shape(shape.begin() + 1, shape.end() - 1);
-  const int64_t items = shape.front(), count = NumElements(item_shape);
+  if (batched && shape.size() < 2)
+    return InvalidArgument("y is a scalar; its first axis must be the batch");
+  const Dims item_shape(shape.begin() + batched, shape.end() - 1);
+  const int64_t items = batched ? shape.front() : 1, count = NumElements(item_shape);
   if (items > kMaxMixtureStreams) {
     return InvalidArgument("y and the parameters broadcast to ", FormatDims(shape),
                            "; the limit is ", kMaxMixtureStreams, " batch items");

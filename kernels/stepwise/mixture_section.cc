@@ -51,9 +51,9 @@ Result<MixtureWriter> MixtureWriter::Of(const MixturePass& pass, const View& y, 
 }
 
 void MixtureWriter::Append(MixtureWriter&& pass) {
-  tally_.Add(pass.tally_);
-  if (codes_.empty()) return void(codes_ = std::move(pass.codes_));
+  if (codes_.empty()) codes_.swap(pass.codes_);
   codes_.insert(codes_.end(), pass.codes_.begin(), pass.codes_.end());
+  tally_.Add(pass.tally_);
 }
 
 void MixtureWriter::WriteTo(std::string& out, const Executor& executor) const {

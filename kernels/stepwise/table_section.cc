@@ -98,20 +98,26 @@ Result<TableWriter> TableWriter::Of(const TablePass& pass, const View& y_hat, in
 }
 
 void TableWriter::Append(TableWriter&& pass) {
-  sketch_.Add(pass.sketch_);
-  for (Piece& piece : pass.pieces_) {
-    Piece* const last = pieces_.empty() ? nullptr : &pieces_.back();
-    if (last == nullptr || last->tables != piece.tables || last->scaled != piece.scaled ||
-        last->where.empty() != piece.where.empty() || piece.end() - last->begin > kBlockSize) {
-      pieces_.push_back(std::move(piece));
-      continue;
-    }
-    const auto join = [](auto& to, const auto& more) {
-      to.insert(to.end(), more.begin(), more.end());
-    };
-    join(last->marks, piece.marks), join(last->symbols, piece.symbols),
-        join(last->where, piece.where);
+  // All the room comes first, so that running out of memory changes nothing.
+  const auto make_room = [](auto& to, const auto& more) {
+    if (to.size() + more.size() > to.capacity()) to.reserve(2 * to.size() + more.size());
+  };
+  const auto join = [](auto& to, auto& more) {
+    to.insert(to.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
+  };
+  Piece &piece = pass.pieces_.front(), *const last = pieces_.empty() ? nullptr : &pieces_.back();
+  if (last != nullptr && last->tables == piece.tables && last->scaled == piece.scaled &&
+      last->where.empty() == piece.where.empty() && piece.end() - last->begin <= kBlockSize) {
+    // Being less than a block, the piece is all of the pass.
+    make_room(last->marks, piece.marks), make_room(last->symbols, piece.symbols);
+    make_room(last->where, piece.where);
+    join(last->marks, piece.marks), join(last->symbols, piece.symbols);
+    join(last->where, piece.where);
+  } else {
+    make_room(pieces_, pass.pieces_);
+    join(pieces_, pass.pieces_);
   }
+  sketch_.Add(pass.sketch_);
 }
 
 // What a segment has of a piece.

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "kernels/base/platform.h"
+#include "kernels/tensor/broadcast.h"
 #include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy::lite {
@@ -80,6 +81,12 @@ Result<View> ViewOf(const te_tensor* tensor, const char* name,
   return InvalidArgument(name, " must hold ", names, ", not ", NameOf(view.type));
 }
 
+Result<OptionalView> OptionalViewOf(const te_tensor* tensor, const char* name, DType type) {
+  if (tensor == nullptr) return OptionalView();
+  TE_ASSIGN_OR_RETURN(View view, ViewOf(tensor, name, {type}));
+  return OptionalView(std::move(view));
+}
+
 Result<OptionalView> IndexesOf(const te_tensor* indexes) {
   if (indexes == nullptr) return OptionalView();
   TE_ASSIGN_OR_RETURN(View view, IntegersOf(indexes, "indexes"));
@@ -90,6 +97,26 @@ Result<OptionalView> BaseOf(const te_tensor* base) {
   if (base == nullptr) return OptionalView();
   TE_ASSIGN_OR_RETURN(View view, ViewOf(base, "base"));
   return OptionalView(std::move(view));
+}
+
+Result<BatchDecoder> OpenItem(Bytes stream, te_shape shape, const int64_t* max_elements,
+                              bool bare) {
+  TE_ASSIGN_OR_RETURN(PartialShape sizes, ShapeOf(shape, "shape"));
+  return BatchDecoder::Open(
+      {stream}, {}, {std::move(sizes), /*ragged=*/false, bare, MaxElements(max_elements), {}});
+}
+
+Result<Dims> PassShape(te_shape given, Dims of_parameters, const OptionalView& where) {
+  // A `where` that does not fit is refused later, by name.
+  if (where) of_parameters = BroadcastShapes(of_parameters, where->shape).value_or(of_parameters);
+  TE_ASSIGN_OR_RETURN(const PartialShape wanted, ShapeOf(given, "shape"));
+  Dims shape = wanted.value_or(of_parameters);
+  for (size_t back = 1; back <= std::min(shape.size(), of_parameters.size()); ++back) {
+    int64_t& size = shape[shape.size() - back];
+    if (size == kUnknownDim) size = of_parameters[of_parameters.size() - back];
+  }
+  TE_RETURN_IF_ERROR(CheckedNumElements(shape, "shape").status());
+  return shape;
 }
 
 Result<DType> DecodedType(Bytes stream, const te_decode_options& options) {
@@ -110,6 +137,10 @@ DenseTensor::DenseTensor(const View& given)
 Result<Output> Output::To(te_output* output, const char* name) {
   TE_RETURN_IF_ERROR(Required(output, name));
   return Output(output);
+}
+
+View Output::AllocateView(DType type, const Dims& shape) const {
+  return View::Dense(type, Allocate(type, shape), shape);
 }
 
 Span<int32_t> Output::AllocateInt32(const Dims& shape) const {

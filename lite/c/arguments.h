@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <memory>
 
+#include "kernels/stream/batch.h"
 #include "kernels/stream/container.h"
 #include "kernels/tables/build_tables.h"
 #include "kernels/tensor/view.h"
@@ -34,9 +35,16 @@ Result<PartialShape> ShapeOf(te_shape shape, const char* name);
 Result<View> ViewOf(const te_tensor* tensor, const char* name);
 Result<View> ViewOf(const te_tensor* tensor, const char* name,
                     std::initializer_list<DType> allowed);
+Result<OptionalView> OptionalViewOf(const te_tensor* tensor, const char* name, DType type);
 Result<View> IntegersOf(const te_tensor* tensor, const char* name);
 Result<OptionalView> IndexesOf(const te_tensor* indexes);
 Result<OptionalView> BaseOf(const te_tensor* base);
+
+// A batch of no axes is one item.
+Result<BatchDecoder> OpenItem(Bytes stream, te_shape shape, const int64_t* max_elements, bool bare);
+
+// The shape of a pass to decode: the one given, or else that of its parameters.
+Result<Dims> PassShape(te_shape given, Dims of_parameters, const OptionalView& where);
 
 // The type that `options` asks for, or else the stream's own.
 Result<DType> DecodedType(Bytes stream, const te_decode_options& options);
@@ -74,6 +82,7 @@ class Output {
 
   // Each throws if there is no room.
   void* Allocate(DType type, Span<const int64_t> shape) const;
+  View AllocateView(DType type, const Dims& shape) const;
   Span<int32_t> AllocateInt32(const Dims& shape) const;
   StringAllocator ForString() const;
 

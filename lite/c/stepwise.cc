@@ -1,17 +1,9 @@
-#include "kernels/stepwise/stepwise.h"
+#include "lite/c/stepwise.h"
 
 #include "lite/c/arguments.h"
 
 using namespace tf_entropy;
 using namespace tf_entropy::lite;
-
-struct te_step_encoder {
-  StepEncoder coder;
-};
-
-struct te_step_decoder {
-  StepDecoder coder;
-};
 
 namespace {
 
@@ -56,7 +48,7 @@ te_status te_step_encoder_finish(te_context* context, const te_step_encoder* enc
   return Call(context, [&]() -> Status {
     TE_RETURN_IF_ERROR(Required(encoder, "encoder"));
     TE_ASSIGN_OR_RETURN(const Output output, Output::To(stream, "stream"));
-    const std::string code = encoder->coder.Finish(0);
+    const std::string code = encoder->coder.Finish(0, context->executor);
     code.copy(output.ForString()(code.size()), code.size());
     return {};
   });

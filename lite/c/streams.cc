@@ -1,27 +1,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/stream/batch.h"
 #include "kernels/stream/pack.h"
 #include "lite/c/arguments.h"
 
 using namespace tf_entropy;
 using namespace tf_entropy::lite;
 
-struct te_conditional {
-  ScaleLadder ladder;
-  SharedTables tables;
-};
-
 namespace {
-
-// A batch of no axes is one item.
-Result<BatchDecoder> OpenItem(Bytes stream, te_shape shape, const int64_t* max_elements,
-                              bool bare) {
-  TE_ASSIGN_OR_RETURN(PartialShape sizes, ShapeOf(shape, "shape"));
-  return BatchDecoder::Open(
-      {stream}, {}, {std::move(sizes), /*ragged=*/false, bare, MaxElements(max_elements), {}});
-}
 
 // room(type, shape) says where the values go.
 template <typename Room>
@@ -36,33 +22,6 @@ Status Decode(te_bytes stream, const te_decode_options& options, const Room& roo
   TE_ASSIGN_OR_RETURN(const DType type, DecodedType(bytes, options));
   TE_ASSIGN_OR_RETURN(operands.values, room(type, item.shape()));
   return item.Decode({SetOf(options.tables)}, operands, executor);
-}
-
-Result<Latents> LatentsOf(const te_conditional* model, const te_conditions* conditions) {
-  TE_RETURN_IF_ERROR(Required(model, "model"));
-  TE_RETURN_IF_ERROR(Required(conditions, "conditions"));
-  TE_ASSIGN_OR_RETURN(const View scale,
-                      ViewOf(conditions->scale, "scale", {DType::kFloat32, DType::kFloat64}));
-  const auto optional = [](const te_tensor* tensor, const char* name,
-                           DType type) -> Result<OptionalView> {
-    if (tensor == nullptr) return OptionalView();
-    TE_ASSIGN_OR_RETURN(View view, ViewOf(tensor, name, {type}));
-    return OptionalView(std::move(view));
-  };
-  Latents latents = {model->ladder, scale, {}, {}, {}};
-  TE_ASSIGN_OR_RETURN(latents.loc, optional(conditions->loc, "loc", scale.type));
-  TE_ASSIGN_OR_RETURN(latents.step, optional(conditions->step, "step", scale.type));
-  TE_ASSIGN_OR_RETURN(latents.where, optional(conditions->where, "where", DType::kBool));
-  return latents;
-}
-
-// These errors speak of tables and indexes, which the user of a conditional model never sees.
-Status WithOrigins(const Status& status) {
-  if (status.cause() != Status::kTablesDiffer && status.cause() != Status::kChunkMismatch)
-    return status;
-  return status.Reworded(Concat(status.message(),
-                                " (the tables come from the distribution and scale_range, and the "
-                                "indexes from scale, step and where)"));
 }
 
 // The offset in `whole` and the size of each of `parts`.
@@ -98,7 +57,7 @@ te_status te_decode(te_context* context, te_bytes stream, const te_decode_option
   return Call(context, [&]() -> Status {
     TE_ASSIGN_OR_RETURN(const Output output, Output::To(values, "values"));
     const auto allocate = [&](DType type, const Dims& shape) -> Result<View> {
-      return View::Dense(type, output.Allocate(type, shape), shape);
+      return output.AllocateView(type, shape);
     };
     return Decode(stream, OrDefaults(options), allocate, context->executor);
   });
@@ -172,48 +131,5 @@ te_status te_unpack(te_context* context, te_bytes packed, te_bytes tag, te_outpu
     TE_ASSIGN_OR_RETURN(const std::vector<Bytes> strings, Unpack(bytes, tag_bytes));
     WritePlaces(strings, bytes, output);
     return {};
-  });
-}
-
-te_status te_conditional_new(te_context* context, te_distribution distribution, double least_scale,
-                             double greatest_scale, te_conditional** model) {
-  return CallToMake(context, model, "model", [&]() -> Result<te_conditional> {
-    TE_ASSIGN_OR_RETURN(const Distribution kind, DistributionOf(distribution));
-    TE_ASSIGN_OR_RETURN(const ScaleLadder ladder,
-                        ScaleLadder::Between(least_scale, greatest_scale));
-    TE_ASSIGN_OR_RETURN(const std::string stored, ladder.Tables(kind, context->executor));
-    TE_ASSIGN_OR_RETURN(SharedTables tables, TableSet::Parse(AsBytes(stored)));
-    return te_conditional{ladder, std::move(tables)};
-  });
-}
-
-void te_conditional_free(te_conditional* model) { delete model; }
-
-te_status te_conditional_compress(te_context* context, const te_conditional* model,
-                                  const te_tensor* y, const te_conditions* conditions,
-                                  te_output* stream) {
-  return Call(context, [&]() -> Status {
-    Operands operands;
-    TE_ASSIGN_OR_RETURN(operands.latents, LatentsOf(model, conditions));
-    TE_ASSIGN_OR_RETURN(operands.values, ViewOf(y, "y", {operands.latents->scale->type}));
-    TE_ASSIGN_OR_RETURN(const Output output, Output::To(stream, "stream"));
-    return EncodeStream(operands, {model->tables, {}, {}, conditions->bare}, output.ForString(),
-                        context->executor);
-  });
-}
-
-te_status te_conditional_decompress(te_context* context, const te_conditional* model,
-                                    te_bytes stream, const te_conditions* conditions,
-                                    te_shape shape, const int64_t* max_elements, te_output* y_hat) {
-  return Call(context, [&]() -> Status {
-    Operands operands;
-    TE_ASSIGN_OR_RETURN(operands.latents, LatentsOf(model, conditions));
-    TE_ASSIGN_OR_RETURN(const Bytes bytes, BytesOf(stream, "stream"));
-    TE_ASSIGN_OR_RETURN(const Output output, Output::To(y_hat, "y_hat"));
-    TE_ASSIGN_OR_RETURN(const BatchDecoder item,
-                        OpenItem(bytes, shape, max_elements, conditions->bare));
-    const DType type = operands.latents->scale->type;
-    operands.values = View::Dense(type, output.Allocate(type, item.shape()), item.shape());
-    return WithOrigins(item.Decode({model->tables}, operands, context->executor));
   });
 }

@@ -306,6 +306,12 @@ typedef struct te_conditional te_conditional;
 TE_API te_status te_conditional_new(te_context* context, te_distribution distribution,
                                     double least_scale, double greatest_scale,
                                     te_conditional** model);
+
+/* A model with tables of your own, as a learned bottleneck has. In its conditions, `scale` holds
+ * integers, the number of each value's table, and `loc` must be given and sets the type. */
+TE_API te_status te_conditional_from_tables(te_context* context, const te_tables* tables,
+                                            te_conditional** model);
+
 TE_API void te_conditional_free(te_conditional* model);
 
 /* These broadcast with `y`. The type of `scale`, TE_FLOAT32 or TE_FLOAT64, is also that of
@@ -323,14 +329,50 @@ TE_API te_status te_conditional_compress(te_context* context, const te_condition
                                          const te_tensor* y, const te_conditions* conditions,
                                          te_output* stream);
 
-/* Returns round((y - loc) / step) * step + loc, given the encoder's conditions. `shape` and
- * `max_elements` are as in te_decode_options. */
+/* Returns round((y - loc) / step) * step + loc, given the encoder's conditions. Unless the stream
+ * is bare, they may have drifted as a float32 network's do on another machine: each scale by a
+ * relative 1e-5, and `loc` by 0.01 steps. Scales further off give the encoder's integers or
+ * TE_DATA_LOSS, and so does a `loc` or `step` that is wrong. `shape` and `max_elements` are as in
+ * te_decode_options. */
 TE_API te_status te_conditional_decompress(te_context* context, const te_conditional* model,
                                            te_bytes stream, const te_conditions* conditions,
                                            te_shape shape, const int64_t* max_elements,
                                            te_output* y_hat);
 
-/* ---- Stepwise coding, for models that give a new PMF at each step ---- */
+/* ---- Mixtures ---- */
+
+/* Codes real values, each with a mixture of its own, as the mixture layers do. */
+typedef struct te_mixture te_mixture;
+
+/* `distribution` is TE_GAUSSIAN or TE_LOGISTIC, and scales are clamped as for te_conditional_new.
+ * `value_range` is NULL, or the least and the greatest value, which then take the tails' mass; a
+ * value outside it is an error. `type` is TE_FLOAT32 or TE_FLOAT64: that of `y`, `step` and the
+ * results. */
+TE_API te_status te_mixture_new(te_context* context, te_distribution distribution,
+                                double least_scale, double greatest_scale,
+                                const double* value_range, te_type type, te_mixture** model);
+TE_API void te_mixture_free(te_mixture* model);
+
+/* The decoder's must equal the encoder's bit for bit, or the result is TE_DATA_LOSS. */
+typedef struct te_components {
+  /* TE_FLOAT32, with a last axis of components, before which they broadcast with `y`. Weights are
+   * divided by their sum. */
+  const te_tensor *scale, *loc, *weights;
+  const te_tensor *step, *where; /* As in te_conditions. */
+} te_components;
+
+/* Codes round(y / step), ties to even. */
+TE_API te_status te_mixture_compress(te_context* context, const te_mixture* model,
+                                     const te_tensor* y, const te_components* components,
+                                     te_output* stream);
+
+/* Returns round(y / step) * step. `shape` and `max_elements` are as in te_decode_options. */
+TE_API te_status te_mixture_decompress(te_context* context, const te_mixture* model,
+                                       te_bytes stream, const te_components* components,
+                                       te_shape shape, const int64_t* max_elements,
+                                       te_output* y_hat);
+
+/* ---- Stepwise coding, for models whose next step depends on what was decoded ---- */
 
 /* In both coders, `pmf` is TE_FLOAT32 or TE_FLOAT64, with a row of probabilities on its last axis
  * for each symbol. A step that fails changes nothing. */
@@ -358,11 +400,28 @@ TE_API void te_step_decoder_free(te_step_decoder* decoder);
 TE_API te_status te_step_decoder_get(te_context* context, te_step_decoder* decoder,
                                      const te_tensor* pmf, te_output* symbols);
 
-/* How many symbols are left. */
+/* How many symbols and values of passes are left. */
 TE_API int64_t te_step_decoder_remaining(const te_step_decoder* decoder);
 
-/* Fails if symbols are left, which no check has then covered. */
+/* Fails if any are left, which no check has then covered. */
 TE_API te_status te_step_decoder_finish(te_context* context, const te_step_decoder* decoder);
+
+/* These code a pass of a model, of any size. Passes of any models and symbols mix in one stream,
+ * and where a pass ends costs no bytes. Each call returns the values that decompressing would. A
+ * pass cannot be bare. Its `shape` is needed only where the parameters do not give it. Parameters
+ * that do not decode are an error by the call that takes the last value. */
+TE_API te_status te_conditional_put(te_context* context, const te_conditional* model,
+                                    te_step_encoder* encoder, const te_tensor* y,
+                                    const te_conditions* conditions, te_output* y_hat);
+TE_API te_status te_conditional_get(te_context* context, const te_conditional* model,
+                                    te_step_decoder* decoder, const te_conditions* conditions,
+                                    te_shape shape, te_output* y_hat);
+TE_API te_status te_mixture_put(te_context* context, const te_mixture* model,
+                                te_step_encoder* encoder, const te_tensor* y,
+                                const te_components* components, te_output* y_hat);
+TE_API te_status te_mixture_get(te_context* context, const te_mixture* model,
+                                te_step_decoder* decoder, const te_components* components,
+                                te_shape shape, te_output* y_hat);
 
 /* ---- The PMF quantizer ---- */
 

@@ -1,6 +1,7 @@
 // tf_entropy_lite._native: a function for each of the C API's. _native.pyi names their arguments,
 // and the package's modules convert them first. Objects of the C API travel in capsules.
 
+#include <algorithm>
 #include <climits>
 #include <new>
 #include <vector>
@@ -18,6 +19,8 @@ template <>
 constexpr const char* kCapsuleName<te_compressed> = "te_compressed";
 template <>
 constexpr const char* kCapsuleName<te_conditional> = "te_conditional";
+template <>
+constexpr const char* kCapsuleName<te_mixture> = "te_mixture";
 template <>
 constexpr const char* kCapsuleName<te_step_encoder> = "te_step_encoder";
 template <>
@@ -48,6 +51,8 @@ Object MakeTables(Arguments... arguments) {
   return Make<te_tables, te_tables_free>(arguments...);
 }
 
+constexpr int64_t kFewValues = 1024;
+
 int64_t MaxElementsOf(PyObject* object) { return IntegerOf(object, "max_elements", 0, INT64_MAX); }
 
 te_distribution DistributionOf(PyObject* object) {
@@ -76,7 +81,6 @@ Object Encode(PyObject* values, PyObject* tables, PyObject* indexes, PyObject* b
                                   FlagOf(bare),
                                   earlier.get()};
   // With one chunk no other thread takes part, so none needs the GIL to allocate the result.
-  constexpr int64_t kFewValues = 1024;
   Context context(threads);
   if (options.tables && chunk_shape == Py_None && tensor.size() <= kFewValues) context.KeepGil();
   return context.Return(Output::kBytes, te_encode, tensor.get(), &options);
@@ -203,22 +207,72 @@ Object TablesData(PyObject* tables) {
   return Own(PyBytes_FromStringAndSize(static_cast<const char*>(bytes.data), bytes.size));
 }
 
-// ---- Conditional models ----
+// ---- Conditional models and mixtures ----
 
-class Conditions {
- public:
-  Conditions(PyObject* scale, PyObject* loc, PyObject* step, PyObject* where, PyObject* bare)
-      : scale_(scale, "scale"),
-        loc_(loc, "loc"),
-        step_(step, "step"),
-        where_(where, "where"),
-        all_{scale_.get(), loc_.get(), step_.get(), where_.get(), FlagOf(bare)} {}
+// Whether the tensors broadcast to so few values that one thread codes them at once.
+bool AreFew(std::initializer_list<const te_tensor*> tensors) {
+  int rank = 0;
+  for (const te_tensor* tensor : tensors) rank = std::max(rank, tensor ? tensor->rank : 0);
+  double count = 1;
+  for (int back = 1; back <= rank; ++back) {
+    int64_t size = 1;
+    for (const te_tensor* tensor : tensors) {
+      if (tensor && back <= tensor->rank) size = std::max(size, tensor->shape[tensor->rank - back]);
+    }
+    count *= size;
+  }
+  return count <= kFewValues;
+}
 
-  const te_conditions* get() const { return &all_; }
+PyObject* ItemOf(PyObject* tuple, int place) {
+  PyObject* const item = PyTuple_GetItem(tuple, place);
+  if (item == nullptr) throw Raised();
+  return item;
+}
 
- private:
-  const Tensor scale_, loc_, step_, where_;
-  const te_conditions all_;
+// Each of these two reads a tuple of its struct's fields, and names the functions that take it.
+struct Conditions {
+  using Model = te_conditional;
+  static constexpr auto kCompress = te_conditional_compress;
+  static constexpr auto kDecompress = te_conditional_decompress;
+  static constexpr auto kPut = te_conditional_put;
+  static constexpr auto kGet = te_conditional_get;
+
+  explicit Conditions(PyObject* fields)
+      : scale(ItemOf(fields, 0), "scale"),
+        loc(ItemOf(fields, 1), "loc"),
+        step(ItemOf(fields, 2), "step"),
+        where(ItemOf(fields, 3), "where"),
+        all{scale.get(), loc.get(), step.get(), where.get(), FlagOf(ItemOf(fields, 4))} {}
+
+  bool AreFewWith(const te_tensor* y) const {
+    return AreFew({y, all.scale, all.loc, all.step, all.where});
+  }
+
+  const Tensor scale, loc, step, where;
+  const te_conditions all;
+};
+
+struct Components {
+  using Model = te_mixture;
+  static constexpr auto kCompress = te_mixture_compress;
+  static constexpr auto kDecompress = te_mixture_decompress;
+  static constexpr auto kPut = te_mixture_put;
+  static constexpr auto kGet = te_mixture_get;
+
+  explicit Components(PyObject* fields)
+      : scale(ItemOf(fields, 0), "scale"),
+        loc(ItemOf(fields, 1), "loc"),
+        weights(ItemOf(fields, 2), "weights"),
+        step(ItemOf(fields, 3), "step"),
+        where(ItemOf(fields, 4), "where"),
+        all{scale.get(), loc.get(), weights.get(), step.get(), where.get()} {}
+
+  // Even a short pass of mixtures takes long enough to repay releasing the GIL.
+  bool AreFewWith(const te_tensor*) const { return false; }
+
+  const Tensor scale, loc, weights, step, where;
+  const te_components all;
 };
 
 Object ConditionalNew(PyObject* distribution, PyObject* least, PyObject* greatest,
@@ -227,20 +281,59 @@ Object ConditionalNew(PyObject* distribution, PyObject* least, PyObject* greates
       threads, te_conditional_new, DistributionOf(distribution), RealOf(least), RealOf(greatest));
 }
 
-Object ConditionalCompress(PyObject* model, PyObject* y, PyObject* scale, PyObject* loc,
-                           PyObject* step, PyObject* where, PyObject* bare, PyObject* threads) {
-  return Context(threads).Return(Output::kBytes, te_conditional_compress,
-                                 Unwrap<te_conditional>(model), Tensor(y, "y").get(),
-                                 Conditions(scale, loc, step, where, bare).get());
+Object ConditionalFromTables(PyObject* tables) {
+  return Make<te_conditional, te_conditional_free>(1, te_conditional_from_tables,
+                                                   Unwrap<te_tables>(tables));
 }
 
-Object ConditionalDecompress(PyObject* model, PyObject* data, PyObject* scale, PyObject* loc,
-                             PyObject* step, PyObject* where, PyObject* bare, PyObject* shape,
-                             PyObject* max_elements, PyObject* threads) {
+Object MixtureNew(PyObject* distribution, PyObject* least, PyObject* greatest,
+                  PyObject* value_range, PyObject* dtype) {
+  const bool bounded = value_range != Py_None;
+  const double ends[] = {bounded ? RealOf(ItemOf(value_range, 0)) : 0,
+                         bounded ? RealOf(ItemOf(value_range, 1)) : 0};
+  return Make<te_mixture, te_mixture_free>(1, te_mixture_new, DistributionOf(distribution),
+                                           RealOf(least), RealOf(greatest),
+                                           bounded ? ends : nullptr, TypeOf(dtype, "dtype"));
+}
+
+template <typename Parameters>
+Object Compress(PyObject* model, PyObject* y, PyObject* fields, PyObject* threads) {
+  const Parameters parameters(fields);
+  return Context(threads).Return(Output::kBytes, Parameters::kCompress,
+                                 Unwrap<typename Parameters::Model>(model), Tensor(y, "y").get(),
+                                 &parameters.all);
+}
+
+template <typename Parameters>
+Object Decompress(PyObject* model, PyObject* data, PyObject* fields, PyObject* shape,
+                  PyObject* max_elements, PyObject* threads) {
+  const Parameters parameters(fields);
   const int64_t limit = MaxElementsOf(max_elements);
-  return Context(threads).Return(
-      Output::kArray, te_conditional_decompress, Unwrap<te_conditional>(model), BytesOf(data),
-      Conditions(scale, loc, step, where, bare).get(), ShapeOf(shape), &limit);
+  return Context(threads).Return(Output::kArray, Parameters::kDecompress,
+                                 Unwrap<typename Parameters::Model>(model), BytesOf(data),
+                                 &parameters.all, ShapeOf(shape), &limit);
+}
+
+template <typename Parameters>
+Object Put(PyObject* encoder, PyObject* model, PyObject* y, PyObject* fields, PyObject* threads) {
+  const Parameters parameters(fields);
+  const Tensor values(y, "y");
+  Context context(threads);
+  if (parameters.AreFewWith(values.get())) context.KeepGil();
+  return context.Return(Output::kArray, Parameters::kPut, Unwrap<typename Parameters::Model>(model),
+                        Unwrap<te_step_encoder>(encoder), values.get(), &parameters.all);
+}
+
+template <typename Parameters>
+Object Get(PyObject* decoder, PyObject* model, PyObject* shape, PyObject* fields,
+           PyObject* threads) {
+  const Parameters parameters(fields);
+  const te_shape sizes = ShapeOf(shape);
+  const te_tensor result{nullptr, TE_STORED_TYPE, sizes.rank, sizes.sizes, nullptr};
+  Context context(threads);
+  if (parameters.AreFewWith(&result)) context.KeepGil();
+  return context.Return(Output::kArray, Parameters::kGet, Unwrap<typename Parameters::Model>(model),
+                        Unwrap<te_step_decoder>(decoder), &parameters.all, sizes);
 }
 
 // ---- Stepwise coding and the quantizer ----
@@ -255,9 +348,9 @@ Object StepEncoderPut(PyObject* encoder, PyObject* symbols, PyObject* pmf, PyObj
   return None();
 }
 
-Object StepEncoderFinish(PyObject* encoder) {
-  return Context(1).Return(Output::kBytes, te_step_encoder_finish,
-                           Unwrap<te_step_encoder>(encoder));
+Object StepEncoderFinish(PyObject* encoder, PyObject* threads) {
+  return Context(threads).Return(Output::kBytes, te_step_encoder_finish,
+                                 Unwrap<te_step_encoder>(encoder));
 }
 
 Object StepDecoderNew(PyObject* data) {
@@ -340,8 +433,16 @@ PyMethodDef methods[] = {
     Method<TablesParse>("tables_parse"),
     Method<TablesData>("tables_data"),
     Method<ConditionalNew>("conditional_new"),
-    Method<ConditionalCompress>("conditional_compress"),
-    Method<ConditionalDecompress>("conditional_decompress"),
+    Method<ConditionalFromTables>("conditional_from_tables"),
+    Method<MixtureNew>("mixture_new"),
+    Method<Compress<Conditions>>("conditional_compress"),
+    Method<Decompress<Conditions>>("conditional_decompress"),
+    Method<Put<Conditions>>("conditional_put"),
+    Method<Get<Conditions>>("conditional_get"),
+    Method<Compress<Components>>("mixture_compress"),
+    Method<Decompress<Components>>("mixture_decompress"),
+    Method<Put<Components>>("mixture_put"),
+    Method<Get<Components>>("mixture_get"),
     Method<StepEncoderNew>("step_encoder_new"),
     Method<StepEncoderPut>("step_encoder_put"),
     Method<StepEncoderFinish>("step_encoder_finish"),

@@ -10,8 +10,10 @@ from tf_entropy_lite._calls import DataLossError
 # These load on first use, since the command line finishes a small file before NumPy has loaded.
 _HOMES = {
     "Archive": "_archives.mapping",
+    "Bottleneck": "_bottleneck",
     "CompressedTensor": "_compressed",
     "Conditional": "_conditional",
+    "Mixture": "_mixture",
     "StepDecoder": "_stepwise",
     "StepEncoder": "_stepwise",
     "StreamInfo": "_stream",
@@ -30,9 +32,11 @@ _HOMES = {
 if TYPE_CHECKING:
     from tf_entropy_lite._archives.mapping import Archive, open
     from tf_entropy_lite._archives.state import load, save
+    from tf_entropy_lite._bottleneck import Bottleneck
     from tf_entropy_lite._cdf import pmf_to_quantized_cdf
     from tf_entropy_lite._compressed import CompressedTensor
     from tf_entropy_lite._conditional import Conditional
+    from tf_entropy_lite._mixture import Mixture
     from tf_entropy_lite._stepwise import StepDecoder, StepEncoder
     from tf_entropy_lite._stream import StreamInfo, decode, encode, pack, stream_info, unpack
     from tf_entropy_lite._tables import Tables
@@ -50,9 +54,11 @@ else:
 
 __all__ = [
     "Archive",
+    "Bottleneck",
     "CompressedTensor",
     "Conditional",
     "DataLossError",
+    "Mixture",
     "StepDecoder",
     "StepEncoder",
     "StreamInfo",

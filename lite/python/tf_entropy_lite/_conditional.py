@@ -8,22 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tf_entropy_lite import _native
-from tf_entropy_lite._convert import (
-    Array,
-    ArrayLike,
-    Buffer,
-    as_array,
-    as_bytes,
-    as_dtype,
-    as_floats,
-    as_shape,
-    is_plain_python,
-    refuse_rounding,
-)
+from tf_entropy_lite._convert import Array, ArrayLike, Buffer, as_bytes
+from tf_entropy_lite._model import Model, as_mask, as_pair, optional_shape
+from tf_entropy_lite._stepwise import StepDecoder, StepEncoder, code_pass
 from tf_entropy_lite._tables import DISTRIBUTIONS
 
 
-class Conditional:
+class Conditional(Model):
     """Codes real values, each with a scale and a location of its own, as a hyperprior predicts.
 
     A stream is what `te.layers.GaussianConditional` or its kin write for one item of a batch, so
@@ -44,13 +35,8 @@ class Conditional:
     ) -> None:
         if distribution not in DISTRIBUTIONS:
             raise ValueError(f"distribution must be one of {DISTRIBUTIONS}, not {distribution!r}")
-        try:
-            low, high = map(float, scale_range)
-        except (TypeError, ValueError):
-            raise ValueError(f"scale_range must be two numbers, not {scale_range!r}") from None
-        self._dtype = as_dtype(dtype)
-        if self._dtype not in (np.float32, np.float64):
-            raise TypeError(f"dtype must be float32 or float64, not {self._dtype}")
+        low, high = as_pair(scale_range, "scale_range")
+        super().__init__(dtype)
         self._arguments = distribution, (low, high)
         self._handle = _native.conditional_new(DISTRIBUTIONS.index(distribution), low, high, None)
 
@@ -76,9 +62,8 @@ class Conditional:
             bare: As for `encode`.
             threads: As for `encode`.
         """
-        conditions = self._conditions(scale, loc, step, where)
-        values = self._floats(y, "y")
-        return _native.conditional_compress(self._handle, values, *conditions, bare, threads)
+        conditions = self._conditions(scale, loc, step, where, bare)
+        return _native.conditional_compress(self._handle, self._floats(y, "y"), conditions, threads)
 
     def decompress(
         self,
@@ -95,20 +80,51 @@ class Conditional:
     ) -> Array:
         """Returns `round((y - loc) / step) * step + loc`, given the arguments of `compress`.
 
-        `shape` and `max_elements` are as for `decode`.
+        Unless the stream is bare, they may have drifted, as a float32 network's results do on
+        another machine. `shape` and `max_elements` are as for `decode`.
 
         Raises:
-            DataLossError: The stream is damaged, or another model or scale would change a value.
-                It cannot tell whether `loc` is right.
+            DataLossError: A scale has drifted by more than a relative 1e-5 and picks another table,
+                `loc` or `step` is wrong, or the stream is damaged.
         """
+        conditions = self._conditions(scale, loc, step, where, bare)
+        shape = optional_shape(shape)
         return _native.conditional_decompress(
-            self._handle,
-            as_bytes(data, "data"),
-            *self._conditions(scale, loc, step, where),
-            bare,
-            None if shape is None else as_shape(shape, "shape"),
-            max_elements,
-            threads,
+            self._handle, as_bytes(data, "data"), conditions, shape, max_elements, threads
+        )
+
+    def put(
+        self,
+        encoder: StepEncoder,
+        y: ArrayLike,
+        scale: ArrayLike,
+        loc: ArrayLike | None = None,
+        *,
+        step: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+    ) -> tuple[Array, StepEncoder]:
+        """Appends a pass of any size. Returns what `get` will, and the encoder to go on with."""
+        y, conditions = self._floats(y, "y"), self._conditions(scale, loc, step, where)
+        return code_pass(encoder, StepEncoder, _native.conditional_put, self._handle, y, conditions)
+
+    def get(
+        self,
+        decoder: StepDecoder,
+        scale: ArrayLike,
+        loc: ArrayLike | None = None,
+        *,
+        step: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+        shape: ArrayLike | None = None,
+    ) -> tuple[Array, StepDecoder]:
+        """Reads a pass, and returns its values and the decoder to go on with.
+
+        `shape` is needed only where the other arguments don't give it. The errors of `decompress`
+        come by the `get` that takes the last value.
+        """
+        shape, conditions = optional_shape(shape), self._conditions(scale, loc, step, where)
+        return code_pass(
+            decoder, StepDecoder, _native.conditional_get, self._handle, shape, conditions
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -117,23 +133,18 @@ class Conditional:
     def __repr__(self) -> str:
         return "<tf_entropy_lite.Conditional {} scale_range={}>".format(*self._arguments)
 
-    def _floats(self, value: ArrayLike, name: str) -> Array:
-        if type(value) is np.ndarray and value.dtype == self._dtype:
-            return value
-        refuse_rounding(value, name, self._dtype)
-        if self._dtype == np.float64 and is_plain_python(value):
-            return np.array(value, np.float64)
-        return as_floats(value, name, self._dtype)
-
     def _conditions(
-        self, scale: ArrayLike, loc: ArrayLike, step: ArrayLike, where: ArrayLike
-    ) -> tuple[Array, Array | None, Array | None, Array | None]:
-        mask = None if where is None else as_array(where, "where")
-        if mask is not None and mask.dtype != bool:
-            raise TypeError(f"where must hold bools, not {mask.dtype.name}")
+        self,
+        scale: ArrayLike,
+        loc: ArrayLike,
+        step: ArrayLike,
+        where: ArrayLike,
+        bare: bool = False,
+    ) -> tuple[Any, ...]:
         return (
             self._floats(scale, "scale"),
             None if loc is None else self._floats(loc, "loc"),
             None if step is None else self._floats(step, "step"),
-            mask,
+            None if where is None else as_mask(where),
+            bare,
         )

@@ -72,35 +72,46 @@ def tables_data(tables: Handle, /) -> bytes: ...
 def conditional_new(
     distribution: int, least: float, greatest: float, threads: _Threads, /
 ) -> Handle: ...
-def conditional_compress(
-    model: Handle,
-    y: _Array,
-    scale: _Array,
-    loc: _Array | None,
-    step: _Array | None,
-    where: _Array | None,
-    bare: bool,
-    threads: _Threads,
+def conditional_from_tables(tables: Handle | None, /) -> Handle: ...
+def mixture_new(
+    distribution: int,
+    least: float,
+    greatest: float,
+    value_range: tuple[float, float] | None,
+    dtype: np.dtype[Any],
     /,
+) -> Handle: ...
+
+# `fields` are those of te_conditions or te_components.
+def conditional_compress(
+    model: Handle, y: _Array, fields: tuple[Any, ...], threads: _Threads, /
 ) -> bytes: ...
 def conditional_decompress(
     model: Handle,
     data: _Bytes,
-    scale: _Array,
-    loc: _Array | None,
-    step: _Array | None,
-    where: _Array | None,
-    bare: bool,
+    fields: tuple[Any, ...],
     shape: _Shape,
     max_elements: int,
     threads: _Threads,
     /,
 ) -> _Array: ...
+def conditional_put(
+    encoder: Handle, model: Handle, y: _Array, fields: tuple[Any, ...], threads: _Threads, /
+) -> _Array: ...
+def conditional_get(
+    decoder: Handle, model: Handle, shape: _Shape, fields: tuple[Any, ...], threads: _Threads, /
+) -> _Array: ...
+
+mixture_compress = conditional_compress
+mixture_decompress = conditional_decompress
+mixture_put = conditional_put
+mixture_get = conditional_get
+
 def step_encoder_new() -> Handle: ...
 def step_encoder_put(
     encoder: Handle, symbols: _Array, pmf: _Array, threads: _Threads, /
 ) -> None: ...
-def step_encoder_finish(encoder: Handle, /) -> bytes: ...
+def step_encoder_finish(encoder: Handle, threads: _Threads, /) -> bytes: ...
 def step_decoder_new(data: _Bytes, /) -> Handle: ...
 def step_decoder_get(decoder: Handle, pmf: _Array, /) -> NDArray[np.int32]: ...
 def step_decoder_remaining(decoder: Handle, /) -> int: ...

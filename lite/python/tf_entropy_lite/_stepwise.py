@@ -1,7 +1,8 @@
-"""Coding for autoregressive models, which give a new PMF at each step."""
+"""Coding for models whose next step depends on what was decoded."""
 
 import threading
-from typing import NoReturn, TypeVar
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,13 @@ Coder = TypeVar("Coder", bound="_StepCoder")
 class _StepCoder:
     """Each step moves the native coder on to a new object, so that an old one cannot be reused."""
 
+    __slots__ = ("_handle", "_lock", "_threads")
     _used_up: str
 
-    def __init__(self, handle: "_native.Handle") -> None:
+    def __init__(self, handle: "_native.Handle", threads: int | None) -> None:
         self._handle: _native.Handle | None = handle
         self._lock = threading.Lock()
+        self._threads = threads
 
     def __reduce__(self) -> NoReturn:
         """A copy would share the native coder, so its steps would move the original too."""
@@ -32,23 +35,23 @@ class _StepCoder:
 
     def _advanced(self: Coder) -> Coder:
         following = object.__new__(type(self))
-        following.__dict__.update(self.__dict__)
-        self._handle = None
+        following._lock, following._threads = self._lock, self._threads
+        following._handle, self._handle = self._handle, None
         return following
 
 
 class StepEncoder(_StepCoder):
-    """Writes one stream, with a PMF of its own for every symbol.
+    """Writes one stream: of symbols with a PMF each, and of the passes that models `put`.
 
     Args:
-        threads: The most to use for the rows of one step, by default one for each core.
+        threads: The most to use for one step, by default one for each core.
     """
 
+    __slots__ = ()
     _used_up = "this encoder was already used: go on with the encoder that `put` returned"
 
     def __init__(self, *, threads: int | None = None) -> None:
-        super().__init__(_native.step_encoder_new())
-        self._threads = threads
+        super().__init__(_native.step_encoder_new(), threads)
 
     def put(self, symbols: ArrayLike, pmf: ArrayLike) -> "StepEncoder":
         """Appends symbols, and returns the encoder to go on with. This one is then used up.
@@ -66,7 +69,7 @@ class StepEncoder(_StepCoder):
     def finish(self) -> bytes:
         """The stream of all that was put so far."""
         with self._lock:
-            return _native.step_encoder_finish(self._current())
+            return _native.step_encoder_finish(self._current(), self._threads)
 
 
 class StepDecoder(_StepCoder):
@@ -74,12 +77,17 @@ class StepDecoder(_StepCoder):
 
     Damaged bytes are an error at once. Probabilities that differ from the encoder's are an error by
     the `get` that takes the last symbol.
+
+    Args:
+        data: What `StepEncoder.finish` returned.
+        threads: The most to use for one pass of a model, by default one for each core.
     """
 
+    __slots__ = ()
     _used_up = "this decoder was already used: go on with the decoder that `get` returned"
 
-    def __init__(self, data: Buffer) -> None:
-        super().__init__(_native.step_decoder_new(as_bytes(data, "data")))
+    def __init__(self, data: Buffer, *, threads: int | None = None) -> None:
+        super().__init__(_native.step_decoder_new(as_bytes(data, "data")), threads)
 
     def get(self, pmf: ArrayLike) -> tuple[NDArray[np.int32], "StepDecoder"]:
         """Reads symbols, and returns them with the next decoder. This one is then used up.
@@ -93,14 +101,30 @@ class StepDecoder(_StepCoder):
             return _native.step_decoder_get(self._current(), pmf), self._advanced()
 
     def remaining(self) -> int:
-        """How many symbols are left."""
+        """How many symbols and values of passes are left."""
         with self._lock:
             return _native.step_decoder_remaining(self._current())
 
     def finish(self) -> None:
-        """Fails if symbols are left, which no check has then covered."""
+        """Fails if any are left, which no check has then covered."""
         with self._lock:
             _native.step_decoder_finish(self._current())
+
+
+def code_pass(
+    coder: Coder,
+    kind: type[Coder],
+    code: Callable[..., Array],
+    model: "_native.Handle",
+    operand: Array | None,
+    fields: tuple[Any, ...],
+) -> tuple[Array, Coder]:
+    """Runs a native `put` or `get`, whose operand is `y` or a shape, and moves the coder on."""
+    if not isinstance(coder, kind):
+        name = "encoder" if issubclass(kind, StepEncoder) else "decoder"
+        raise TypeError(f"{name} must be a tel.{kind.__name__}, not {type(coder).__name__}")
+    with coder._lock:
+        return code(coder._current(), model, operand, fields, coder._threads), coder._advanced()
 
 
 def _as_pmf(pmf: ArrayLike) -> Array:

@@ -313,6 +313,48 @@ te_status CallEverything(te_context* context, const te_tensor& floats, const te_
   return status;
 }
 
+TEST(APassThatRunsOutOfMemoryCanBeRepeated) {
+  const Context context;
+  const int64_t size = 300;
+  const std::vector<float> reals = Noise<float>(size, 9);
+  const float half = 0.5;
+  const te_tensor y{reals.data(), TE_FLOAT32, 1, &size, nullptr};
+  const te_tensor number{&half, TE_FLOAT32, 0, nullptr, nullptr};
+  const te_conditions conditions{&y, &y, &number, nullptr, false};
+  const te_components components{&number, &number, &number, &number, nullptr};
+  Owned model(te_conditional_free);
+  Owned mixture(te_mixture_free);
+  Owned encoder(te_step_encoder_free);
+  Owned decoder(te_step_decoder_free);
+  EXPECT_DONE(te_conditional_new(context, TE_GAUSSIAN, 1, 9, &model.object));
+  EXPECT_DONE(te_mixture_new(context, TE_LOGISTIC, 1, 9, nullptr, TE_FLOAT32, &mixture.object));
+  EXPECT_DONE(te_step_encoder_new(context, &encoder.object));
+  const auto insist = [&](auto call, auto... arguments) {
+    for (int64_t allowed = 0;; ++allowed) {
+      Output y_hat;
+      allocations_left = allowed;
+      const te_status status = call(context, arguments..., &y_hat);
+      allocations_left = INT64_MAX;
+      if (status == TE_OUT_OF_MEMORY) continue;
+      EXPECT_DONE(status);
+      EXPECT(y_hat.text() == TextOf(reals));
+      return;
+    }
+  };
+  for (int pass = 0; pass < 3; ++pass) {
+    insist(te_conditional_put, model.object, encoder.object, &y, &conditions);
+    insist(te_mixture_put, mixture.object, encoder.object, &y, &components);
+  }
+  Output stream;
+  EXPECT_DONE(te_step_encoder_finish(context, encoder, &stream));
+  EXPECT_DONE(te_step_decoder_new(context, stream.bytes(), &decoder.object));
+  for (int pass = 0; pass < 3; ++pass) {
+    insist(te_conditional_get, model.object, decoder.object, &conditions, te_shape{});
+    insist(te_mixture_get, mixture.object, decoder.object, &components, te_shape{1, &size});
+  }
+  EXPECT_DONE(te_step_decoder_finish(context, decoder));
+}
+
 TEST(MemoryMayRunOutAtAnyAllocation) {
   const int64_t shape[] = {8, 50};
   const std::vector<float> reals = Noise<float>(400, 9);
