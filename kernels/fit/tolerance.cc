@@ -93,9 +93,9 @@ ToleranceGrid::ToleranceGrid(DType type, double tolerance)
     }
   }
   add_cells((uint64_t{1} << sign_bit_) - next, 1, 0);
-  add_cells(0, 1, 0);
+  const size_t last = runs_.size() - 1;
+  for (int i = 0; i < 3; ++i) add_cells(0, 1, 0);
 
-  const size_t last = runs_.size() - 2;
   by_exponent_.resize(next >> fraction_bits_);
   by_code_width_.resize(65);
   // Each run takes the exponents and the widths whose least number it holds.
@@ -111,12 +111,16 @@ ToleranceGrid::ToleranceGrid(DType type, double tolerance)
 template <typename Key>
 void ToleranceGrid::ToCodes(const Key* floats, int count, Key* codes) const {
   using Bits = std::make_unsigned_t<Key>;
-  const Bits magnitude_mask = (Bits{1} << sign_bit_) - 1;
+  // Copies, which the compiler knows that the stores cannot change.
+  const int sign_bit = sign_bit_, fraction_bits = fraction_bits_;
+  const Bits magnitude_mask = (Bits{1} << sign_bit) - 1;
   for (int i = 0; i < count; ++i) {
-    const Bits bits = floats[i], magnitude = bits & magnitude_mask, sign = -(bits >> sign_bit_);
-    const Run* run = &runs_[by_exponent_[magnitude >> fraction_bits_]];
-    run += run[1].first_magnitude <= magnitude;  // The usual step, which no branch could predict.
-    while (run[1].first_magnitude <= magnitude) ++run;
+    const Bits bits = floats[i], magnitude = bits & magnitude_mask, sign = -(bits >> sign_bit);
+    const Run* run = &runs_[by_exponent_[magnitude >> fraction_bits]];
+    // A binade has the end of a cell, equal cells, and one that leaves it. No branch could tell
+    // which.
+    run += (run[1].first_magnitude <= magnitude) + (run[2].first_magnitude <= magnitude);
+    while (TE_UNLIKELY(run[1].first_magnitude <= magnitude)) ++run;
     const Bits code = run->first_code + static_cast<Bits>(magnitude - run->first_magnitude) /
                                             static_cast<Bits>(run->size);
     codes[i] = (code ^ sign) - sign;
@@ -130,9 +134,8 @@ bool ToleranceGrid::ToFloats(const Key* codes, int count, Key* floats) const {
     const Bits sign = -Bits{codes[i] < 0}, code = (codes[i] ^ sign) - sign;
     if (code >= runs_.back().first_code) return false;
     const Run* run = &runs_[by_code_width_[UnchainedBitWidth(code)]];
-    run += run[1].first_code <= code;
-    run += run[1].first_code <= code;
-    while (run[1].first_code <= code) ++run;
+    run += (run[1].first_code <= code) + (run[2].first_code <= code) + (run[3].first_code <= code);
+    while (TE_UNLIKELY(run[1].first_code <= code)) ++run;
     const Bits magnitude =
         run->first_magnitude + (code - run->first_code) * run->size + run->decoded_place;
     floats[i] = magnitude | ((sign & 1) << sign_bit_);

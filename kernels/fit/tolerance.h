@@ -43,7 +43,7 @@ class ToleranceGrid {
   };
 
   int sign_bit_, fraction_bits_;
-  // The last marks the end of the magnitudes and of the codes.
+  // The last three mark the end of the magnitudes and of the codes.
   std::vector<Run> runs_;
   // Where to start searching, for each exponent and for each bit width of a code.
   std::vector<uint8_t> by_exponent_, by_code_width_;
