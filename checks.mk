@@ -49,11 +49,22 @@ build/htscodecs/usr:
 
 # tensorflow-compression and ZipNN each need an environment of their own.
 bench: $(VENV)/.has-bench build/htscodecs/usr $(call for_bench,lite,lite-js)
-bench: build lite-python ## The benchmarks, or those of ONLY="cdf tensors"; TENSORS=a folder of .npy files
+bench: $(call for_bench,sweep,lite-c lite-js)
+bench: build lite-python ## The benchmarks, or those of ONLY="cdf tensors"; TENSORS=a folder of .npy files; ROWS=a pattern for the sweep
 	$(call for_bench,files,$(call need,command -v zstd,zstd))
 	$(call for_bench,files,$(MAKE) --no-print-directory VENV=.venv-zipnn .venv-zipnn/.has-zipnn)
 	$(MAKE) --no-print-directory VENV=.venv-peer .venv-peer/.has-tfc
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+# Some of those tests use tensorflow-probability, which stays out of our own environment.
+build/tfp:
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ tensorflow-probability==0.25.0 \
+	  attrs cloudpickle decorator dm-tree
+
+test-tfc: build build/tfp ## tensorflow-compression's own tests, or those of ONLY, on te.compat
+	$(MAKE) --no-print-directory VENV=.venv-peer .venv-peer/.has-tfc
+	TF_USE_LEGACY_KERAS=1 PYTHONPATH=$(PYTHONPATH):build/tfp $(BIN)/python tests/peer/run_suite.py \
+	  .venv-peer/lib/*/site-packages/tensorflow_compression $(ONLY)
 
 ## Check for memory errors and races
 
@@ -142,6 +153,6 @@ test-install: wheel ## The wheel, the sdist and a git URL, each in a clean envir
 	PYTHON=$(PYTHON) tests/release/install.sh
 
 test-lite-install: lite-wheel build ## The same for tf_entropy_lite, under each of PYTHONS
-	TF_ENTROPY_PREBUILT=1 $(BIN)/python -m build --no-isolation --skip-dependency-check --wheel \
-	  --outdir build/lite/wheel
+	TF_ENTROPY_PREBUILT=python/tf_entropy $(BIN)/python -m build --no-isolation \
+	  --skip-dependency-check --wheel --outdir build/lite/wheel
 	lite/tests/install.sh $(or $(PYTHONS),$(PYTHON))

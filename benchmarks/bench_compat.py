@@ -1,13 +1,14 @@
-"""tensorflow-compression's handle ops, ours against its own: bytes, time and memory."""
+"""tensorflow-compression's handle ops and entropy models, ours against its own."""
 
 import hashlib
+import importlib
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 import workloads
-from harness import PEER_PYTHON, graph_time, in_process, ms, peak_memory, print_table
+from harness import PEER_PYTHON, best_time, graph_time, in_process, ms, peak_memory, print_table
 
 NAMES = ["kodak-low", "kodak-high", "4k-low", "4k-high"]
 PRECISION = 12
@@ -70,7 +71,53 @@ def measure_ours() -> dict[str, Measured]:
     return {name: measure(te.compat, name) for name in NAMES}
 
 
+def measure_models(library: str) -> dict[str, list[float]]:
+    """Seconds of `compress` and `decompress`, eagerly and then in a graph."""
+    tfc, random = importlib.import_module(library), np.random.RandomState(0)
+    shape = (1, 32, 48, 192)
+    indexes = tf.constant(random.uniform(0, 16, shape), tf.float32)
+
+    def scale(index: tf.Tensor) -> tf.Tensor:
+        return 0.11 * tf.exp(index / 4)
+
+    y, channels = scale(indexes) * random.standard_normal(shape), indexes[..., None]
+    prior = tfc.NoisyNormal(loc=0.1, scale=scale(indexes[0, 0, 0]))
+    by_channel = prior.base.scale * random.standard_normal(shape), (), (shape[1:3],)
+    functions = {"loc": lambda _: 0.0, "scale": lambda i: scale(i[..., 0])}
+    indexed, by_index = (tfc.NoisyNormal, [16], functions, 3), (y, (channels,), (channels,))
+    scaled = tfc.LocationScaleIndexedEntropyModel(tfc.NoisyNormal, 16, scale, 3, True)
+    laplace = tfc.entropy_models.LaplaceEntropyModel
+    cases: dict[str, Any] = {
+        "ContinuousBatched": (tfc.ContinuousBatchedEntropyModel(prior, 3, True), *by_channel),
+        "ContinuousIndexed": (tfc.ContinuousIndexedEntropyModel(*indexed, -1, True), *by_index),
+        "LocationScaleIndexed": (scaled, y, (indexes, y / 9), (indexes, y / 9)),
+        "UniversalBatched": (tfc.UniversalBatchedEntropyModel(prior, 3, True), *by_channel),
+        "UniversalIndexed": (tfc.UniversalIndexedEntropyModel(*indexed, True), *by_index),
+        "PowerLaw": (tfc.PowerLawEntropyModel(3), y, (), (shape[1:],)),
+        "PowerLaw, 1,536 rows": (tfc.PowerLawEntropyModel(1), y, (), (shape[3:],)),
+        "Laplace": (laplace(3), y, (), (shape[1:],)),
+    }
+    seconds = {}
+    for name, (model, values, given, needed) in cases.items():
+        strings = model.compress(values, *given)
+        calls = (model.compress, values, *given), (model.decompress, strings, *needed)
+        seconds[name] = [best_time(partial(*call)) for call in calls]
+        seconds[name] += [graph_time(*call) for call in calls]
+    return seconds
+
+
+def compare_models() -> None:
+    peer = in_process(measure_models, "tensorflow_compression", python=PEER_PYTHON)
+    rows = [
+        [name, *(f"{ms(a)}, {b / a:.1f}" for a, b in zip(times, peer[name], strict=True))]
+        for name, times in in_process(measure_models, "tf_entropy.compat").items()
+    ]
+    header = ["Model", "compress", "decompress", "compress in a graph", "decompress in a graph"]
+    print_table("te.compat's entropy models on Kodak-sized latents: time, speed-up", header, rows)
+
+
 def main() -> None:
+    compare_models()
     peer = in_process(measure_peer, python=PEER_PYTHON)
     ours = in_process(measure_ours)
     rows = []

@@ -79,6 +79,12 @@ class BitReader {
 
   bool ran_out() const { return position_ > uint64_t(bytes_.size()) * 8; }
 
+  // Whether only the zeros that fill the last byte are left.
+  bool IsAtEnd() {
+    Refill();
+    return (position_ + 7) / 8 == uint64_t(bytes_.size()) && window_ == 0;
+  }
+
   // Past the end this gives zero, and the next GetCoded fails.
   bool GetBit() {
     Need(1);

@@ -80,7 +80,7 @@ Status EncodeShare(RangeEncoder::Cursor& cursor, Span<const LookupTable> tables,
     if (!selector.Exists(number)) return BadIndex(number, tables.size(), i, dims);
     const LookupTable& table = tables[number];
     const int32_t* bounds = table.bounds;
-    const int32_t value = values[i];
+    const int32_t value = values[i] - table.first_value;
     if (TE_LIKELY(static_cast<uint32_t>(value) < uint32_t(table.direct_values))) {
       if (bounds[value] == bounds[value + 1]) return BadValue(value, table, number, i, dims);
       cursor.Put(bounds[value], bounds[value + 1], table.precision);
@@ -106,7 +106,7 @@ TE_FLATTEN Status DecodeShare(RangeDecoder& state, Span<const LookupTable> table
       value = GetEscaped(decoder, value);
       if (value != static_cast<int32_t>(value)) return NoSymbolError(i, dims);
     }
-    values[i] = value;
+    values[i] = static_cast<uint32_t>(value) + tables[number].first_value;
   }
   state = decoder;
   return {};

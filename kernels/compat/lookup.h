@@ -16,6 +16,8 @@ namespace tf_entropy::compat {
 struct LookupTable : Cdf {
   // Values from 0 up to this are symbols. If a symbol is left over, it escapes all other values.
   int32_t direct_values;
+  // The value that symbol 0 stands for. Sums with it wrap around.
+  uint32_t first_value = 0;
 
   bool has_escape() const { return direct_values < symbols; }
 };

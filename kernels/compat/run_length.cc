@@ -16,19 +16,6 @@ constexpr int64_t kUnaryBitsAllowedPerValue = 256;
 
 int64_t Magnitude(int32_t value) { return std::abs(int64_t{value}); }
 
-Status CheckRiceSize(Span<const int32_t> data, int code) {
-  int64_t left = kUnaryBitsAllowed + kUnaryBitsAllowedPerValue * data.size();
-  for (const int32_t value : data) {
-    left -= Magnitude(value) >> code;
-    if (left < 0) {
-      return InvalidArgument("data's values are too large for magnitude_code ", code,
-                             ": the code would exceed 512 MiB plus 32 bytes a value. Raise "
-                             "magnitude_code, or make it -1 for the gamma code");
-    }
-  }
-  return {};
-}
-
 // Yields, in order, the places where a run ends, and then the size for ever. It looks at 64 values
 // at a time, so that short runs cost no mispredicted branch.
 class RunEnds {
@@ -82,10 +69,13 @@ TE_COLD Status NoRoomForLeast(int64_t at) {
                          "has");
 }
 
-TE_COLD Status Unreadable(bool ran_out, int64_t at, int64_t size) {
-  return DataLoss("code ", ran_out ? "ends" : "holds too long a run or too large a value",
-                  " at value ", at, " of ", size,
+TE_COLD Status Unreadable(const char* fault, int64_t at, int64_t size) {
+  return DataLoss("code ", fault, " at value ", at, " of ", size,
                   "; it is damaged, or was written with other codes or another shape");
+}
+
+TE_COLD Status Unreadable(bool ran_out, int64_t at, int64_t size) {
+  return Unreadable(ran_out ? "ends" : "holds too long a run or too large a value", at, size);
 }
 
 }  // namespace
@@ -101,9 +91,24 @@ Result<RunLengthCode> RunLengthCode::Create(int64_t run_length_code, int64_t mag
                        use_run_length_for_non_zeros};
 }
 
+Status RunLengthCode::CheckSize(Span<const int32_t> data) const {
+  const int code = magnitude_code;
+  if (code < 0) return {};
+  int64_t left = kUnaryBitsAllowed + kUnaryBitsAllowedPerValue * data.size();
+  for (const int32_t value : data) {
+    left -= Magnitude(value) >> code;
+    if (left < 0) {
+      return InvalidArgument("data's values are too large for magnitude_code ", code,
+                             ": the code would exceed 512 MiB plus 32 bytes a value. Raise "
+                             "magnitude_code, or make it -1 for the gamma code");
+    }
+  }
+  return {};
+}
+
 TE_FLATTEN Status RunLengthCode::Encode(Span<const int32_t> data, const ByteSink& sink) const {
   const auto [runs, magnitudes, in_runs] = *this;
-  if (magnitudes >= 0) TE_RETURN_IF_ERROR(CheckRiceSize(data, magnitudes));
+  TE_RETURN_IF_ERROR(CheckSize(data));
   const int64_t longest_run = runs < 0 ? kMaxGammaCoded : INT64_MAX;
   const int64_t largest = magnitudes < 0 ? kMaxGammaCoded : INT64_MAX;
   const auto too_long = [] {
@@ -137,7 +142,7 @@ TE_FLATTEN Status RunLengthCode::Encode(Span<const int32_t> data, const ByteSink
   return {};
 }
 
-TE_FLATTEN Status RunLengthCode::Decode(Bytes code, Span<int32_t> data) const {
+TE_FLATTEN Status RunLengthCode::Decode(Bytes code, Span<int32_t> data, bool check_end) const {
   const auto [runs, magnitudes, in_runs] = *this;
   const uint64_t size = data.size();
   BitReader reader(code);
@@ -159,6 +164,7 @@ TE_FLATTEN Status RunLengthCode::Decode(Bytes code, Span<int32_t> data) const {
       data[at] = (~less_one ^ -positive) + positive;
     } while (at++ < last);
   }
+  if (check_end && !reader.IsAtEnd()) return Unreadable("goes on", size, size);
   return {};
 }
 

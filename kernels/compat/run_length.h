@@ -21,11 +21,14 @@ struct RunLengthCode {
   static Result<RunLengthCode> Create(int64_t run_length_code, int64_t magnitude_code,
                                       bool use_run_length_for_non_zeros);
 
+  // Refuses data whose code could fill any memory.
+  Status CheckSize(Span<const int32_t> data) const;
+
   // The gamma code of magnitudes has no room for -2^31, which is an error.
   Status Encode(Span<const int32_t> data, const ByteSink& sink) const;
 
-  // Ignores whatever follows the last value.
-  Status Decode(Bytes code, Span<int32_t> data) const;
+  // Whatever follows the last value is ignored, or with `check_end` an error.
+  Status Decode(Bytes code, Span<int32_t> data, bool check_end = false) const;
 };
 
 }  // namespace tf_entropy::compat

@@ -30,6 +30,7 @@ def owners():
     return {
         "Conv2D": convolution,
         "CompositeTensor": tf.__internal__.CompositeTensor,
+        "Dataset": tf.data.Dataset,
         "ExtensionType": tf.experimental.ExtensionType,
         "FuncGraph": tf.__internal__.FuncGraph("graph"),
         "Functional": keras.Model(inputs := keras.Input([1]), keras.layers.ReLU()(inputs)),
@@ -45,9 +46,11 @@ def owners():
 RELIED_ON = {
     "CompositeTensor._type_spec": None,
     "Conv2D._kernel": None,
+    "Dataset._inputs": [],
     "FuncGraph.function_captures._create_placeholder_helper": ["graph", "tensor", "name"],
     "Functional._nodes_by_depth": None,
     "Layer._allow_non_tensor_positional_args": None,
+    "Layer._flatten_layers": [],
     "Layer._maybe_build": ["call_spec"],
     "Layer._non_trainable_variables": None,
     "Layer._obj_type": [],

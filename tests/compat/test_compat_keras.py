@@ -214,8 +214,8 @@ REFUSED = {
     "nan|NaN": lambda: coder().compress(X * np.nan),
     "int32": lambda: tfc.PowerLawEntropyModel(1).compress(X * 1e12),
     "Sanity check": lambda: coder().decompress(coder().compress(X), [2]),
-    "scale_indexes": lambda: scaled().compress(X, X * np.nan),
-    "shape of scale_indexes": lambda: scaled().compress(X[:1], X),
+    "indexes holds a NaN": lambda: scaled().compress(X, X * np.nan),
+    "must have that of bottleneck": lambda: scaled().compress(X[:1], X),
     "must hold 4 or 5": lambda: coder().set_weights([]),
 }
 

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from harness import DATA
 from tfc_cases import CASES, as_json, numbers, signal_conv_options
+from tfc_research_cases import RESEARCH_CASES
 
 import tf_entropy.compat as tfc
 
@@ -16,11 +17,12 @@ RECORDED = {name: results for name, results in map(json.loads, LINES) if results
 
 def test_only_convolutions_lack_a_record():
     assert all(name.startswith("signal_conv") for name in CASES.keys() - RECORDED.keys())
+    assert RESEARCH_CASES.keys() <= RECORDED.keys()
 
 
 @pytest.mark.parametrize("case", RECORDED)
 def test_recorded(case):
-    results = as_json(CASES[case](tfc))
+    results = as_json((CASES | RESEARCH_CASES)[case](tfc))
     assert results.keys() == RECORDED[case].keys()
     for name, (dtype, shape, expected) in RECORDED[case].items():
         assert results[name][:2] == [dtype, shape], name

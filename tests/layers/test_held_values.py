@@ -110,13 +110,15 @@ def assert_holds_the_new(model):
         assert_array_equal(found, hashes)
 
 
-@pytest.mark.parametrize("kind", ["weights", "checkpoint"])
+@pytest.mark.parametrize("kind", ["weights", "checkpoint", "list"])
 def test_a_keras_model_loads_what_it_holds(kind, tmp_path):
     saved, model = Holder(NEW), Holder(OLD)
     model.predict_on_batch(OLD)
     if kind == "weights":
         saved.save_weights(tmp_path / "new.weights.h5")
         model.load_weights(tmp_path / "new.weights.h5")
+    elif kind == "list":
+        model.set_weights(saved.get_weights())
     else:
         tf.train.Checkpoint(model).read(tf.train.Checkpoint(saved).write(str(tmp_path / "new")))
     assert_holds_the_new(model)

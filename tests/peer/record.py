@@ -24,6 +24,7 @@ sys.modules.update({"tf_entropy": types.SimpleNamespace(compat=tfc), "tf_entropy
 
 from tfc_cases import CASES, Medley, as_json, functional_models, numbers, photos  # noqa: E402
 from tfc_hyperprior import Hyperprior  # noqa: E402
+from tfc_research_cases import RESEARCH_CASES  # noqa: E402
 
 
 def run(case):
@@ -37,9 +38,12 @@ def run(case):
 
 
 def values():
-    """A case that the peer does not implement is recorded as null."""
-    with open("values.jsonl", "w") as file:
-        for name, case in CASES.items():
+    """Adds the cases that are new. One that the peer does not implement is recorded as null."""
+    known = dict(map(json.loads, Path("values.jsonl").read_text().splitlines()))
+    with open("values.jsonl", "a") as file:
+        for name, case in (CASES | RESEARCH_CASES).items():
+            if name in known:
+                continue
             try:
                 results = as_json(run(case))
             except NotImplementedError:

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "kernels/compat/coder_batch.h"
-#include "tf_ops/coders/coder_support.h"
+#include "tf_ops/compat/compat_support.h"
 
 namespace tf_entropy::compat {
 namespace {
@@ -68,21 +68,6 @@ Status WithCoders(OpKernelContext* context, const Use& use) {
 // What `use` returns on success: why the handle is now closed, if it is.
 using WhyClosed = Result<const char*>;
 constexpr const char* kStillOpen = nullptr;
-
-EncoderBatch::SinkOfCoder SinksInto(Tensor& streams, int64_t values) {
-  return [texts = MutableValues<tstring>(streams), values](int64_t coder) {
-    return SinkInto(texts[coder], values / texts.size());
-  };
-}
-
-Result<PartialShape> DecodedShape(PartialShape handle, const PartialShape& shape) {
-  if (!handle || !shape) return PartialShape();
-  handle->insert(handle->end(), shape->begin(), shape->end());
-  if (handle->size() > kMaxRank) {
-    return InvalidArgument("decoded would have ", handle->size(), " axes; the limit is ", kMaxRank);
-  }
-  return handle;
-}
 
 Status InferCreateEncoder(InferenceContext* context) {
   TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context));
@@ -185,22 +170,11 @@ REGISTER_OP("EntropyDecodeFinalize")
     .SetShapeFn(tensorflow::shape_inference::UnchangedShape)
     .Doc("Whether each stream ends where its decoder stands. Damage is only sometimes noticed.");
 
-Result<std::vector<LookupTable>> TablesOf(const Tensor& lookup) {
-  return ParseLookup(Values<int32_t>(lookup), DimsOf(lookup));
-}
-
 // Null for the Channel ops.
 Result<const int32_t*> IndexOf(OpKernelContext* context, const Dims& dims, std::string_view name) {
   if (!HasIndex(context)) return static_cast<const int32_t*>(nullptr);
   TE_RETURN_IF_ERROR(CheckIndexShape(DimsOf(Input(context, "index")), dims, name));
   return Values<int32_t>(Input(context, "index")).data();
-}
-
-// A coder takes about 128 bytes, so this many take 2 GiB before any value is coded.
-Status CheckCoderCount(int64_t count, std::string_view name) {
-  constexpr int64_t kMaxCoders = 1 << 24;
-  if (count <= kMaxCoders) return {};
-  return InvalidArgument(name, " asks for ", count, " streams; a handle's limit is ", kMaxCoders);
 }
 
 class CreateEncoderOp : public Op {

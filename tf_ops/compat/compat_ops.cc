@@ -6,7 +6,7 @@
 #include "kernels/compat/run_length.h"
 #include "kernels/compat/stochastic_round.h"
 #include "kernels/compat/unbounded.h"
-#include "tf_ops/coders/coder_support.h"
+#include "tf_ops/compat/compat_support.h"
 
 namespace tf_entropy::compat {
 namespace {
@@ -16,17 +16,6 @@ Result<UnboundedSettings> UnboundedSettingsOf(Context* context) {
   TE_ASSIGN_OR_RETURN(const CdfRules rules, CdfRulesOf(context));
   TE_ASSIGN_OR_RETURN(const int64_t overflow_width, AttrOf<int64_t>(context, "overflow_width"));
   return UnboundedSettings::Create(rules, overflow_width);
-}
-
-// The Gamma ops have no attrs, and use the default code.
-template <bool kHasAttrs, typename Context>
-Result<RunLengthCode> RunLengthCodeOf(Context* context) {
-  if (!kHasAttrs) return RunLengthCode();
-  TE_ASSIGN_OR_RETURN(const int64_t run_length_code, AttrOf<int64_t>(context, "run_length_code"));
-  TE_ASSIGN_OR_RETURN(const int64_t magnitude_code, AttrOf<int64_t>(context, "magnitude_code"));
-  bool for_non_zeros = false;
-  TE_RETURN_IF_ERROR(FromTf(context->GetAttr("use_run_length_for_non_zeros", &for_non_zeros)));
-  return RunLengthCode::Create(run_length_code, magnitude_code, for_non_zeros);
 }
 
 Status InferUnboundedTables(InferenceContext* context) {

@@ -263,6 +263,21 @@ class ModuleThatExportsVariables(tf.Module):
         return children
 
 
+class WrappedDataset(tf.data.Dataset):
+    """Lets a pipeline of datasets be an instance of a class of ours."""
+
+    def __init__(self, dataset: tf.data.Dataset) -> None:
+        self._wrapped = dataset
+        super().__init__(tf.data.experimental.to_variant(dataset))
+
+    @property
+    def element_spec(self) -> Any:
+        return self._wrapped.element_spec
+
+    def _inputs(self) -> list[tf.data.Dataset]:
+        return [self._wrapped]
+
+
 def eagerly() -> AbstractContextManager[None]:
     """Runs ops at once. `tf.init_scope` does not where the outermost context is a `tf.Graph`."""
     scope: AbstractContextManager[None] = eager_mode()

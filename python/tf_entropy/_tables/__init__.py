@@ -24,7 +24,8 @@ class Tables(StringHolder):
     Any int32 can be coded with any table; one that the table does not cover costs more. Tables
     pass into and out of `tf.function` and pickle. As an attribute of a `tf.Module`, a Keras layer
     or a checkpoint they are saved with it, and loading replaces their contents, also in functions
-    that were traced once they were such an attribute.
+    that were traced once they were such an attribute. As with a variable, models that share one
+    `Tables` all see what is loaded into any of them.
 
     Args:
         data: The `data` of other tables.

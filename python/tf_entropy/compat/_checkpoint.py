@@ -15,13 +15,15 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._base._private import checkpoint_objects
+from tf_entropy.compat._distribution import Distribution
 from tf_entropy.compat._layer_order import Ambiguous, Candidate, paired
-from tf_entropy.compat._priors import Prior
 from tf_entropy.compat._range_coded_model import RangeCodedModel
 from tf_entropy.compat._range_tables import RangeTables
 from tf_entropy.layers._keras import upstream_layers
+from tf_entropy.layers._keras_state import KERAS_2, tf_keras
 
 _VARIABLES = (keras.Variable, tf.Variable)
+_TABLES = tuple(f"_{name}" for name in RangeTables._fields)
 _RENAMED = {"depthwise_kernel": "kernel"}
 
 # Edges that lead to no weight of a model, or only to second names for its weights.
@@ -43,6 +45,8 @@ def load_checkpoint(model: Any, path: str | os.PathLike[str]) -> None:
         ValueError: Names every weight, of either side, that has no match, layers that cannot be
             told apart, and learned priors whose tables were not saved. Nothing is changed then.
     """
+    if KERAS_2 and isinstance(model, tf_keras.layers.Layer):
+        raise TypeError("model is of Keras 2, which reads these itself: model.load_weights(path)")
     prefix = _prefix(os.fspath(path))
     try:
         saved = _Checkpoint(prefix)
@@ -124,8 +128,7 @@ class _Checkpoint:
     def tables(self, node: int) -> list[int]:
         """The variables of an entropy model's tables, if the object has them."""
         edges = self.children(node)
-        names = [f"_{name}" for name in RangeTables._fields]
-        return [edges[name] for name in names if name in edges] if "_cdf" in edges else []
+        return [edges[name] for name in _TABLES if name in edges] if "_cdf" in edges else []
 
     def below(self, root: int) -> dict[int, str]:
         """Every object under `root`, with its shortest path."""
@@ -172,7 +175,7 @@ class _Match:
         self.held = dict(_walk(model, "", set()))
         self.weights: dict[int, tuple[Any, int]] = {}
         self.tables: dict[int, tuple[RangeCodedModel, int]] = {}
-        self.priors: dict[int, Prior] = {}
+        self.priors: dict[int, Distribution] = {}
         self.used: set[int] = set()
         self.conflicts: list[str] = []
         self._pair(model, root, set())
@@ -193,7 +196,7 @@ class _Match:
         else:
             if isinstance(ours, RangeCodedModel) and ours.compression and self.saved.tables(node):
                 self.tables[id(ours)] = ours, node
-            elif isinstance(ours, Prior) and ours._learned():
+            elif isinstance(ours, Distribution) and ours._learned():
                 self.priors[node] = ours
             elif isinstance(ours, keras.Model):
                 for layer, child in self._paired_layers(ours, node):
@@ -308,8 +311,8 @@ def _member(owner: Any, name: str) -> Any:
         return owner.get(name)
     if isinstance(owner, list | tuple) and name.isdigit():
         return owner[int(name)] if int(name) < len(owner) else None
-    if isinstance(owner, Prior) and name == "_base":  # The distribution without the noise.
-        return owner
+    if isinstance(owner, RangeCodedModel) and name in _TABLES:  # They are set together.
+        return None
     for attribute in (name, name.removeprefix("_"), _RENAMED.get(name, name)):
         if (
             member := vars(owner).get(attribute) if hasattr(owner, "__dict__") else None
@@ -335,7 +338,7 @@ def _parts(owner: Any) -> dict[str, Any]:
     if isinstance(owner, keras.Layer | tf.Module | tf.train.Checkpoint):
         # Public names come first, so that they are the ones that messages show.
         names = sorted(vars(owner), key=lambda name: name.startswith("_"))
-        skipped = ("_self_", "_tables", "_functional", "_inbound", "_outbound", "_save")
+        skipped = ("_self_", "_tables", "_functional", "_inbound", "_outbound", "_save", *_TABLES)
         return {name: vars(owner)[name] for name in names if not name.startswith(skipped)}
     return {}
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_entropy._base._convert import TensorLike, as_int
@@ -9,11 +10,8 @@ from tf_entropy._base._loader import ops
 from tf_entropy.layers._keras import TrackedModule
 from tf_entropy.layers._keras_state import default_compute_dtype
 
-
-def same_shape(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """Whether two shape vectors are equal, whatever their lengths."""
-    equal = tf.equal(first[: tf.size(second)], second[: tf.size(first)])
-    return tf.equal(tf.size(first), tf.size(second)) & tf.reduce_all(equal)
+for _op in ("RangeEncodeUnits", "RangeDecodeUnits", "TableNumbers"):
+    tf.no_gradient(f"TfEntropy>{_op}")
 
 
 class CodingUnits(TrackedModule):
@@ -45,17 +43,20 @@ class CodingUnits(TrackedModule):
             )
         return values
 
-    def _integers(self, values: tf.Tensor) -> tf.Tensor:
-        """The nearest int32 values. A cast would turn NaN or a huge value into any number."""
-        if values.dtype != tf.float64:
-            values = tf.cast(values, tf.float32)
-        return ops.tf_entropy_round_latents(values, tf.zeros([], values.dtype))
+    def _integers(self, values: tf.Tensor, offset: TensorLike | None = None) -> tf.Tensor:
+        """`round(values - offset)` as int32. A cast would turn NaN into any number."""
+        if offset is not None:
+            offset = self._floats(offset, "loc")
+        if values.dtype.size < 4:  # The difference is rounded in their own precision.
+            values, offset = tf.cast(values if offset is None else values - offset, "float32"), None
+        zero = np.zeros([], values.dtype.as_numpy_dtype)
+        return ops.tf_entropy_round_latents(values, zero if offset is None else offset)
 
-    def _batch_and_unit(self, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The two parts of the shape."""
+    def _unit_shape(self, values: tf.Tensor) -> tf.Tensor:
         rank = tf.rank(values) if values.shape.rank is None else values.shape.rank
-        shape = tf.shape(values)
-        return shape[: rank - self.coding_rank], shape[rank - self.coding_rank :]
+        if values.shape.is_fully_defined():
+            return tf.constant(values.shape[rank - self.coding_rank :].as_list(), tf.int32)
+        return tf.shape(values)[rank - self.coding_rank :]
 
     def _sum_over_units(self, costs: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(costs, list(range(-self.coding_rank, 0)))

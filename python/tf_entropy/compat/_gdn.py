@@ -7,42 +7,30 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy.layers._gdn import _LEAST_BETA, _PEDESTAL, _from_root
+from tf_entropy._base._convert import cast_to
+from tf_entropy.layers._gdn import LEAST_BETA
+from tf_entropy.layers._keras_state import tf_keras
 from tf_entropy.layers._parameters import (
+    GDNParameter,
     LayerWithOptions,
-    Parameter,
     as_data_format,
+    as_output_shape,
     as_parameter,
     parameter_config,
     value_of,
 )
 from tf_entropy.layers._signal_conv import Shape
 
-_LEAST = {"alpha": 1.0, "beta": _LEAST_BETA, "gamma": 0.0, "epsilon": 1e-6}
+_LEAST = {"alpha": 1.0, "beta": LEAST_BETA, "gamma": 0.0, "epsilon": 1e-6}
 _READERS: dict[str, Callable[[Any], Any]] = {
     "inverse": bool,
     "rectify": bool,
     "data_format": as_data_format,
-    **{f"{name}_parameter": as_parameter for name in _LEAST},
-    **{f"{name}_initializer": keras.initializers.get for name in _LEAST},
+    **{f"{name}_initializer": tf_keras.initializers.get for name in _LEAST},
 }
 
 
-class _Root(Parameter):
-    """A value of at least `_LEAST[name]`, trained as its root as in `te.layers.GDN`."""
-
-    def __init__(self, name: str, initializer: Any, shape: Shape, dtype: str) -> None:
-        super().__init__(name, dtype)
-        self.minimum = _LEAST[name]
-        with tf.init_scope():
-            root = tf.sqrt(tf.nn.relu(initializer(shape, dtype=dtype)) + _PEDESTAL)
-        self.variable = self._weight("root", root)
-
-    def __call__(self) -> tf.Tensor:
-        return _from_root(self.variable, self.minimum)
-
-
-@keras.saving.register_keras_serializable(package="tf_entropy.compat")
+@tf_keras.utils.register_keras_serializable(package="tf_entropy.compat")
 class GDN(LayerWithOptions):
     """`y[i] = x[i] / (beta[i] + sum(gamma[j, i] * abs(x[j])**alpha for j))**epsilon`.
 
@@ -76,7 +64,7 @@ class GDN(LayerWithOptions):
         super().__init__(**kwargs)
         self.inverse, self.rectify, self.data_format = inverse, rectify, data_format
         if gamma_initializer is None:
-            gamma_initializer = keras.initializers.Identity(0.1)
+            gamma_initializer = tf_keras.initializers.Identity(0.1)
         parameters = alpha_parameter, beta_parameter, gamma_parameter, epsilon_parameter
         initializers = alpha_initializer, beta_initializer, gamma_initializer, epsilon_initializer
         for name, parameter, initializer in zip(_LEAST, parameters, initializers, strict=True):
@@ -111,17 +99,20 @@ class GDN(LayerWithOptions):
             raise ValueError(
                 f"GDN needs a batch axis and a known number of channels; got shape {input_shape}"
             )
-        self.input_spec = keras.InputSpec(min_ndim=2, axes={axis: channels})
+        self.input_spec = tf_keras.layers.InputSpec(min_ndim=2, axes={axis: channels})
         shapes = {"beta": (channels,), "gamma": (channels, channels)}
         self._trained = tuple(name for name in _LEAST if self._parameter(name) is None)
         for name in self._trained:
             initializer = getattr(self, f"{name}_initializer")
-            root = _Root(name, initializer, shapes.get(name, ()), self.variable_dtype)
+            with tf.init_scope():
+                initial = initializer(shapes.get(name, ()), dtype=self.variable_dtype)
+                root = GDNParameter(cast_to(initial, self.variable_dtype), name, _LEAST[name])
             setattr(self, f"{name}_parameter", root)
         for name, shape in shapes.items():
             given = self._current(name).shape
             if not given.is_compatible_with(shape):
                 raise ValueError(f"{name}_parameter has shape {given}; it must be {shape}")
+        super().build(input_shape)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         x = tf.cast(inputs, self.compute_dtype)
@@ -138,7 +129,7 @@ class GDN(LayerWithOptions):
         return keras.ops.moveaxis(y, -1, 1) if self.data_format == "channels_first" else y
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
+        return as_output_shape(input_shape)
 
     def get_config(self) -> dict[str, Any]:
         config = {"inverse": self.inverse, "rectify": self.rectify, "data_format": self.data_format}
@@ -146,11 +137,18 @@ class GDN(LayerWithOptions):
             given = None if name in self._trained else self._parameter(name)
             config[f"{name}_parameter"] = parameter_config(given, f"{name}_parameter")
             initializer = getattr(self, f"{name}_initializer")
-            config[f"{name}_initializer"] = keras.initializers.serialize(initializer)
+            config[f"{name}_initializer"] = tf_keras.initializers.serialize(initializer)
         return {**super().get_config(), **config}
 
     def _reader(self, name: str) -> Callable[[Any], Any] | None:
-        return _READERS.get(name)
+        is_parameter = name.endswith("_parameter") and name.partition("_")[0] in _LEAST
+        return self._as_parameter if is_parameter else _READERS.get(name)
+
+    def _as_parameter(self, given: Any) -> Any:
+        if not isinstance(given, int | float | np.number):
+            return as_parameter(given)
+        with tf.init_scope():
+            return tf.constant(float(given), self.variable_dtype)
 
     def _parameter(self, name: str) -> Any:
         return getattr(self, f"{name}_parameter")
@@ -161,9 +159,11 @@ class GDN(LayerWithOptions):
         return value_of(self._parameter(name), self.compute_dtype)
 
     def _fixed(self, name: str) -> float | None:
-        """An exponent that is a plain number."""
+        """An exponent that is a constant number."""
         parameter = self._parameter(name)
-        return float(parameter) if isinstance(parameter, int | float | np.number) else None
+        is_number = isinstance(parameter, tf.Tensor) and parameter.shape.rank == 0
+        value = tf.get_static_value(parameter) if is_number else None
+        return None if value is None else float(value)
 
     def _pooled(self, x: tf.Tensor) -> tf.Tensor:
         if self._fixed("alpha") in (1, 2):

@@ -1,5 +1,8 @@
 """Bounds and roundings whose gradients suit training."""
 
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
 
 from tf_entropy._base import _bounds
@@ -57,6 +60,38 @@ def zero_with_gradient(x: tf.Tensor) -> tf.Tensor:
     """Zeros, whose gradient goes to `x` where that is finite."""
     finite = tf.where(tf.math.is_finite(x), x, tf.zeros([], x.dtype))
     return finite - tf.stop_gradient(finite)
+
+
+def perturb_and_apply(
+    f: Callable[..., tf.Tensor],
+    x: TensorLike,
+    *args: Any,
+    u: TensorLike | None = None,
+    x_plus_u: TensorLike | None = None,
+    expected_grads: bool = True,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """`f(x + u, *args)` and `x + u`, for a function that works on each element alone.
+
+    Args:
+        f: The function.
+        x: Floats.
+        *args: Its other arguments.
+        u: The noise. By default it is drawn uniformly from -1/2 to 1/2.
+        x_plus_u: The sum, in place of `u`.
+        expected_grads: Gives `x` the gradient of `f` averaged over such noise.
+    """
+    if u is not None and x_plus_u is not None:
+        raise ValueError("give u or x_plus_u, not both")
+    x = as_exact_floats(x, "x")
+    if x_plus_u is None:
+        x_plus_u = x + (tf.random.uniform(tf.shape(x), -0.5, 0.5, x.dtype) if u is None else u)
+    if not expected_grads:
+        return f(x_plus_u, *args), x_plus_u
+    # Averaged over the noise, the derivative is the difference between the ends of the bin.
+    slope = tf.stop_gradient(f(x + 0.5, *args) - f(x - 0.5, *args))
+    slope = tf.where(tf.math.is_finite(slope), slope, tf.zeros([], slope.dtype))
+    y = f(tf.stop_gradient(x_plus_u), *args)
+    return y + slope * zero_with_gradient(tf.cast(x, y.dtype)), x_plus_u
 
 
 def soft_round(x: TensorLike, alpha: TensorLike, eps: float = 1e-3) -> tf.Tensor:

@@ -2,25 +2,25 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._base._convert import TensorLike, as_int, as_integers, checked
-from tf_entropy.compat import _handle_ops as coders
+from tf_entropy._base._convert import TensorLike, as_int, as_integers, as_streams, cast_to
+from tf_entropy._base._loader import ops
 from tf_entropy.compat._coding_units import CodingUnits
-from tf_entropy.compat._math import zero_with_gradient
-from tf_entropy.compat._priors import NoisyLaplace, Prior
+from tf_entropy.compat._distribution import Distribution, Prior
+from tf_entropy.compat._math import perturb_and_apply
+from tf_entropy.compat._priors import NoisyLaplace
 from tf_entropy.compat._range_tables import RangeTables, build_tables
-from tf_entropy.layers._keras import SavedByKeras
+from tf_entropy.layers._keras import SavedByKeras, carry_in_weight_lists, learned_in
 
 _LOG_LEAST_MIXED_MASS = math.log(1e-10)
 
 
-class RangeCodedModel(CodingUnits, SavedByKeras):
+class RangeCodedModel(SavedByKeras, CodingUnits):
     """Counts bits under a prior, and keeps the tables that `compression=True` makes of it."""
 
     def __init__(
@@ -33,6 +33,7 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
         range_coder_precision: int,
         bottleneck_dtype: Any,
         laplace_tail_mass: TensorLike,
+        decode_sanity_check: bool,
     ) -> None:
         super().__init__(coding_rank, bottleneck_dtype)
         self.compression, self.stateless = bool(compression), bool(stateless)
@@ -40,7 +41,7 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
         self.tail_mass = float(tail_mass)
         self.range_coder_precision = as_int(range_coder_precision, "range_coder_precision")
         self.laplace_tail_mass = laplace_tail_mass
-        self.decode_sanity_check = True
+        self.decode_sanity_check = bool(decode_sanity_check)
         self._prior: Prior | None = None
         self._tables: RangeTables | None = None
         self._tables_follow_prior = False
@@ -57,6 +58,10 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
         if self._prior is None:
             raise RuntimeError("this entropy model has no prior")
         return self._prior
+
+    @prior.deleter
+    def prior(self) -> None:
+        self._prior, self._tables_follow_prior = None, False
 
     @property
     def cdf(self) -> tf.Tensor:
@@ -84,8 +89,8 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
         for variable, value in zip(learned, weights[count:], strict=True):
             variable.assign(value)
 
-    def _learned(self) -> list[tf.Variable | keras.Variable]:
-        return [] if self._prior is None else self._prior._learned()
+    def _learned(self) -> list[Any]:
+        return learned_in([self._prior])
 
     def _stored_arrays(self) -> list[np.ndarray]:
         if self._tables is None or self.stateless:
@@ -124,8 +129,16 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
     def _offset_for_tables(self) -> tf.Tensor:
         return tf.zeros([], self.bottleneck_dtype)
 
+    def _table_shape(self) -> tuple[int, ...]:
+        """That of the batch of priors."""
+        raise NotImplementedError
+
+    def _table_grids(self, offset: tf.Tensor) -> tf.Tensor:
+        """The offsets that tables are made for."""
+        return offset
+
     def _build_tables(self) -> None:
-        lost = self.prior._weights_of_lost_tables
+        lost = self.prior._weights_of_lost_tables if isinstance(self.prior, Distribution) else None
         if lost is not None and lost == self.prior._weight_bytes():
             raise ValueError(
                 "the checkpoint that prior came from holds its tables, and ones made here would "
@@ -135,7 +148,9 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
         self._tables_follow_prior = True
         with self._table_scope():
             offset = self._offset_for_tables()
-            self._keep(build_tables(self.prior, offset, self.tail_mass, self.range_coder_precision))
+            grids, sizes = self._table_grids(offset), (self.tail_mass, self.range_coder_precision)
+            cdf, cdf_offset = build_tables(self.prior, self._table_shape(), grids, *sizes)
+            self._keep(RangeTables(cdf, cdf_offset, offset))
 
     def _keep(self, tables: RangeTables) -> None:
         cdf = as_integers(tables.cdf, "cdf", tf.int32)
@@ -150,38 +165,69 @@ class RangeCodedModel(CodingUnits, SavedByKeras):
                 tf.Variable(value, trainable=False, shape=shape, name=name)
                 for value, shape, name in zip(tables, shapes, tables._fields, strict=True)
             )
+            # Keras 2 then loads tensorflow-compression's checkpoints by itself.
+            self._cdf, self._cdf_offset, self._quantization_offset = self._tables
+            carry_in_weight_lists()
         else:
             for variable, value in zip(self._tables, tables, strict=True):
                 variable.assign(value)
 
-    def _with_noise(self, y: tf.Tensor, prior: Prior) -> tuple[tf.Tensor, tf.Tensor]:
-        """`y` with uniform noise, and its bits."""
-        noise = tf.random.uniform(tf.shape(y), -0.5, 0.5, y.dtype)
-        if not self.expected_grads:
-            noisy = y + noise
-            return noisy, self._bits(self._log_prob(noisy, prior))
-        # Averaged over the noise, the derivative is the difference between the ends of the bin.
-        slope = tf.stop_gradient(self._log_prob(y + 0.5, prior) - self._log_prob(y - 0.5, prior))
-        log_prob = self._log_prob(tf.stop_gradient(y) + noise, prior)
-        return y + noise, self._bits(log_prob + slope * zero_with_gradient(tf.cast(y, prior.dtype)))
+    def _with_bits(
+        self,
+        bottleneck: TensorLike,
+        prior: Prior,
+        training: bool,
+        rounded: Callable[[tf.Tensor], tf.Tensor],
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The values, with uniform noise or `rounded`, and the bits of each unit."""
+        y = self._values(bottleneck)
+        if training:
+            log_prob, y = perturb_and_apply(
+                lambda y: self._log_prob(prior, y), y, expected_grads=self.expected_grads
+            )
+        else:
+            log_prob = self._log_prob(prior, y := rounded(y))
+        return y, self._sum_over_units(log_prob) / -math.log(2)
 
-    def _log_prob(self, y: tf.Tensor, prior: Prior) -> tf.Tensor:
-        log_prob, share = prior.log_prob(y), self.laplace_tail_mass
+    def _log_prob(self, prior: Prior, y: tf.Tensor) -> tf.Tensor:
+        y, share = tf.cast(y, prior.dtype), self.laplace_tail_mass
+        log_prob = prior.log_prob(y)
         if not tf.is_tensor(share) and share == 0:
             return log_prob
-        share = prior._floats(share)
-        safe_share = tf.where(share > 0, share, prior._floats(0.5))
-        tail = tf.math.log(safe_share) + NoisyLaplace(loc=0, scale=prior._floats(1)).log_prob(y)
+        share, one = cast_to(share, y.dtype), tf.ones([], y.dtype)
+        safe_share = tf.where(share > 0, share, one / 2)
+        tail = tf.math.log(safe_share) + NoisyLaplace(loc=0, scale=one).log_prob(y)
         body = tf.math.log1p(-safe_share) + log_prob
         mixed = tf.reduce_logsumexp([body, tail + tf.zeros_like(body)], 0)
         return tf.where(share > 0, tf.where(mixed < _LOG_LEAST_MIXED_MASS, tail, mixed), log_prob)
 
-    def _bits(self, log_prob: tf.Tensor) -> tf.Tensor:
-        return self._sum_over_units(log_prob) / -math.log(2)
+    def _encode(
+        self, bottleneck: TensorLike, offset: TensorLike | None, numbers: tf.Tensor | None
+    ) -> tf.Tensor:
+        """Codes `round(bottleneck - offset)` with the tables of these numbers, or each in turn."""
+        tables, symbols = self._op_inputs(numbers), self._integers(self._values(bottleneck), offset)
+        return ops.tf_entropy_range_encode_units(symbols, *tables, self.coding_rank)
 
-    def _check_end(self, handle: tf.Tensor, symbols: tf.Tensor) -> tf.Tensor:
-        if not self.decode_sanity_check:
-            return symbols
-        problem = "a string is damaged, or was made with other tables, indexes or shapes"
-        ended = coders.entropy_decode_finalize(handle)
-        return checked(symbols, ended, f"Sanity check failed: {problem}")
+    def _decode(
+        self,
+        strings: TensorLike,
+        offset: TensorLike | None,
+        numbers: tf.Tensor | None,
+        unit: tf.Tensor | None = None,
+    ) -> tf.Tensor:
+        """Reverses `_encode`. The shape of a `unit` is needed if there are no `numbers`."""
+        symbols = ops.tf_entropy_range_decode_units(
+            as_streams(strings, "strings"),
+            self._unit_shape(numbers) if unit is None else unit,
+            *self._op_inputs(numbers),
+            self.decode_sanity_check,
+        )
+        if numbers is not None:
+            symbols.set_shape(numbers.shape)
+        values = tf.cast(symbols, self.bottleneck_dtype)
+        return values if offset is None else values + self._floats(offset, "loc")
+
+    def _op_inputs(self, numbers: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+        if numbers is None:
+            return self.cdf, tf.reshape(self.cdf_offset, self._table_shape()), []
+        return self.cdf, self.cdf_offset, [numbers]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_entropy._base._convert import checked
+from tf_entropy.compat._distribution import Prior, call, first_implemented, lower_tail, upper_tail
 from tf_entropy.compat._plain_ops import pmf_to_quantized_cdf
-from tf_entropy.compat._priors import Prior
 
 
 class RangeTables(NamedTuple):
@@ -20,21 +20,29 @@ class RangeTables(NamedTuple):
     """For each distribution, what is subtracted before rounding."""
 
 
-def build_tables(prior: Prior, offset: tf.Tensor, tail_mass: float, precision: int) -> RangeTables:
-    """One table for each distribution, which leaves about `tail_mass` to the escape symbol."""
-    shift = tf.cast(offset, prior.dtype)
-    lower, upper = prior._tails(tail_mass / 2)
+def build_tables(
+    prior: Prior, shape: tuple[int, ...], grids: tf.Tensor, tail_mass: float, precision: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """`cdf` and `cdf_offset`, with about `tail_mass` left to each escape symbol.
+
+    There is one table for each element of `shape` broadcast with `grids`, the offsets of its bins.
+    """
+    shift = tf.cast(grids, prior.dtype) + tf.zeros(shape, prior.dtype)
+    lower, upper = (tail(prior, tail_mass) for tail in (lower_tail, upper_tail))
     first = tf.floor(lower - shift)
     lengths = tf.reshape(tf.math.ceil(upper - shift) - first + 1, [-1])
     problem = (
         f"the prior is too wide for range_coder_precision={precision} and tail_mass={tail_mass}, "
         "or has a scale that is not positive and finite"
     )
-    fits = tf.reshape(lower <= upper, [-1]) & (lengths < 2**precision)
+    fits = tf.reduce_all(lower <= upper) & (lengths < 2**precision)
     lengths = tf.cast(checked(lengths, fits, problem), tf.int32)
     steps = tf.cast(tf.range(tf.reduce_max(lengths)), prior.dtype)
-    points = tf.reshape(steps, [-1] + [1] * prior.batch_shape.rank) + (first + shift)
-    masses = tf.transpose(tf.reshape(prior.prob(points), [-1, tf.size(lengths)]))
+    points = tf.reshape(steps, [-1] + [1] * shift.shape.rank) + (first + shift)
+    masses = first_implemented(
+        lambda: call(prior, "prob", points), lambda: tf.exp(prior.log_prob(points))
+    )
+    masses = tf.transpose(tf.reshape(masses, [-1, tf.size(lengths)]))
 
     def add_table(i: tf.Tensor, tables: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
         pmf = masses[i, : lengths[i]]
@@ -44,4 +52,4 @@ def build_tables(prior: Prior, offset: tf.Tensor, tail_mass: float, precision: i
 
     empty = tf.TensorArray(tf.int32, tf.size(lengths), infer_shape=False, element_shape=[None])
     _, tables = tf.while_loop(lambda i, _: i < tf.size(lengths), add_table, (0, empty))
-    return RangeTables(tables.concat(), tf.reshape(tf.cast(first, tf.int32), [-1]), offset)
+    return tables.concat(), tf.reshape(tf.cast(first, tf.int32), [-1])

@@ -15,7 +15,7 @@ __all__ = ["GDN"]
 # Parameters are stored as sqrt(value + _PEDESTAL). Steps in the root shrink as a value nears zero,
 # and the pedestal keeps a gradient at zero itself.
 _PEDESTAL = 2.0**-36
-_LEAST_BETA = 1e-6
+LEAST_BETA = 1e-6
 
 
 @keras.saving.register_keras_serializable(package="tf_entropy")
@@ -57,12 +57,12 @@ class GDN(BaseLayer):
     @property
     def beta(self) -> tf.Tensor:
         """The offsets, of shape `[channels]`."""
-        return _from_root(self.beta_root, _LEAST_BETA)
+        return from_root(self.beta_root, LEAST_BETA)
 
     @property
     def gamma(self) -> tf.Tensor:
         """The weights of the squares, of shape `[channels, channels]`."""
-        return _from_root(self.gamma_root, 0.0)
+        return from_root(self.gamma_root, 0.0)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         dtype = "float64" if self.compute_dtype == "float64" else "float32"
@@ -78,5 +78,6 @@ class GDN(BaseLayer):
         return {**super().get_config(), "inverse": self.inverse}
 
 
-def _from_root(root: keras.Variable, least: float) -> tf.Tensor:
-    return ops.square(lower_bound(root, math.sqrt(least + _PEDESTAL))) - _PEDESTAL
+def from_root(root: keras.Variable, least: float, pedestal: float = _PEDESTAL) -> tf.Tensor:
+    """The value, of at least `least`, that is stored as `sqrt(value + pedestal)`."""
+    return ops.square(lower_bound(root, math.sqrt(least + pedestal))) - pedestal

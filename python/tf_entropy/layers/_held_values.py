@@ -12,11 +12,15 @@ import tensorflow as tf
 from tf_entropy._base._private import variables_of
 from tf_entropy._stream._compressed import CompressedTensor
 from tf_entropy._tables import Tables
-from tf_entropy.layers._keras import SavedByKeras
+from tf_entropy.layers._keras import SavedByKeras, carry_in_weight_lists
 
 
 class _SavedVariables(SavedByKeras):
     """Stores a string as its bytes, since HDF5 would end it at the first zero."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        carry_in_weight_lists()
+        return super().__new__(cls)
 
     def _stored_arrays(self: Any) -> list[np.ndarray]:
         values = [each.numpy() for each in variables_of(self)]

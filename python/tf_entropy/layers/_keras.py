@@ -5,8 +5,10 @@ change them, and tests/base/test_private.py then says which.
 """
 
 import functools
+import io
 import threading
 import warnings
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -14,7 +16,13 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._base._needs_keras import require_keras
-from tf_entropy.layers._keras_state import in_stateless_call, private_name
+from tf_entropy.layers._keras_state import (
+    KERAS_2,
+    in_stateless_call,
+    private_name,
+    refuse_keras_3,
+    tf_keras,
+)
 
 require_keras("tf_entropy.layers")
 
@@ -88,11 +96,28 @@ def as_keras_variable(variable: tf.Variable) -> keras.Variable:
 
 def as_keras_reads(value: Any) -> Any:
     """What a `stateless_call` gave for `value`, if that is a `tf.Variable` that Keras tracks."""
+    if KERAS_2 and isinstance(value, tf.Variable):
+        refuse_keras_3("a learned prior")
     weight = getattr(value, "_tf_entropy_weight", value)
     return weight if weight is not value and in_stateless_call() else value
 
 
-class TrackedModule(tf.Module):
+class _ModuleInKeras2Files(tf.Module, tf_keras.losses.Loss):
+    """Keras 2 trains a module, but its `.keras` files pass over one unless it counts as a loss."""
+
+    def save_own_variables(self, store: Any) -> None:
+        for i, variable in enumerate(self.variables):
+            store[str(i)] = variable.numpy()
+
+    def load_own_variables(self, store: Any) -> None:
+        for i, variable in enumerate(self.variables):
+            variable.assign(np.asarray(store[str(i)]))
+
+
+Module: Any = _ModuleInKeras2Files if KERAS_2 else tf.Module
+
+
+class TrackedModule(Module):
     """A module whose `_learned` variables become weights of any Keras 3 layer that holds it.
 
     It cannot be a layer itself: Keras refuses a new layer in a built model, and that is where
@@ -104,9 +129,31 @@ class TrackedModule(tf.Module):
         return []
 
 
+def is_variable(value: Any) -> bool:
+    """Of TensorFlow or of Keras."""
+    return isinstance(value, tf.Variable | keras.Variable)
+
+
+def learned_in(values: list[Any]) -> list[Any]:
+    """The variables among `values` and in their lists and modules, each once."""
+    found = []
+    for value in values:
+        if is_variable(value):
+            found.append(value)
+        elif isinstance(value, TrackedModule):
+            found += value._learned()
+        elif isinstance(value, list) and all(map(is_variable, value)):
+            found += value
+        elif not isinstance(value, tf.Tensor):
+            found += getattr(value, "variables", ())
+    return list({id(each): each for each in found}.values())
+
+
 @functools.cache
 def teach_keras_to_track_modules() -> None:
     """Keras has no hook for this. Nothing changes for objects that are not `TrackedModule`s."""
+    if KERAS_2:
+        return
     kind = private_name("keras.src.utils.tracking", "Tracker", "to train the priors of te.compat")
     track = kind.track
 
@@ -146,6 +193,54 @@ class SavedByKeras(_Saveable):
 
     def load_own_variables(self, store: Any) -> None:
         self._restore_arrays([np.asarray(store[str(i)]) for i in range(len(store.keys()))])
+
+
+@functools.cache
+def carry_in_weight_lists() -> None:
+    """Makes `get_weights` end with an array of bytes for each `SavedByKeras` that has state.
+
+    Such state cannot be a weight: its size varies, and a built layer takes no new weights. Keras
+    has no hook here either. Nothing changes for a layer that holds no such object.
+    """
+    if KERAS_2:
+        return
+    get_weights, set_weights = keras.Layer.get_weights, keras.Layer.set_weights
+
+    @functools.wraps(get_weights)
+    def get_held_too(layer: keras.Layer) -> list[np.ndarray]:
+        weights = list(get_weights(layer))
+        for each in _held_state(layer):
+            np.savez(packed := io.BytesIO(), *each._stored_arrays())
+            weights.append(np.frombuffer(packed.getvalue(), np.uint8))
+        return weights
+
+    @functools.wraps(set_weights)
+    def set_held_too(layer: keras.Layer, weights: list[np.ndarray]) -> None:
+        held, count = _held_state(layer), len(layer.weights)
+        if held and len(weights) == count + len(held):
+            for each, packed in zip(held, weights[count:], strict=True):
+                each._restore_arrays(list(np.load(io.BytesIO(bytes(packed))).values()))
+            weights = weights[:count]
+        set_weights(layer, weights)
+
+    keras.Layer.get_weights, keras.Layer.set_weights = get_held_too, set_held_too
+
+
+def _held_state(layer: keras.Layer) -> list[SavedByKeras]:
+    def under(value: Any) -> Iterator[SavedByKeras]:
+        if isinstance(value, SavedByKeras):
+            yield value
+        elif isinstance(value, Mapping | list | tuple):
+            for each in value.values() if isinstance(value, Mapping) else value:
+                yield from under(each)
+
+    attributes = [
+        value
+        for each in layer._flatten_layers()
+        for name, value in sorted(vars(each).items())
+        if not name.startswith("_self_")
+    ]
+    return list({id(each): each for each in under(attributes) if each._stored_arrays()}.values())
 
 
 class LayerOfAnyVariables(keras.layers.Layer):

@@ -19,6 +19,13 @@ from tf_entropy._base._needs_keras import require_keras
 
 _SCOPES = "keras.src.backend.common"
 
+try:
+    KERAS_2 = tf.keras.Model is not keras.Model
+    """Whether `tf.keras` is the package tf_keras, as it is under TF_USE_LEGACY_KERAS=1."""
+except ImportError:  # That is set, but the package is missing.
+    KERAS_2 = False
+tf_keras: Any = tf.keras if KERAS_2 else keras
+
 
 @functools.cache
 def private_name(module: str, name: str, feature: str) -> Any:
@@ -50,7 +57,7 @@ def autocast_dtype() -> str | None:
 def default_compute_dtype() -> str:
     """That of Keras's policy. A replica's thread does not see it, and takes the running layer's."""
     running = autocast_dtype() if tf.distribute.has_strategy() else None
-    return running or str(keras.config.dtype_policy().compute_dtype)
+    return running or str(tf_keras.mixed_precision.global_policy().compute_dtype)
 
 
 def tracing_for_shapes() -> bool:
@@ -106,6 +113,17 @@ def set_keras_masks(values: Any, masks: list[Any]) -> None:
     for value, mask in zip(tf.nest.flatten(values), masks, strict=True):
         if mask is not None:
             set_mask(value, mask)
+
+
+def refuse_keras_3(what: str, inputs: Any = ()) -> None:
+    """For what was made for Keras 2, and a Keras 3 model would neither train nor save."""
+    state = private_name(_SCOPES, "global_state", "for te.compat under Keras 2")
+    symbolic = any(isinstance(each, keras.KerasTensor) for each in tf.nest.flatten(inputs))
+    if symbolic or state.get_global_attribute("current_call_ctx") is not None:
+        raise TypeError(
+            f"{what} is used in a Keras 3 model, but follows `tf.keras`, which is Keras 2. Build "
+            "the model with `tf.keras`, or unset TF_USE_LEGACY_KERAS."
+        )
 
 
 def in_legacy_keras(inputs: Any) -> bool:

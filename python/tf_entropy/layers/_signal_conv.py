@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from tf_entropy._base._convert import as_int, one_of
+from tf_entropy._base._convert import as_int, cast_to, one_of
+from tf_entropy.layers._keras_state import KERAS_2, tf_keras
 from tf_entropy.layers._parameters import (
     MOST_RDFT_TAPS,
     LayerWithOptions,
-    RdftKernel,
+    RDFTParameter,
     as_data_format,
+    as_output_shape,
     as_parameter,
     parameter_config,
     value_of,
@@ -28,11 +30,11 @@ _PADDINGS = ("valid", "same_zeros", "same_reflect")
 _FORMS = {"kernel_parameter": ("rdft", "variable"), "bias_parameter": ("variable",)}
 _READERS: dict[str, Callable[[Any], Any]] = {
     "data_format": as_data_format,
-    "activation": keras.activations.get,
-    "kernel_initializer": keras.initializers.get,
-    "bias_initializer": keras.initializers.get,
-    "kernel_regularizer": keras.regularizers.get,
-    "bias_regularizer": keras.regularizers.get,
+    "activation": tf_keras.activations.get,
+    "kernel_initializer": tf_keras.initializers.get,
+    "bias_initializer": tf_keras.initializers.get,
+    "kernel_regularizer": tf_keras.regularizers.get,
+    "bias_regularizer": tf_keras.regularizers.get,
 }
 
 
@@ -76,7 +78,7 @@ class _SignalConv(LayerWithOptions):
         self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
         self.kernel_regularizer, self.bias_regularizer = kernel_regularizer, bias_regularizer
         self._check_options()
-        self.input_spec = keras.InputSpec(ndim=self._spatial_rank + 2)
+        self.input_spec = tf_keras.layers.InputSpec(ndim=self._spatial_rank + 2)
 
     def _reader(self, name: str) -> Callable[[Any], Any] | None:
         match name:
@@ -122,6 +124,7 @@ class _SignalConv(LayerWithOptions):
 
     def build(self, input_shape: Shape) -> None:
         rank, axis = self._spatial_rank, self._channel_axis
+        input_shape = tuple(input_shape)
         channels = input_shape[axis] if len(input_shape) == rank + 2 else None
         if channels is None:
             raise ValueError(
@@ -129,13 +132,19 @@ class _SignalConv(LayerWithOptions):
                 f"got shape {input_shape}"
             )
         self._check_options()
-        self.input_spec = keras.InputSpec(ndim=rank + 2, axes={axis: channels})
+        self.input_spec = tf_keras.layers.InputSpec(ndim=rank + 2, axes={axis: channels})
         output_shape = self.compute_output_shape(input_shape)
         self._kernel_form, self._bias_form = self._forms()  # Weights now replace these strings.
         shape = (*self.kernel_support, channels, self.filters)
         if self._kernel_form == "rdft":
-            self.kernel_parameter = RdftKernel(self.kernel_initializer, shape, self.variable_dtype)
-            if self.kernel_regularizer is not None:
+            with tf.init_scope():
+                initial = self.kernel_initializer(shape, dtype=self.variable_dtype)
+                self.kernel_parameter = RDFTParameter(
+                    cast_to(initial, self.variable_dtype), "kernel"
+                )
+            if self.kernel_regularizer is not None and KERAS_2:
+                self.add_loss(lambda: self.kernel_regularizer(self.kernel_parameter()))
+            elif self.kernel_regularizer is not None:
                 penalty = _Penalty(self.kernel_regularizer, self.kernel_parameter)
                 self.kernel_parameter.real.regularizer = penalty
         elif self._kernel_form == "variable":
@@ -154,8 +163,10 @@ class _SignalConv(LayerWithOptions):
                 initializer=self.bias_initializer,
                 regularizer=self.bias_regularizer,
             )
-        if isinstance(self.activation, keras.Layer) and not self.activation.built:
-            self.activation.build(output_shape)
+        if isinstance(self.activation, tf_keras.layers.Layer) and not self.activation.built:
+            with tf.name_scope(self.activation.name):
+                self.activation.build(output_shape)
+        super().build(input_shape)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         rank, kernel = self._spatial_rank, self.kernel
@@ -188,8 +199,8 @@ class _SignalConv(LayerWithOptions):
                 f'kernel_support={self.kernel_support} and padding="{self.padding}"'
             )
         if self.data_format == "channels_first":
-            return (batch, filters, *sizes)
-        return (batch, *sizes, filters)
+            return as_output_shape((batch, filters, *sizes))
+        return as_output_shape((batch, *sizes, filters))
 
     def get_config(self) -> dict[str, Any]:
         plain = (
@@ -197,7 +208,8 @@ class _SignalConv(LayerWithOptions):
             "channel_separable data_format use_bias use_explicit"
         )
         objects = "kernel_initializer bias_initializer kernel_regularizer bias_regularizer"
-        serialize = keras.saving.serialize_keras_object
+        serialize = tf_keras.utils.serialize_keras_object
+        is_layer = isinstance(self.activation, tf_keras.layers.Layer)
         kernel_form, bias_form = self._forms()
         kernel = kernel_form or parameter_config(self.kernel_parameter, "kernel_parameter")
         bias = bias_form or parameter_config(self.bias_parameter, "bias_parameter")
@@ -205,7 +217,9 @@ class _SignalConv(LayerWithOptions):
             **super().get_config(),
             **{name: getattr(self, name) for name in plain.split()},
             **{name: serialize(getattr(self, name)) for name in objects.split()},
-            "activation": keras.activations.serialize(self.activation),
+            "activation": (serialize if is_layer else tf_keras.activations.serialize)(
+                self.activation
+            ),
             "kernel_parameter": kernel,
             "bias_parameter": bias,
         }
@@ -223,8 +237,7 @@ class _SignalConv(LayerWithOptions):
         """How far the kernel reaches past each end of the upsampled input."""
         if self.padding == "valid":
             return [(0, 0)] * self._spatial_rank
-        margins = [(size // 2, (size - 1) // 2) for size in self.kernel_support]
-        return margins if self.corr else [(after, before) for before, after in margins]
+        return same_margins(self.kernel_support, self.corr)
 
     def _output_sizes(self, sizes: list[Any], channels: Any) -> list[Any]:
         """Of the spatial axes and then the channels. A size is an integer, a tensor or None."""
@@ -296,7 +309,7 @@ class _SignalConv(LayerWithOptions):
         return _cropped(x, crops, self.strides_down)
 
 
-class _Penalty(keras.regularizers.Regularizer):
+class _Penalty(tf_keras.regularizers.Regularizer):
     """Stands on one of a parameter's weights, and regularizes the value of the whole."""
 
     def __init__(self, regularizer: Any, parameter: Callable[[], tf.Tensor]) -> None:
@@ -306,13 +319,21 @@ class _Penalty(keras.regularizers.Regularizer):
         return self.regularizer(self.parameter())
 
 
+def same_margins(support: Iterable[int], corr: bool) -> Margins:
+    """How far a kernel reaches past its centre."""
+    margins = [(size // 2, (size - 1) // 2) for size in support]
+    return margins if corr else [(after, before) for before, after in margins]
+
+
 def _as_parameter_or_form(given: Any, name: str) -> Any:
     return one_of(given, name, *_FORMS[name]) if isinstance(given, str) else as_parameter(given)
 
 
 def _sizes(value: int | Iterable[int], rank: int, name: str) -> tuple[int, ...]:
     given = value if isinstance(value, Iterable) else [value] * rank
-    sizes = tuple(as_int(size, name) for size in given)
+    # Programs compute sizes such as `192 * 3 / 2`.
+    whole = (int(size) if isinstance(size, float) and size.is_integer() else size for size in given)
+    sizes = tuple(as_int(size, name) for size in whole)
     if len(sizes) != rank or min(sizes) < 1:
         raise ValueError(f"{name} must be a positive integer, or {rank} of them, not {value!r}")
     return sizes
@@ -346,14 +367,14 @@ def _correlate_channels(x: tf.Tensor, kernel: tf.Tensor, strides: tuple[int, ...
     return _cropped(x, [(0, 0)] * 2, tuple(stride // common for stride in strides))
 
 
-@keras.saving.register_keras_serializable(package="tf_entropy")
+@tf_keras.utils.register_keras_serializable(package="tf_entropy")
 class SignalConv1D(_SignalConv):
     """`SignalConv2D` for one spatial axis."""
 
     _spatial_rank = 1
 
 
-@keras.saving.register_keras_serializable(package="tf_entropy")
+@tf_keras.utils.register_keras_serializable(package="tf_entropy")
 class SignalConv2D(_SignalConv):
     """Upsamples, convolves, downsamples, adds a bias and applies an activation, in that order.
 
@@ -379,14 +400,14 @@ class SignalConv2D(_SignalConv):
         use_explicit: Lets the convolution op do the padding. The results are the same.
         kernel_parameter: `"rdft"` trains the kernel's Fourier coefficients, and `"variable"` the
             kernel itself. Or give the kernel: a constant, a variable, a callable that returns it,
-            or the `kernel_parameter` of another built layer.
+            or a `Parameter`, such as the `kernel_parameter` of another built layer.
         bias_parameter: `"variable"`, or the bias in any of those forms.
     """
 
     _spatial_rank = 2
 
 
-@keras.saving.register_keras_serializable(package="tf_entropy")
+@tf_keras.utils.register_keras_serializable(package="tf_entropy")
 class SignalConv3D(_SignalConv):
     """`SignalConv2D` for three spatial axes."""
 
