@@ -12,18 +12,20 @@ import numpy as np
 
 with atheris.instrument_imports(include=["tf_entropy_lite"]):
     import archive_reference
-    from archive_checks import read_everything, restore, survives
+    from archive_checks import Content, read_everything, restore, survives
     from file_samples import SAFETENSORS_TYPES, safetensors_bytes, with_header
 
     import tf_entropy_lite._archives.base
     import tf_entropy_lite._archives.state  # noqa: F401
+    from tf_entropy_lite._archives.readers import find_tensors
 
 DATA = Path(__file__).parents[3] / "tests/data"
 NAMES = ["v1/sample.zip", "v2/links.h5", "v2/later", "v2/state", "v2/earlier"]
 GOLDEN = [(DATA / f"archive-{name}.te").read_bytes() for name in NAMES]
 FRONTS, INDEXES = zip(*map(archive_reference.split, GOLDEN), strict=True)
 LATER, EARLIER = GOLDEN[2], GOLDEN[-1]
-CHECKPOINT = {path.name: path.read_bytes() for path in (DATA / "archive-v2/later").glob("ckpt*")}
+CHECKPOINT = {p.name: p.read_bytes() for p in sorted((DATA / "archive-v2/later").glob("ckpt*"))}
+SEEN = set()
 VALUES = np.random.default_rng(0).bytes(256)
 JSON_VALUE = re.compile(rb'"[^"]*"(?!:)|\[[\d, ]*\]|\d+|true|false|null')
 EDGES = [0, 1, 2, 7, -1, 2**22, 2**31, 2**62, 2**63 - 1, 2**63, 2**64, 1.5, True, False, None, ""]
@@ -70,7 +72,13 @@ def safetensors_seeds():
 
 
 def checkpoint(data):
-    survives(CHECKPOINT | {"ckpt.index": data})
+    """Most changes lead to tensors that were already coded, which takes far longer than reading."""
+    files = CHECKPOINT | {"ckpt.index": data}
+    content = Content(files)
+    tensors, _ = find_tensors(content.files, content.read, confine=False)
+    if (layout := repr([tensor[1:] for tensor in tensors])) not in SEEN:
+        SEEN.add(layout)
+        survives(files)
 
 
 def unknown(data):

@@ -43,8 +43,9 @@ def test_text_between_numbers_of_two_types():
         RNG.bytes(100_001) * 130,
         ROWS.tobytes(),
         safetensors_bytes({"rows": ROWS}),
+        safetensors_bytes({"tiled": np.tile(weights(150_000), 4)}),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_nothing_is_much_larger_than_with_zstd(data):
     assert size_of(data) < 1.02 * len(zstandard.compress(data, 3))

@@ -14,6 +14,10 @@ CHUNK_VALUES = 3 * 2**16
 """The unit of random access. With fewer, a row is read sooner, but the coder's state in each chunk
 comes to a thousandth of the archive."""
 
+SAMPLE_SIZE = 2**17
+HEAD_WORDS = 2**9
+
+ROUGH_ZSTD_LEVEL = -1
 ZSTD_LEVEL = 3
 THOROUGH_ZSTD_LEVEL = 9
 SMALL_FRAME = 100_000
@@ -104,20 +108,43 @@ def from_zstd(frame: bytes, lengths: range, prefix: Bytes = b"") -> bytes:
         raise DataLossError(str(error)) from error
 
 
-def zstd_may_beat(size: int, values: Bytes) -> bool:
-    """Whether enough of the bytes repeat. Where none do, this takes as long as copying them."""
-    import zstandard
+def seems_to_repeat(values: Bytes) -> bool:
+    """From a few of the bytes: whether the middle ones repeat, or the first ones come again."""
+    words = memoryview(values)[: len(values) // 8 * 8].cast("Q")
+    if not set(words[:HEAD_WORDS]).isdisjoint(words[HEAD_WORDS::HEAD_WORDS]):
+        return True
+    sample = _middle(values)
+    return _zstd_size(sample, ROUGH_ZSTD_LEVEL) < 0.98 * len(sample)
 
-    parameters = zstandard.ZstdCompressionParameters.from_level(
-        -1, source_size=len(values), window_log=WINDOW_LOG, min_match=7
-    )
-    rough = len(zstandard.ZstdCompressor(compression_params=parameters).compress(values))
-    return rough < min(0.98 * len(values), 4 * size)
+
+def zstd_may_beat(size: int, values: Bytes) -> bool:
+    """By a rough pass, which takes as long as a copy where nothing repeats."""
+    rough = _zstd_size(values, ROUGH_ZSTD_LEVEL)
+    if rough >= 0.98 * len(values):
+        return False
+    sample = _middle(values)
+    gain = _zstd_size(sample, ZSTD_LEVEL) / _zstd_size(sample, ROUGH_ZSTD_LEVEL)
+    return rough * gain < 1.05 * size
 
 
 def checksum(values: Bytes) -> bytes:
     """The end of a pack, whose CRC takes a fraction of the time of zlib's."""
     return _native.pack((values,), b"")[-5:]
+
+
+def _middle(values: Bytes) -> Bytes:
+    start = max(len(values) - SAMPLE_SIZE, 0) // 2
+    return memoryview(values)[start : start + SAMPLE_SIZE]
+
+
+def _zstd_size(values: Bytes, level: int) -> int:
+    import zstandard
+
+    settings = {"min_match": 7} if level == ROUGH_ZSTD_LEVEL else {}  # Floats have short ones.
+    parameters = zstandard.ZstdCompressionParameters.from_level(
+        level, source_size=len(values), window_log=WINDOW_LOG, **settings
+    )
+    return len(zstandard.ZstdCompressor(compression_params=parameters).compress(values))
 
 
 def _dictionary(prefix: Bytes) -> Any:

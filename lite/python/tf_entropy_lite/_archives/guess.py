@@ -10,9 +10,10 @@ from tf_entropy_lite._archives.coding import as_stream
 from tf_entropy_lite._archives.layout import ITEM_SIZES
 
 WINDOW_SIZE = 2**15
+STRIDE = 4
 SAMPLES = 64
 """For each place in a window."""
-TRIAL_SIZE = 2**14
+TRIAL_SIZE = 2**13
 MIN_SIZE = 2**10
 """Fewer bytes would not pay for the pieces that alignment adds."""
 
@@ -27,10 +28,9 @@ def typed_runs(data: bytes) -> Iterator[tuple[int, int, str]]:
     """The start, stop and type of runs that cover `data`."""
     guesses: dict[int, Guess] = {0: BYTES}
     start, current = 0, BYTES
-    for at in range(0, len(data) - MIN_SIZE + 1, WINDOW_SIZE):
-        stop = min(at + WINDOW_SIZE, len(data))
-        pattern = _pattern(data, at, stop)
+    for at, pattern in _patterns(data):
         if pattern not in guesses:
+            stop = min(at + WINDOW_SIZE, len(data))
             guesses[pattern] = _best(data[max(at, stop - TRIAL_SIZE) // 8 * 8 : stop], pattern)
         if guesses[pattern] != current:
             yield from _aligned(start, at, current)
@@ -38,8 +38,21 @@ def typed_runs(data: bytes) -> Iterator[tuple[int, int, str]]:
     yield from _aligned(start, len(data), current)
 
 
-def _pattern(data: bytes, start: int, stop: int) -> int:
+def _patterns(data: bytes) -> Iterator[tuple[int, int]]:
+    """The starts and patterns of windows, but for those between two near ones that agree."""
+    starts = range(0, len(data) - MIN_SIZE + 1, WINDOW_SIZE)
+    previous = None
+    for group in (starts[at : at + STRIDE] for at in range(0, len(starts), STRIDE)):
+        last = _pattern(data, group[-1])
+        if last != previous:
+            yield from ((start, _pattern(data, start)) for start in group[:-1])
+            yield group[-1], last
+        previous = last
+
+
+def _pattern(data: bytes, start: int) -> int:
     """As a mask of eight bits."""
+    stop = min(start + WINDOW_SIZE, len(data))
     step = 8 * ((stop - start) // (8 * SAMPLES) - 1 | 1)  # Odd, to meet every column of a matrix.
     counts = [len(set(data[start + place : stop : step])) for place in range(8)]
     few = 0.65 * max(counts)

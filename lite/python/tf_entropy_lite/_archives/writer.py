@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tf_entropy_lite._archives import coding
 from tf_entropy_lite._archives.archive import END, HEADER, INDEX_CHECK, TRAILER
-from tf_entropy_lite._archives.coding import Coded, as_stream, as_zstd, zstd_may_beat
+from tf_entropy_lite._archives.coding import (
+    Coded,
+    as_stream,
+    as_zstd,
+    seems_to_repeat,
+    zstd_may_beat,
+)
 from tf_entropy_lite._archives.cutting import Part, parts_between, parts_of, slab
 from tf_entropy_lite._archives.guess import typed_runs
 from tf_entropy_lite._archives.index import (
@@ -97,7 +103,7 @@ def _code_tensor(tensor: Tensor, part: Part, values: Bytes, old: Bytes | None) -
     # Chunks hold whole rows of the tensor, whatever the order of its axes in the file.
     chunk_shape = slab(part.shape, coding.CHUNK_VALUES)[axes]
     stream = as_stream(values, tensor.stream_type, part.shape[axes], chunk_shape, old)
-    if zstd_may_beat(len(stream.data), values):
+    if seems_to_repeat(values) and zstd_may_beat(len(stream.data), values):
         frame = as_zstd(values)
         if len(frame.data) < 0.99 * len(stream.data):  # It has no chunks to read alone.
             return frame
