@@ -153,7 +153,10 @@ Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
       8 * fitted.bytes < plain.least_bits() * count)
     return fitted;
   TE_ASSIGN_OR_RETURN(Fitted without, FitWithoutPlan(subject, executor));
-  return std::move(fitted.bytes < without.bytes ? fitted : without);
+  // A sample seldom holds the first value, which has no neighbour and is escaped.
+  const int first_value =
+      fitted.plan->prediction.axes.empty() ? 0 : 2 * SizeOf(subject.format.type);
+  return std::move(fitted.bytes + first_value < without.bytes ? fitted : without);
 }
 
 }  // namespace tf_entropy
