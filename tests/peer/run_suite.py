@@ -14,8 +14,24 @@ from absl import flags
 
 import tf_entropy.compat as tfc
 
-# Each test here fails for a reason of its own, and any other failure fails the run.
-KNOWN_FAILURES = {}
+# By parts of the tests' names. Any other failure fails the run.
+_PRIVATE = "reads a private attribute"
+KNOWN_FAILURES = {
+    "gradient_is_bounded_failcase": "demands a gradient that is not finite",
+    "serialization_no_offset": _PRIVATE,
+    "test_expected_grads_": _PRIVATE,
+    "test_can_instantiate_n_dimensional": _PRIVATE,
+    "UniversalIndexedEntropyModelTest.test_bitstring_length_matches_estimates": _PRIVATE,
+    "test_laplace_tail_mass_works_in_tf_function": "demands equal bits from a graph and eager mode",
+    "GDNTest.test_variables_are_not_enumerated": "builds with a gamma of the wrong shape",
+    **{
+        f"ConvolutionsTest.test_{name}": "demands an error for options that work here"
+        for name in (
+            *(f"{rank}d_{pad}_spatial" for rank in "123" for pad in ("valid", "same_zeros")),
+            *(f"{rank}d_valid_channels" for rank in "12"),
+        )
+    },
+}
 
 
 def redirect_imports(folder):

@@ -136,7 +136,13 @@ class ContinuousBatchedEntropyModel(BatchedModel):
 
     def compress(self, bottleneck: TensorLike) -> tf.Tensor:
         """One string for each coding unit. A value that is not finite is an error."""
-        return self._encode(bottleneck, self._coding_tables().quantization_offset, None)
+        offset, values = self._coding_tables().quantization_offset, self._values(bottleneck)
+        known, rank = values.shape, self.prior_shape.rank
+        if known.rank and not known[known.rank - rank :].is_compatible_with(self.prior_shape):
+            raise ValueError(
+                f"bottleneck has shape {known}, but must end with the prior's, {self.prior_shape}"
+            )
+        return self._encode(values, offset, None)
 
     def decompress(self, strings: TensorLike, broadcast_shape: TensorLike) -> tf.Tensor:
         """The rounded values, of shape `strings.shape + broadcast_shape + prior_shape`."""

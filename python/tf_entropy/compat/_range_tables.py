@@ -43,7 +43,12 @@ def build_tables(
         lambda: call(prior, "prob", points), lambda: tf.exp(prior.log_prob(points))
     )
     masses = tf.transpose(tf.reshape(masses, [-1, tf.size(lengths)]))
+    return _quantized(masses, lengths, precision), tf.reshape(tf.cast(first, tf.int32), [-1])
 
+
+# A graph, since there can be thousands of tables.
+@tf.function(autograph=False, reduce_retracing=True)
+def _quantized(masses: tf.Tensor, lengths: tf.Tensor, precision: int) -> tf.Tensor:
     def add_table(i: tf.Tensor, tables: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
         pmf = masses[i, : lengths[i]]
         escape = tf.nn.relu(1 - tf.reduce_sum(pmf, keepdims=True))
@@ -52,4 +57,4 @@ def build_tables(
 
     empty = tf.TensorArray(tf.int32, tf.size(lengths), infer_shape=False, element_shape=[None])
     _, tables = tf.while_loop(lambda i, _: i < tf.size(lengths), add_table, (0, empty))
-    return tables.concat(), tf.reshape(tf.cast(first, tf.int32), [-1])
+    return tables.concat()
