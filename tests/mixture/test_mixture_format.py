@@ -49,7 +49,8 @@ def test_bytes_follow_the_specification(seed):
 
     def written(*layout):
         kept = np.broadcast_to(where, shape)[0]
-        return reference.mixture_stream(values, *in_steps, weights, *layout, kind=kind, where=kept)
+        options = {"kind": kind, "where": kept, "step": np.broadcast_to(step, shape)[0]}
+        return reference.mixture_stream(values, *in_steps, weights, *layout, **options)
 
     for x in (y, scale, loc, weights):
         x[~np.broadcast_to(where, shape)] = np.nan
@@ -67,14 +68,15 @@ def golden_options():
 
 def test_golden_stream():
     y, *model, step, where = golden_options()
-    stored = (DATA / "mixture_options_v1.bin").read_bytes()
-    assert traced(encode, y, *model, step, where)(y, *model, step, where).numpy()[0] == stored
-    np.testing.assert_array_equal(decode([stored], *model, step, where), np.rint(y / step) * where)
+    stored = [(DATA / f"mixture_options_v{version}.bin").read_bytes() for version in (1, 2)]
+    assert traced(encode, y, *model, step, where)(y, *model, step, where).numpy()[0] == stored[-1]
+    for each in stored:
+        np.testing.assert_array_equal(decode([each], *model, step, where), np.rint(y / step) * where)
 
 
 def test_the_defaults_change_no_byte():
     data = encode(*golden_mixture_latents(), np.float32(1), True, distribution="gaussian")
-    assert data.numpy()[0] == (DATA / "mixture_v1.bin").read_bytes()
+    assert data.numpy()[0] == (DATA / "mixture_v2.bin").read_bytes()
 
 
 def test_other_options_are_errors():
@@ -83,10 +85,10 @@ def test_other_options_are_errors():
     options = {"step": np.float32(1), "where": np.arange(1024) < 256}
     data = encode(y, *model, **options)
     for change, cause in [
-        ({"step": np.float32(1.01)}, "other parameters"),
-        ({"where": np.roll(options["where"], 256)}, "other parameters"),
-        ({"where": None}, "other parameters"),
-        ({"where": False}, "other parameters"),
+        ({"step": np.float32(1.01)}, "does not decode with these parameters"),
+        ({"where": np.roll(options["where"], 256)}, "does not decode with these parameters"),
+        ({"where": None}, "does not decode with these parameters"),
+        ({"where": False}, "does not decode with these parameters"),
         ({"distribution": "gaussian"}, "not written by GaussianMixtureConditional"),
     ]:
         with pytest.raises(tf.errors.DataLossError, match=cause):

@@ -6,9 +6,11 @@ import ml_dtypes  # noqa: F401 (gives NumPy the names of its types)
 import numpy as np
 import pytest
 import reference_decoder as reference
+import stepwise_reference as writers
 import tensorflow as tf
 from harness import DATA
 from planned_samples import PARTS, as_list, parts_of
+from reference_latents import Conditions
 
 import tf_entropy as te
 
@@ -80,35 +82,70 @@ def check_tables(data, distribution=None, **arguments):
     assert getattr(te.Tables, constructor)(**arguments).data.numpy() == data
 
 
-def check_conditional(data, distribution, scale_range, y_hat, y=None, bare=False, **given):
-    scale_range, bare = numbers(scale_range, float), bool(bare)
+def check_layer(layer, data, y_hat, y, passes, given, **options):
+    if passes:
+        encoder = layer.put(te.StepEncoder(batch_shape=[1]), y[None], **given)[1]
+        assert encoder.finish().numpy()[0] == data
+        made, decoder = layer.get(te.StepDecoder([data]), **given, shape=y_hat.shape)
+        decoder.finish()
+    else:
+        assert y is None or layer.compress(y[None], **given, **options).numpy()[0] == data
+        made = layer.decompress([data], **given, shape=y_hat.shape, **options)
+    assert_same(made[0], y_hat)
+
+
+def ladder(distribution, scale_range):
+    low, high = np.float32(scale_range).view(np.int32)
+    rungs = np.minimum(np.arange(low, high + 2**19 + 1, 2**20, dtype=np.int32), high)
+    return getattr(te.Tables, distribution)(rungs.view(np.float32)).data.numpy()
+
+
+def check_conditional(
+    data, distribution, scale_range, y_hat, y=None, bare=False, passes=False, **given
+):
+    scale_range, shape = numbers(scale_range, float), y_hat.shape
     layer = getattr(te.layers, f"{distribution.title()}Conditional")
     layer = layer(scale_range=scale_range, dtype=y_hat.dtype.name)
-    if y is not None:
-        assert layer.compress(y[None], **given, bare=bare).numpy()[0] == data
-    shape = y_hat.shape
-    assert_same(layer.decompress([data], **given, shape=shape, bare=bare)[0], y_hat)
+    check_layer(layer, data, y_hat, y, passes, given, bare=bool(bare))
 
-    step, where = given.get("step", 1), np.broadcast_to(given.get("where", True), shape)
-    low, high = np.float32(scale_range).view(np.int32)
-    bits = np.broadcast_to(np.float32(given["scale"] / step), shape).view(np.int32)
-    indexes = (np.clip(bits, low, high) - low + 2**19) >> 20
-    rungs = np.minimum(np.arange(low, high + 2**19 + 1, 2**20, dtype=np.int32), high)
-    tables = getattr(te.Tables, distribution)(rungs.view(np.float32)).data.numpy()
-    values = np.zeros_like(y_hat)
+    tables, conditions = ladder(distribution, scale_range), Conditions(shape, scale_range, **given)
+    indexes = [conditions.index(i) for i in range(y_hat.size)]
+    values, where = np.zeros_like(y_hat), np.reshape(conditions.where, shape)
     if bare:
-        values[where] = reference.decode_bare(data, tables, indexes[where].tolist())
+        values[where] = reference.decode_bare(data, tables, np.extract(where, indexes).tolist())
+    elif passes:
+        values.flat = reference.decode_table_passes(data, [(tables, conditions)])
     else:
-        _, _, values.flat = reference.decode(data, tables, flat(indexes, shape), flat(where, shape))
+        decoded = reference.decode(data, tables, indexes, conditions.where, conditions=conditions)
+        values.flat = decoded[2]
     loc = given.get("loc", np.zeros_like(y_hat))
     loc = np.where(np.abs(loc) < np.finfo(y_hat.dtype).tiny, 0, loc)
-    assert_same(np.where(where, values * step + loc, 0), y_hat)
+    assert_same(np.where(where, values * given.get("step", 1) + loc, 0), y_hat)
 
 
-def check_mixture(data, distribution, y, y_hat, **given):
-    layer = getattr(te.layers, f"{distribution.title()}MixtureConditional")()
-    assert layer.compress(y[None], **given).numpy()[0] == data
-    assert_same(layer.decompress([data], **given)[0], y_hat)
+def check_mixture(data, distribution, y_hat, y=None, value_range=None, passes=False, **given):
+    value_range = value_range and numbers(value_range, float)
+    layer = getattr(te.layers, f"{distribution.title()}MixtureConditional")
+    check_layer(layer(value_range=value_range), data, y_hat, y, passes, given)
+
+    step, where = given.get("step", np.float32([1])), given.get("where", True)
+    values, shape = np.rint(y_hat / step), (*y_hat.shape, given["scale"].shape[-1])
+    rows = given["scale"] / step[:, None], given["loc"] / step[:, None], given["weights"]
+    rows = [np.broadcast_to(each, shape) for each in rows]
+    model = (0.11, 256), getattr(writers, distribution.upper()), where, step, value_range
+    if not passes:
+        assert data == writers.mixture_stream(values, *rows, 256, 1, *model, version=data[1])
+        return
+
+    def stream(*layout):
+        coded = writers.coded_mixtures(values, *rows, *model)
+        section = writers.mixture_section(values.ravel(), *coded, *layout)
+        return writers.envelope(0xEA, b"\0" + section + b"\0" + writers.range_code([]), 0)
+
+    assert data == stream(0, 1)
+    other_layout = te.StepDecoder([stream(23, 4)])
+    made, _ = layer(value_range=value_range).get(other_layout, **given, shape=y_hat.shape)
+    assert_same(made[0], y_hat)
 
 
 def check_pack(data, strings, tag=""):
@@ -144,6 +181,29 @@ def test_vector(vector):
 def test_the_vectors_hold_every_part_of_a_plan():
     paths = [path for path in FOLDER.glob("v3/*.bin") if "given" not in path.name]
     assert set().union(*(parts_of(path.read_bytes()) for path in paths)) == {*PARTS, "nested"}
+
+
+def test_passes_of_two_layers_follow_the_specification():
+    """They share a segment and its lanes, and have more values than a block."""
+    random = np.random.RandomState(0)
+    y, loc = np.float32(random.normal(0, 3, (2, 701, 4)))
+    given = {"scale": np.abs(y[::-1]), "loc": loc, "step": np.float32(0.7), "where": loc < 2}
+    bottleneck, conditional = te.layers.EntropyBottleneck(), te.layers.LaplaceConditional()
+    bottleneck(y[None])
+    bottleneck.median.assign([0.3, -1.2, 0, 4])
+    median, usual = bottleneck.median.numpy(), conditional.scale_range
+    _, encoder = bottleneck.put(te.StepEncoder(batch_shape=[1]), y[None])
+    _, encoder = conditional.put(encoder, y[None], **given)
+    passes = [
+        (bottleneck.tables().data.numpy(), Conditions(y.shape, None, np.arange(4), median)),
+        (ladder("laplace", usual), Conditions(y.shape, usual, **given)),
+    ]
+    expected = np.rint([y - median, np.where(given["where"], (y - loc) / given["step"], 0)])
+    data = encoder.finish().numpy()[0]
+    assert reference.decode_table_passes(data, passes) == expected.ravel().tolist()
+    passes[1][1].loc = np.roll(passes[1][1].loc, 1)
+    with pytest.raises(AssertionError, match="sketch"):
+        reference.decode_table_passes(data, passes)
 
 
 def as_version_2(data, tables):

@@ -1,4 +1,4 @@
-"""A decoder written from docs/spec alone, in plain Python. It asserts what the format says.
+"""A decoder written from docs/spec alone, in Python. It asserts what the format says.
 
 Tensors are flat lists. A float or a bool is given as its bits.
 """
@@ -9,8 +9,10 @@ import itertools
 import math
 import struct
 from fractions import Fraction
+from types import SimpleNamespace
 from typing import NamedTuple
 
+from reference_latents import check_sketch, read_guard, read_section
 from reference_notation import (
     BLOCK,
     FLOATS,
@@ -173,6 +175,7 @@ class Header:
         self.chunk_shape = [reader.varint() if flags & 16 else max(n, 1) for n in self.shape]
         assert all(1 <= a <= max(b, 1) for a, b in zip(self.chunk_shape, self.shape, strict=True))
         assert math.prod(filter(None, self.shape)) < 2**63
+        self.guarded = self.version > 2 and flags >> 5 == 4 + GIVEN
         if self.version == 1:
             assert flags < 32
             self.dtype, self.source, self.tolerance = TYPES[flags & 7], GIVEN, None
@@ -184,7 +187,9 @@ class Header:
         else:
             assert self.version in (2, 3) and flags & 15 < 15
             self.dtype, self.source = TYPES[flags & 15], flags >> 5 & 3
-            self.tolerance = struct.unpack("<d", reader.take(8))[0] if flags & 128 else None
+            has_tolerance = flags & 128 and not self.guarded
+            self.tolerance = struct.unpack("<d", reader.take(8))[0] if has_tolerance else None
+            assert self.dtype == "int32" or not self.guarded
             if self.source == GIVEN:
                 assert reader.take(4) == tables[-4:] and self.dtype in INTEGERS
             assert self.source != PLANNED or self.version > 2
@@ -243,7 +248,7 @@ class StoredKeys:
 class CodedKeys:
     def __init__(self, header, reader, side, log_lanes):
         self.header, self.reader, self.side = header, reader, side
-        assert header.codebook and log_lanes <= (5 if header.version == 1 else 6)
+        assert log_lanes <= (5 if header.version == 1 else 6)
         self.states = [reader.fixed(4) for _ in range(2**log_lanes)]
         assert min(self.states) >= 2**16
 
@@ -317,11 +322,17 @@ def read_message(header, reader, box, indexes, where, base):
     head, plan = reader.varint(), header.plan
     if plan and plan.place_classes:
         indexes = plan.classes_of_places(box)
-    if head == STORED and header.version > 1:
+    if head == STORED and header.version > 1 and not header.guarded:
         return read_blocks(header, StoredKeys(header, reader), indexes, where)
     side = Reader(reader.take(head // 8))
     if header.version > 1:
         reader.padding()
+    if header.guarded:
+        read_guard(side, len(where))
+        if head % 8 == STORED:
+            assert not side.rest()
+            return read_blocks(header, StoredKeys(header, reader), indexes, where)
+    assert header.codebook or (header.splits and plan.tree)
     if not header.splits:
         return read_blocks(header, CodedKeys(header, reader, side, head % 8), indexes, where)
     plain_bits, rest = plan.plain_bits(reader.take(len(reader.rest())), len(where))
@@ -393,8 +404,11 @@ def read_chunks(header, reader, count):
     return [(check, chunk[4:]) for check, chunk in zip(checks, chunks, strict=True)]
 
 
-def decode(stream, tables=None, indexes=None, where=None, base=None, nested=False):
-    """The type's name, the shape and the values, which are 0 outside `where`."""
+def decode(stream, tables=None, indexes=None, where=None, base=None, nested=False, conditions=None):
+    """The type's name, the shape and the values, which are 0 outside `where`.
+
+    A stream with guards takes its indexes from `conditions`.
+    """
     assert stream.endswith(b"\xe5")
     reader = Reader(stream[:-1])
     header = Header(reader, tables)
@@ -407,12 +421,53 @@ def decode(stream, tables=None, indexes=None, where=None, base=None, nested=Fals
         places = [sum(map(int.__mul__, place, strides)) for place in itertools.product(*box)]
         own_indexes, own_base = ([x[i] for i in places] if x else [] for x in (indexes, base))
         inside = [where is None or where[i] for i in places]
+        if header.guarded:
+            start = Reader(message)
+            shifts, summary = read_guard(Reader(start.take(start.varint() // 8)), len(places))
+            own_indexes = list(map(conditions.index, places, shifts))
         own = decode_chunk(
             header, number, check, message, box, own_indexes, inside, own_base, nested
         )
         for place, value in zip(itertools.compress(places, inside), own, strict=True):
             values[place] = value
+        if header.guarded:
+            check_sketch(summary, [conditions.offset(i, values[i]) for i in places])
     return header.dtype, header.shape, values
+
+
+def decode_table_passes(stream, passes):
+    """The values of the section of tables. A pass is its tables and its `Conditions`."""
+    assert stream[:2] == b"\xea\x01" and stream[-5:] == little(4, crc32c(stream[:-5])) + b"\xea"
+    summary, segments = read_section(Reader(stream[2:-9]))
+    sequence = ((tables, own, i) for tables, own in passes for i in range(len(own.where)))
+    values, offsets = [], []
+    for count, reader in segments:
+        (shifts, _), check, head = read_guard(reader, count), reader.fixed(4), reader.varint()
+        side, segment = Reader(reader.take(head // 8)), list(itertools.islice(sequence, count))
+        indexes = [
+            own.index(i, shift) if own.where[i] else 0xFFFF
+            for (_, own, i), shift in zip(segment, shifts, strict=True)
+        ]
+        fingerprints = (Reader(tables[-4:]).fixed(4) for tables, _, _ in segment)
+        of_tables = sum((2 * i + 1) * each for i, each in enumerate(fingerprints))
+        assert check == (crc32c(little(2, *indexes)) + of_tables) % 2**32
+        # One block, in which each value has a table of its own.
+        codebook = {
+            place: given_codebook(tables)[index]
+            for place, ((tables, own, i), index) in enumerate(zip(segment, indexes, strict=True))
+            if own.where[i]
+        }
+        header = SimpleNamespace(codebook=codebook, version=3, has_raw_bits=False, key_bits=32)
+        coded = CodedKeys(header, reader, side, head % 8)
+        keys = iter(coded.block(list(codebook)))
+        coded.finish()
+        assert not reader.rest()
+        for _, own, i in segment:
+            values.append(next(keys) if own.where[i] else 0)
+            offsets.append(own.offset(i, values[-1]))
+    assert next(sequence, None) is None
+    check_sketch(summary, offsets)
+    return values
 
 
 # Bare strings and packs

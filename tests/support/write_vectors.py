@@ -29,6 +29,7 @@ LEGEND = """\
 # tables        the constructor that takes the other fields gives `data`
 # conditional   `data` decompresses to `y_hat`; with `y`, compressing that gives just `data`
 # mixture       the same, for a mixture
+#               With `passes`, both are about `put` and `get`, and `data` holds that one pass.
 # pack          packing the files in `strings` gives `data`, and back
 # stepwise      putting `symbols` gives `data`, and back
 # range         range-coding `symbols` gives `data`, and back
@@ -240,15 +241,22 @@ def bare_strings(random):
         add("stream", f"bare/{name}", data, values=values, tables=ONE, bare=True)
 
 
+def one_pass(layer, y, model):
+    return layer.put(te.StepEncoder(batch_shape=[1]), y[None], **model)[1].finish()[0]
+
+
 def conditionals(random):
-    def item(name, distribution, scale_range, y, bare=False, **model):
+    def item(name, distribution, scale_range, y, bare=False, old=True, **model):
         layer = getattr(te.layers, f"{distribution.title()}Conditional")
         layer = layer(scale_range=scale_range, dtype=y.dtype.name)
         data = layer.compress(y[None], **model, bare=bare)[0]
+        passes = one_pass(layer, y, model)
         model |= {"y": y, "y_hat": layer(y[None], **model)[0].numpy()[0]}
         fields = {"distribution": distribution, "scale_range": sizes(scale_range), "bare": bare}
-        if not bare:
+        if old and not bare:
             add("conditional", f"layers/{name}", OLD, **fields, **model | {"y": None})
+        if not bare:
+            add("conditional", f"passes/{name}", passes, **fields, **model, passes=True)
         add("conditional", f"layers/{name}{'' if bare else '-v3'}", data, **fields, **model)
 
     usual, scale = (0.11, 256), np.float32(np.exp(random.uniform(-3, 6, (12, 5))))
@@ -261,6 +269,11 @@ def conditionals(random):
     long, where = np.float32(random.normal(0, 2, (1410, 3))), random.rand(1410, 1) < 0.1
     item("where", "gaussian", usual, long, scale=np.float32([1, 2, 3]), where=where)
     item("where-none", "gaussian", (2, 2), y, scale=scale, where=scale < 0)
+    # Scales at the edges that each shift gives, which take many runs.
+    edges = np.float32(0.11).view(np.int32) + random.randint(0, 2**12, 600) * 2**13
+    scale, y = np.int32(edges).view(np.float32), np.float32(random.normal(0, 1, 600))
+    item("edges", "gaussian", usual, y, old=False, scale=scale, loc=y[::-1].copy())
+    item("stored", "gaussian", usual, y[:99] * 1e8, old=False, scale=scale[:99], loc=y[:99])
 
 
 def packs():
@@ -288,10 +301,20 @@ def other_coders(random):
     model = {key: np.float32(random.uniform(0.2, 5, (3, 2))) for key in ("scale", "loc", "weights")}
     options = {"step": np.float32([0.5, 1, 3]), "where": random.rand(20, 3) < 0.7}
     for name, given in {"gaussian": model, "logistic": model | options}.items():
-        layer = getattr(te.layers, f"{name.title()}MixtureConditional")()
-        data = layer.compress(y[None], **given)
-        y_hat = layer.decompress(data, **given).numpy()[0]
-        add("mixture", f"coders/{name}", data[0], distribution=name, y=y, y_hat=y_hat, **given)
+        mixture(name, name, y, given, old=True)
+    pixels = np.float32(random.binomial(9, 0.5, (20, 3)))
+    mixture("bounded", "logistic", pixels.clip(3, 6), model | options, value_range=(3, 6))
+
+
+def mixture(name, distribution, y, model, old=False, value_range=None):
+    layer = getattr(te.layers, f"{distribution.title()}MixtureConditional")(value_range=value_range)
+    fields = {"distribution": distribution, "value_range": value_range and sizes(value_range)}
+    data = layer.compress(y[None], **model)
+    fields |= {"y_hat": layer.decompress(data, **model).numpy()[0], **model}
+    if old:
+        add("mixture", f"coders/{name}", OLD, **fields)
+    add("mixture", f"coders/{name}{'-v2' * old}", data[0], y=y, **fields)
+    add("mixture", f"passes/mixture-{name}", one_pass(layer, y, model), y=y, **fields, passes=True)
 
 
 def changed(data, place):

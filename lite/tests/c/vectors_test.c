@@ -177,6 +177,41 @@ static void check_tables(void) {
   te_tables_free(tables);
 }
 
+/* Checks the stream of an encoder that has taken one step, and opens it. */
+static te_step_decoder* decoder_after(te_step_encoder* encoder) {
+  te_step_decoder* decoder;
+  te_output made = TE_OUTPUT_MALLOC;
+  EXPECT_OK(te_step_encoder_finish(context, encoder, &made));
+  EXPECT(same_bytes(made.data, made.size, data()));
+  te_step_encoder_free(encoder);
+  EXPECT_OK(te_step_decoder_new(context, data(), &decoder));
+  return decoder;
+}
+
+/* For the functions whose names start with `kind`. */
+#define CHECK_MODEL(kind, model, parameters)                                                \
+  do {                                                                                      \
+    const te_tensor* const y_hat = tensor("y_hat");                                         \
+    const te_shape shape = {y_hat->rank, y_hat->shape};                                     \
+    te_output made = TE_OUTPUT_MALLOC;                                                      \
+    if (text("passes")) {                                                                   \
+      te_step_encoder* encoder;                                                             \
+      EXPECT_OK(te_step_encoder_new(context, &encoder));                                    \
+      EXPECT_OK(kind##_put(context, model, encoder, tensor("y"), parameters, &made));       \
+      te_step_decoder* const decoder = decoder_after(encoder);                              \
+      EXPECT_OK(kind##_get(context, model, decoder, parameters, shape, &made));             \
+      te_step_decoder_free(decoder);                                                        \
+    } else {                                                                                \
+      if (text("y")) {                                                                      \
+        EXPECT_OK(kind##_compress(context, model, tensor("y"), parameters, &made));         \
+        EXPECT(same_bytes(made.data, made.size, data()));                                   \
+      }                                                                                     \
+      EXPECT_OK(kind##_decompress(context, model, data(), parameters, shape, NULL, &made)); \
+    }                                                                                       \
+    EXPECT(same_tensor(&made, y_hat));                                                      \
+    kind##_free(model);                                                                     \
+  } while (0)
+
 static void check_conditional(void) {
   double least, greatest;
   EXPECT(sscanf(text("scale_range"), "%lf,%lf", &least, &greatest) == 2);
@@ -185,16 +220,19 @@ static void check_conditional(void) {
   EXPECT_OK(te_conditional_new(context, kind, least, greatest, &model));
   const te_conditions conditions = {tensor("scale"), tensor("loc"), tensor("step"), tensor("where"),
                                     text("bare") != NULL};
-  const te_tensor* const y_hat = tensor("y_hat");
-  const te_shape shape = {y_hat->rank, y_hat->shape};
-  te_output made = TE_OUTPUT_MALLOC;
-  if (text("y")) {
-    EXPECT_OK(te_conditional_compress(context, model, tensor("y"), &conditions, &made));
-    EXPECT(same_bytes(made.data, made.size, data()));
-  }
-  EXPECT_OK(te_conditional_decompress(context, model, data(), &conditions, shape, NULL, &made));
-  EXPECT(same_tensor(&made, y_hat));
-  te_conditional_free(model);
+  CHECK_MODEL(te_conditional, model, &conditions);
+}
+
+static void check_mixture(void) {
+  double ends[2];
+  const char* const range = text("value_range");
+  EXPECT(range == NULL || sscanf(range, "%lf,%lf", &ends[0], &ends[1]) == 2);
+  te_mixture* model;
+  const te_distribution kind = place_in(DISTRIBUTIONS, text("distribution"));
+  EXPECT_OK(te_mixture_new(context, kind, 0.11, 256, range ? ends : NULL, TE_FLOAT32, &model));
+  const te_components components = {tensor("scale"), tensor("loc"), tensor("weights"),
+                                    tensor("step"), tensor("where")};
+  CHECK_MODEL(te_mixture, model, &components);
 }
 
 static void check_pack(void) {
@@ -218,18 +256,14 @@ static void check_pack(void) {
 
 static void check_stepwise(void) {
   te_step_encoder* encoder;
-  te_step_decoder* decoder;
   te_output made = TE_OUTPUT_MALLOC;
   EXPECT_OK(te_step_encoder_new(context, &encoder));
   EXPECT_OK(te_step_encoder_put(context, encoder, tensor("symbols"), tensor("pmf")));
-  EXPECT_OK(te_step_encoder_finish(context, encoder, &made));
-  EXPECT(same_bytes(made.data, made.size, data()));
-  EXPECT_OK(te_step_decoder_new(context, data(), &decoder));
+  te_step_decoder* const decoder = decoder_after(encoder);
   EXPECT(te_step_decoder_remaining(decoder) == (int64_t)count_of(tensor("symbols")));
   EXPECT_OK(te_step_decoder_get(context, decoder, tensor("pmf"), &made));
   EXPECT(same_tensor(&made, tensor("symbols")));
   EXPECT_OK(te_step_decoder_finish(context, decoder));
-  te_step_encoder_free(encoder);
   te_step_decoder_free(decoder);
 }
 
@@ -242,15 +276,13 @@ static void check_cdf(void) {
 }
 
 int main(int argc, char** argv) {
-  /* The last two are formats of the TensorFlow ops alone. */
+  /* The last is a format of the TensorFlow ops alone. */
   const char* const kinds[] = {"stream",  "damaged",  "tables", "conditional",
                                "pack",    "stepwise", "cdf",    "damaged_pack",
                                "mixture", "range",    NULL};
-  void (*const checks[])(void) = {check_stream, check_damaged,
-                                  check_tables, check_conditional,
-                                  check_pack,   check_stepwise,
-                                  check_cdf,    check_damaged_pack,
-                                  NULL,         NULL};
+  void (*const checks[])(void) = {
+      check_stream,   check_damaged, check_tables,       check_conditional, check_pack,
+      check_stepwise, check_cdf,     check_damaged_pack, check_mixture,     NULL};
   context = te_context_new(3);
   EXPECT(argc == 2);
   folder = argv[1];

@@ -79,6 +79,7 @@ for (const path of ["tests/vectors/", "build/lite/vectors/"]) {
   for (const line of readFileSync(new URL(`${path}manifest.txt`, ROOT), "utf8").split(/\r?\n/)) {
     const [kind, ...fields] = line.split(" ");
     if (kind === "" || kind.startsWith("#") || NOT_IN_JAVASCRIPT.includes(kind)) continue;
+    if (fields.includes("passes=1")) continue;
     test(`${kind} ${fields[0]}`, () => {
       folder = new URL(path, ROOT);
       checks[kind](Object.fromEntries(fields.map((field) => field.split("="))));

@@ -85,6 +85,45 @@ def test_the_bottleneck_decodes_from_its_tables():
     np.testing.assert_array_equal(symbols.astype(np.float32) + layer.median.numpy(), y_hat[0])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("options", [{}, {"step": [0.3, 1, 2, 7], "where": REALS[..., :1] > -3}])
+def test_mixtures_and_passes(dtype, options):
+    bottleneck = te.layers.EntropyBottleneck(dtype=dtype)
+    bottleneck(REALS[None])
+    bottleneck.median.assign([0.3, -1.2, 0, 4])
+    tables = tel.Tables(bottleneck.tables().data.numpy())
+    spread = np.abs(REALS[::-1])
+    mixture = spread[..., None] * [1, 1e300], REALS[::-1, ..., None] * [0.1, -1], [2, 1]
+    cases = [
+        (bottleneck, tel.Bottleneck(tables, bottleneck.median.numpy(), dtype=dtype), ()),
+        (
+            te.layers.LaplaceConditional(dtype=dtype),
+            tel.Conditional("laplace", dtype=dtype),
+            (spread, [0.1, -0.7, 3, 0]),
+        ),
+        (
+            te.layers.GaussianMixtureConditional((0.2, 30), dtype=dtype),
+            tel.Mixture("gaussian", (0.2, 30), dtype=dtype),
+            mixture,
+        ),
+        (
+            te.layers.LogisticMixtureConditional(value_range=(-40, 40), dtype=dtype),
+            tel.Mixture("logistic", value_range=(-40, 40), dtype=dtype),
+            mixture,
+        ),
+    ]
+    ours, theirs = tel.StepEncoder(), te.StepEncoder(batch_shape=[1])
+    for layer, model, parameters in cases:
+        given = {key: value for key, value in options.items() if parameters or key != "step"}
+        data = model.compress(REALS, *parameters, **given)
+        assert data == layer.compress(REALS[None], *parameters, **given).numpy()[0]
+        expected, theirs = layer.put(theirs, REALS[None], *parameters, **given)
+        y_hat, ours = model.put(ours, REALS, *parameters, **given)
+        for made in (y_hat, model.decompress(data, *parameters, **given)):
+            np.testing.assert_array_equal(made, expected[0].numpy(), strict=True)
+    assert ours.finish() == theirs.finish().numpy()[0]
+
+
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
 def test_stepwise_coding_and_the_quantizer(dtype):
     pmf, symbols = rng.dirichlet(np.ones(11), (5, 6)).astype(dtype), rng.integers(0, 11, (5, 6))

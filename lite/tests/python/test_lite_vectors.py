@@ -1,5 +1,6 @@
 """The shared vectors. This also runs against each installed distribution."""
 
+import functools
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (gives NumPy the names of its types)
@@ -10,7 +11,7 @@ import tf_entropy_lite as tel
 
 FOLDER = Path(__file__).parents[3] / "tests/vectors"
 LINES = [line.split() for line in (FOLDER / "manifest.txt").read_text().splitlines()]
-OF_THE_OPS_ALONE = ("mixture", "range")
+OF_THE_OPS_ALONE = ("range",)
 VECTORS = [line for line in LINES if line and not line[0].startswith(("#", *OF_THE_OPS_ALONE))]
 
 
@@ -71,13 +72,27 @@ def check_tables(data, distribution=None, **tensors):
     assert getattr(tel.Tables, constructor)(**arguments).data == read(data)
 
 
-def check_conditional(data, distribution, scale_range, y_hat, y=None, bare=False, **tensors):
-    y_hat = tensor(y_hat)
-    coder = tel.Conditional(distribution, scale_range.split(","), dtype=y_hat.dtype)
-    conditions = {name: tensor(text) for name, text in tensors.items()} | {"bare": bool(bare)}
-    if y:
-        assert coder.compress(tensor(y), **conditions) == read(data)
-    assert_same(coder.decompress(read(data), **conditions, shape=y_hat.shape), y_hat)
+def check_model(model, data, y_hat, y=None, passes=False, bare=False, **tensors):
+    y_hat, given = tensor(y_hat), {name: tensor(text) for name, text in tensors.items()}
+    model = model(dtype=y_hat.dtype)
+    if passes:
+        assert model.put(tel.StepEncoder(), tensor(y), **given)[1].finish() == read(data)
+        made, decoder = model.get(tel.StepDecoder(read(data)), **given, shape=y_hat.shape)
+        decoder.finish()
+    else:
+        given |= {"bare": True} if bare else {}
+        assert not y or model.compress(tensor(y), **given) == read(data)
+        made = model.decompress(read(data), **given, shape=y_hat.shape)
+    assert_same(made, y_hat)
+
+
+def check_conditional(distribution, scale_range, **fields):
+    check_model(functools.partial(tel.Conditional, distribution, scale_range.split(",")), **fields)
+
+
+def check_mixture(distribution, value_range=None, **fields):
+    bounds = value_range and value_range.split(",")
+    check_model(functools.partial(tel.Mixture, distribution, value_range=bounds), **fields)
 
 
 def check_pack(data, strings, tag=""):
