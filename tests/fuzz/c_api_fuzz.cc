@@ -30,9 +30,9 @@ class Program {
 
   void Run() {
     static constexpr void (Program::* kCalls[])() = {
-        &Program::Encode,     &Program::Decode,      &Program::Access,
-        &Program::MakeTables, &Program::Conditional, &Program::Pack,
-        &Program::Step,       &Program::Quantize,    &Program::Damage};
+        &Program::Encode,      &Program::Decode, &Program::Access, &Program::MakeTables,
+        &Program::Conditional, &Program::Pack,   &Program::Step,   &Program::Quantize,
+        &Program::Damage,      &Program::Passes};
     for (int calls = 0; calls < 6 && next_ < end_; ++calls)
       (this->*kCalls[Below(std::size(kCalls))])();
   }
@@ -160,11 +160,12 @@ class Program {
   void Encode() {
     const te_tensor* const values = Tensor(TE_INT8 + Below(TE_FLOAT64));
     const double tolerance = Real();
-    const te_encode_options options = {MaybeTables(), Maybe(AnyInteger(), values), Shape(),
-                                       Below(4) == 3 ? &tolerance : nullptr, Below(4) == 3};
+    const te_encode_options options = {MaybeTables(), Maybe(AnyInteger(), values),
+                                       Shape(),       Below(4) == 3 ? &tolerance : nullptr,
+                                       Below(4) == 3, nullptr};
     if (!Wrote(te_encode(context_.get(), values, &options, Output()))) return;
     decoding_ = {options.tables, options.indexes, values->type, {values->rank, values->shape},
-                 &kMaxElements,  options.bare};
+                 &kMaxElements,  options.bare,    nullptr};
     Require(Done(te_decode(context_.get(), last_, &decoding_, Output())));
     if (options.tolerance == nullptr) RequireSame(*values, outputs_.back());
   }
@@ -176,7 +177,8 @@ class Program {
             Below(std::size(kSizes)),
             Shape(),
             &kMaxElements,
-            Below(4) == 3};
+            Below(4) == 3,
+            nullptr};
   }
 
   void Decode() {
@@ -281,6 +283,43 @@ class Program {
     Require(read || !fresh);
   }
 
+  void Passes() {
+    te_context* const context = context_.get();
+    const te_type type = AnyReal();
+    const double range[] = {-Real(), Real()};
+    te_conditional* model;
+    te_mixture* mixture;
+    te_step_encoder* encoder;
+    te_step_decoder* decoder;
+    const bool own = tables_ != nullptr && Below(2);
+    Require(Done(own ? te_conditional_from_tables(context, tables_.get(), &model)
+                     : te_conditional_new(context, TE_LAPLACE, 1, 2, &model)));
+    Done(te_mixture_new(context, Below(4), 0.1, 9, Below(2) ? range : nullptr, type, &mixture));
+    const te_tensor* const y = Tensor(type);
+    const te_conditions conditions = {Tensor(own ? TE_UINT8 : type, y), Maybe(type, y),
+                                      Maybe(type, y), Maybe(TE_BOOL, y), Rarely()};
+    int64_t sizes[4];
+    *std::copy_n(y->shape, y->rank, sizes) = 2;
+    const te_tensor rows = {nullptr, TE_FLOAT32, y->rank + 1, sizes, nullptr};
+    const te_components components = {Tensor(TE_FLOAT32, &rows), Tensor(TE_FLOAT32, &rows),
+                                      Tensor(TE_FLOAT32, &rows), Maybe(type, y), Maybe(TE_BOOL, y)};
+    const te_shape shape = Below(2) ? Shape() : te_shape{y->rank, y->shape};
+    if (Below(2)) Wrote(te_mixture_compress(context, mixture, y, &components, Output()));
+    Done(te_mixture_decompress(context, mixture, last_, &components, shape, &kMaxElements,
+                               Output()));
+    Require(Done(te_step_encoder_new(context, &encoder)));
+    Done(te_conditional_put(context, model, encoder, y, &conditions, Output()));
+    Done(te_mixture_put(context, mixture, encoder, y, &components, Output()));
+    if (Below(4) < 3) Wrote(te_step_encoder_finish(context, encoder, Output()));
+    Done(te_step_decoder_new(context, last_, &decoder));
+    Done(te_conditional_get(context, model, decoder, &conditions, shape, Output()));
+    Done(te_mixture_get(context, mixture, decoder, &components, shape, Output()));
+    te_step_decoder_free(decoder);
+    te_step_encoder_free(encoder);
+    te_mixture_free(mixture);
+    te_conditional_free(model);
+  }
+
   void Quantize() {
     const te_quantize_options options = {Below(2) == 1, Below(2) == 1};
     const te_tensor* const pmf = Tensor(TE_FLOAT16 + Below(4));
@@ -305,8 +344,8 @@ class Program {
   std::deque<te_tensor> tensors_;
   std::deque<te_output> outputs_;
   te_bytes last_ = {"", 0};  // The latest string that a call wrote.
-  te_decode_options decoding_ = {nullptr, nullptr,       TE_STORED_TYPE,
-                                 {},      &kMaxElements, false};  // What fits the latest stream.
+  te_decode_options decoding_ = {nullptr,       nullptr, TE_STORED_TYPE, {},
+                                 &kMaxElements, false,   nullptr};  // What fits the latest stream.
 };
 
 }  // namespace

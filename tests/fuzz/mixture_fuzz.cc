@@ -14,7 +14,7 @@
 namespace tf_entropy {
 namespace {
 
-enum Option { kLogistic = 4, kWithStep = 8, kWithMask = 16 };
+enum Option { kLogistic = 4, kWithStep = 8, kWithMask = 16, kWithRange = 32 };
 
 void Require(bool holds) {
   if (!holds) std::abort();
@@ -45,6 +45,7 @@ void Check(Bytes input) {
   if (options & kWithStep) model.step = View::Dense(DType::kFloat64, &step, {});
   const Bytes mask = reader.Take((options & kWithMask) ? reader.Fixed(1) : 0);
   if (options & kWithMask) model.where = View::Dense(DType::kBool, mask.data(), {mask.size()});
+  if (options & kWithRange) model.value_range = {number(), number()};
   std::string stream(AsText(reader.rest()));
   AppendFixed(stream, Crc32c(stream.data(), stream.size()), 4);
   stream.push_back(stream.front());
@@ -58,7 +59,8 @@ void Check(Bytes input) {
   const int64_t count = y.size(), row = std::max<int64_t>(mask.size(), 1);
   const auto streams =
       EncodeMixture(View::Dense(DType::kFloat64, y.data(), {1, count / row, row}), model, {});
-  Require(streams.ok() || !sound || count == 0);
+  // A forged distance can leave the range.
+  Require(streams.ok() || !sound || count == 0 || model.value_range);
   SetIsaForTesting(Isa::kPlain);
   if (streams.ok()) Require(Decode(streams->front(), model, again) && again == values);
 }
