@@ -133,6 +133,73 @@ def small() -> None:
     print_table("Lite: 100 values, given tables", header, rows, one_core=["both"])
 
 
+def passes() -> None:
+    """An autoregressive model's. constriction's range coder is its one that decodes in order."""
+    import constriction
+
+    values, indexes = (each.reshape(-1, 192) for each in workloads.latents("kodak-high"))
+    scales = workloads.SCALES[indexes].astype(np.float32)
+    locs = np.random.default_rng(0).normal(size=values.shape).astype(np.float32)
+    rows_of = list(zip(values, (values + locs).astype(np.float32), scales, locs, strict=True))
+    ours, queue = tel.Conditional("gaussian"), constriction.stream.queue
+    theirs = constriction.stream.model.QuantizedGaussian(int(values.min()), int(values.max()))
+    zeros = np.zeros(192, np.float32)
+
+    def put() -> bytes:
+        encoder = tel.StepEncoder(threads=1)
+        for _, y, scale, loc in rows_of:
+            _, encoder = ours.put(encoder, y, scale, loc)
+        return encoder.finish()
+
+    def their_put() -> Any:
+        encoder = queue.RangeEncoder()
+        for symbols, _, scale, _ in rows_of:
+            encoder.encode(symbols, theirs, zeros, scale)
+        return encoder.get_compressed()
+
+    data, words = put(), their_put()
+
+    def get() -> Any:
+        decoder = tel.StepDecoder(data, threads=1)
+        for _, _, scale, loc in rows_of:
+            y_hat, decoder = ours.get(decoder, scale, loc)
+        return y_hat
+
+    def their_get() -> Any:
+        decoder = queue.RangeDecoder(words)
+        for _, _, scale, _ in rows_of:
+            symbols = decoder.decode(theirs, zeros, scale)
+        return symbols
+
+    assert np.array_equal(get(), rows_of[-1][1]) and np.array_equal(their_get(), values[-1])
+    rows = []
+    for step, calls in (("put", (put, their_put)), ("get", (get, their_get))):
+        fast, slow = times_in_turn(calls) / len(rows_of)
+        rows.append([step, f"{fast * 1e6:.1f} µs", f"{slow * 1e6:.1f} µs", f"{slow / fast:.1f}"])
+    header = ["A pass", "tel", "constriction", "constriction / tel"]
+    print_table("Lite: 1,536 passes of 192 values", header, rows, one_core=["both"])
+
+
+def mixtures() -> None:
+    import tensorflow as tf
+
+    import tf_entropy as te
+
+    random, shape = np.random.default_rng(0), (1, 32, 48, 192, 3)
+    scale, loc, weights = (random.uniform(0.2, 4, shape).astype(np.float32) for _ in range(3))
+    y = random.normal(loc[..., 0], scale[..., 0]).astype(np.float32)
+    model, layer = tel.Mixture("gaussian"), te.layers.GaussianMixtureConditional()
+    data = model.compress(y[0], scale[0], loc[0], weights[0])
+    rows = []
+    for step, item, batch in (("compress", y[0], y), ("decompress", data, [data])):
+        call = functools.partial(getattr(model, step), item, scale[0], loc[0], weights[0])
+        tensors = map(tf.convert_to_tensor, (batch, scale, loc, weights))
+        graph = functools.partial(tf.function(getattr(layer, step), autograph=False), *tensors)
+        ours, theirs = times_in_turn([call, graph], rounds=8, at_least=0.1)
+        rows.append([step, ms(ours), ms(theirs), f"{ours / theirs:.2f}"])
+    print_table("Lite: 294,912 mixtures of three", ["Step", "tel", "te", "tel / te"], rows)
+
+
 def node() -> None:
     values, indexes = workloads.latents("kodak-high")
     tables = tel.Tables.gaussian(workloads.SCALES)
@@ -167,4 +234,6 @@ def main() -> None:
     imports()
     large()
     small()
+    passes()
+    mixtures()
     node()

@@ -55,7 +55,8 @@ void Sketch::Add(int64_t begin, Span<const uint32_t> offsets) {
 }
 
 void Sketch::Add(const Sketch& other) {
-  for (int i = 0; i < kColumns; ++i) columns_[i] += other.columns_[i];
+  static constexpr uint32_t kAllPositive[kColumns] = {};
+  ActiveLatentLoops().add_signed(other.columns_.data(), kAllPositive, kColumns, columns_.data());
 }
 
 std::array<uint32_t, Sketch::kSums> Sketch::Sums(int64_t count) const {

@@ -104,7 +104,15 @@ class Conditional(Model):
         where: ArrayLike | None = None,
     ) -> tuple[Array, StepEncoder]:
         """Appends a pass of any size. Returns what `get` will, and the encoder to go on with."""
-        y, conditions = self._floats(y, "y"), self._conditions(scale, loc, step, where)
+        # Converting would take a fifth of the time of a short pass.
+        if (
+            step is where is None
+            and type(y) is type(scale) is type(loc) is np.ndarray
+            and y.dtype is scale.dtype is loc.dtype is self._dtype
+        ):
+            conditions: tuple[Any, ...] = scale, loc, None, None, False
+        else:
+            y, conditions = self._floats(y, "y"), self._conditions(scale, loc, step, where)
         return code_pass(encoder, StepEncoder, _native.conditional_put, self._handle, y, conditions)
 
     def get(
