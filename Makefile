@@ -1,10 +1,12 @@
 # `make help` lists the targets. Each sets up the Python packages that it needs, and names a system
-# package that it lacks. checks.mk holds the checks, and the two library.mk the compile rules.
+# package that it lacks. checks.mk holds the checks, platforms.mk the wheels for other platforms,
+# and the two library.mk the compile rules.
 
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= $(shell nproc)
 BIN := $(VENV)/bin
+WITH_TOOLS = PATH="$(abspath $(BIN)):$$PATH"
 COMPILE := $(MAKE) --no-print-directory -f library.mk -j$(JOBS) PYTHON=$(BIN)/python
 COMPILE_LITE := $(COMPILE:library.mk=lite/library.mk)
 export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/lite/python
@@ -17,7 +19,7 @@ endif
 
 .DEFAULT_GOAL := build
 # Targets whose names hold no dot or slash are commands.
-.PHONY: $(shell grep -ohE '^[a-z0-9-]+:' Makefile checks.mk | tr -d :)
+.PHONY: $(shell grep -ohE '^[a-z0-9-]+:' Makefile checks.mk platforms.mk | tr -d :)
 
 # $(call need,COMMAND,PACKAGES) stops, and names Debian's packages, unless the command succeeds.
 need = { $(1); } >/dev/null 2>&1 || \
@@ -38,7 +40,7 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 
 help: ## This list
 	awk -F ':.* ## ' '/^## / { print "\n" substr($$0, 4) } \
-	  /^[a-z0-9-]+:.* ## / { printf "  %-22s%s\n", $$1, $$2 }' Makefile checks.mk
+	  /^[a-z0-9-]+:.* ## / { printf "  %-22s%s\n", $$1, $$2 }' Makefile checks.mk platforms.mk
 
 # TensorFlow would print notices of oneDNN, which the examples do not use, and of a missing GPU,
 # which it logs as an error. Real errors are raised, so they still show.
@@ -55,6 +57,15 @@ codec: build ## Train an image codec on the folder PHOTOS, for about an hour or 
 
 text: build ## Compress FILE with a language model, which it downloads
 	$(BIN)/python -m examples.text_codec round-trip "$${FILE:-README.md}"
+
+# CompressAI comes without what it needs for data sets, which would replace this PyTorch.
+torch: lite-python ## A hyperprior in PyTorch on the folder PHOTOS, the PyTorch tests, and CompressAI's speed
+	$(MAKE) --no-print-directory VENV=.venv-torch .venv-torch/.has-torch
+	.venv-torch/bin/python -m pip install --quiet --no-deps compressai==1.2.8
+	.venv-torch/bin/python examples/torch_hyperprior.py $(if $(PHOTOS),"$$PHOTOS"/*)
+	.venv-torch/bin/python -m pytest lite/tests/python/test_lite_arrays.py \
+	  lite/tests/python/test_lite_torch.py -k 'torch or subscript_only'
+	.venv-torch/bin/python benchmarks/versus_compressai.py
 
 photo-page: run lite-js ## Serve a page that decodes the photo in the browser
 	cp build/photo.te build/lite/js/example
@@ -87,9 +98,9 @@ COMPILE_FOR_EACH_MINOR = for venv in $(TF_VENVS); do \
 wheel: $(TF_VENVS:=/.ready) $(VENV)/.has-wheel ## A wheel for every supported TensorFlow, in dist/
 	$(COMPILE_FOR_EACH_MINOR)
 	rm -rf dist build/wheel
-	TF_ENTROPY_PREBUILT=1 $(BIN)/python -m build --no-isolation --skip-dependency-check \
-	  --sdist --wheel --outdir build/wheel
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --exclude libtensorflow_framework.so.2 \
+	TF_ENTROPY_PREBUILT=python/tf_entropy $(BIN)/python -m build --no-isolation \
+	  --skip-dependency-check --sdist --wheel --outdir build/wheel
+	$(WITH_TOOLS) auditwheel repair --exclude libtensorflow_framework.so.2 \
 	  --wheel-dir dist build/wheel/*.whl
 	mv build/wheel/*.tar.gz dist
 	$(BIN)/auditwheel show dist/*.whl
@@ -108,9 +119,8 @@ lite-python: $(VENV)/.has-lite ## The module of tf_entropy_lite, in place
 # The wheel is built from the sdist, which shows that the sdist is whole.
 lite-wheel: $(VENV)/.has-wheel $(VENV)/.has-lite ## The wheel of tf_entropy_lite
 	rm -rf build/lite/dist build/lite/wheel
-	$(BIN)/python -m build --no-isolation --outdir build/lite/wheel lite
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir build/lite/dist \
-	  build/lite/wheel/*.whl
+	$(WITH_TOOLS) $(BIN)/python -m build --no-isolation --outdir build/lite/wheel lite
+	$(WITH_TOOLS) auditwheel repair --wheel-dir build/lite/dist build/lite/wheel/*.whl
 	mv build/lite/wheel/*.tar.gz build/lite/dist
 
 lite-c: ## The C library, shared and static
@@ -142,4 +152,4 @@ lite-windows: $(VENV)/.has-cross ## The C library for Windows
 lite-macos: $(VENV)/.has-cross ## The C library for macOS
 	$(call cross,macos,$(MACOS)) shared-library
 
-include checks.mk
+include checks.mk platforms.mk

@@ -22,8 +22,8 @@ class BuildOps(build_ext):
         if not self.inplace:
             for left_by_an_earlier_build in package.glob("*.so"):
                 left_by_an_earlier_build.unlink()
-        if os.environ.get("TF_ENTROPY_PREBUILT"):  # By `make wheel`, for each TensorFlow minor.
-            for library in SOURCE.glob("*.so"):
+        if prebuilt := os.environ.get("TF_ENTROPY_PREBUILT"):  # One for each TensorFlow minor.
+            for library in Path(prebuilt).glob("*.so"):
                 shutil.copy(library, package)
             return
         # Objects are not kept: they name the TensorFlow of pip's temporary build environment.

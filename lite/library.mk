@@ -1,5 +1,6 @@
 # Compiles the C libraries, their tests, the Python module and the WebAssembly module, on top of the
-# rules for kernels/. Run it from the folder above, as the Makefile and setup.py do.
+# rules for kernels/. Run it from the folder above, as the Makefile does. CMakeLists.txt builds the
+# module for `pip install`.
 
 include library.mk
 

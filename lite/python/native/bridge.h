@@ -6,7 +6,7 @@
 #ifndef TF_ENTROPY_LITE_PYTHON_NATIVE_BRIDGE_H_
 #define TF_ENTROPY_LITE_PYTHON_NATIVE_BRIDGE_H_
 
-#define Py_LIMITED_API 0x030A0000
+#define Py_LIMITED_API 0x030a0000
 #include <Python.h>
 
 #include <atomic>
