@@ -100,7 +100,7 @@ def measure_models(library: str) -> dict[str, list[float]]:
     seconds = {}
     for name, (model, values, given, needed) in cases.items():
         strings = model.compress(values, *given)
-        calls = (model.compress, values, *given), (model.decompress, strings, *needed)
+        calls: Any = (model.compress, values, *given), (model.decompress, strings, *needed)
         seconds[name] = [best_time(partial(*call)) for call in calls]
         seconds[name] += [graph_time(*call) for call in calls]
     return seconds

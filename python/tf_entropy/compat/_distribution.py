@@ -107,7 +107,8 @@ def is_stateful(seed: Any) -> bool:
 
 def scalar_prior(prior: Prior, name: str) -> Prior:
     """`prior`, if it can be one."""
-    if missing := [each for each in ("dtype", "batch_shape") if not hasattr(prior, each)]:
+    missing = [each for each in ("dtype", "batch_shape") if not hasattr(prior, each)]
+    if missing:
         raise TypeError(
             f"{name} must be a distribution, but {type(prior).__name__} has no {missing}"
         )

@@ -1,6 +1,7 @@
 """What the range-coded entropy models share: their bits, and the tables that they keep."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -182,11 +183,11 @@ class RangeCodedModel(SavedByKeras, CodingUnits):
         """The values, with uniform noise or `rounded`, and the bits of each unit."""
         y = self._values(bottleneck)
         if training:
-            log_prob, y = perturb_and_apply(
-                lambda y: self._log_prob(prior, y), y, expected_grads=self.expected_grads
-            )
+            of_noisy = functools.partial(self._log_prob, prior)
+            log_prob, y = perturb_and_apply(of_noisy, y, expected_grads=self.expected_grads)
         else:
-            log_prob = self._log_prob(prior, y := rounded(y))
+            y = rounded(y)
+            log_prob = self._log_prob(prior, y)
         return y, self._sum_over_units(log_prob) / -math.log(2)
 
     def _log_prob(self, prior: Prior, y: tf.Tensor) -> tf.Tensor:

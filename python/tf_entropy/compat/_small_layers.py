@@ -72,7 +72,7 @@ class IdentityInitializer(tf_keras.initializers.Initializer):
         if len(sizes) < 3:
             raise ValueError(f"shape is {sizes}, but a kernel has at least three axes")
         kernel = np.zeros(sizes)
-        kernel[tuple(size // 2 for size in sizes[:-2])] = self.gain * np.eye(*sizes[-2:])
+        kernel[tuple(size // 2 for size in sizes[:-2])] = self.gain * np.eye(sizes[-2], sizes[-1])
         return tf.cast(kernel, dtype or tf_keras.backend.floatx())
 
     def get_config(self) -> dict[str, Any]:

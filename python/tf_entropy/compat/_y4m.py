@@ -34,7 +34,7 @@ def _frames(name: tf.Tensor) -> tf.data.Dataset:
     is_y4m = tf.strings.regex_full_match(header, "YUV4MPEG2 .*")
     header = require(header, is_y4m, "does not start with YUV4MPEG2")
     header = require(header, field("I", "p") == "p", "is interlaced")
-    halved = field("C", "420jpeg") == "420jpeg"
+    halved = tf.strings.regex_full_match(field("C", "420"), "420(jpeg)?")
     header = require(header, halved | (field("C", "") == "444"), "is not C420jpeg or C444")
     size = tf.stack([field("H", ""), field("W", "")])
     is_number = tf.strings.regex_full_match(size, "0*[1-9][0-9]{0,4}")

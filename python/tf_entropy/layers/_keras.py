@@ -210,7 +210,8 @@ def carry_in_weight_lists() -> None:
     def get_held_too(layer: keras.Layer) -> list[np.ndarray]:
         weights = list(get_weights(layer))
         for each in _held_state(layer):
-            np.savez(packed := io.BytesIO(), *each._stored_arrays())
+            packed = io.BytesIO()
+            np.savez(packed, *each._stored_arrays())
             weights.append(np.frombuffer(packed.getvalue(), np.uint8))
         return weights
 

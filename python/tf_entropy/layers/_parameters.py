@@ -71,7 +71,7 @@ def as_data_format(given: str) -> str:
     return one_of(given, "data_format", "channels_last", "channels_first")
 
 
-def as_output_shape(shape: Any) -> Any:
+def as_output_shape(shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
     """In the form that `compute_output_shape` has in this Keras."""
     return tf.TensorShape(shape) if KERAS_2 else shape
 

@@ -330,7 +330,7 @@ def _as_parameter_or_form(given: Any, name: str) -> Any:
 
 
 def _sizes(value: int | Iterable[int], rank: int, name: str) -> tuple[int, ...]:
-    given = value if isinstance(value, Iterable) else [value] * rank
+    given: Iterable[Any] = value if isinstance(value, Iterable) else [value] * rank
     # Programs compute sizes such as `192 * 3 / 2`.
     whole = (int(size) if isinstance(size, float) and size.is_integer() else size for size in given)
     sizes = tuple(as_int(size, name) for size in whole)
