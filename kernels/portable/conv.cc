@@ -11,6 +11,7 @@
 
 #include "kernels/portable/loops.h"
 #include "kernels/portable/product.h"
+#include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy::portable {
 namespace {
@@ -21,6 +22,8 @@ constexpr int64_t kMostPadding = int64_t{1} << 40;
 
 constexpr int kAxes = 3;                      // Images with fewer get leading axes of one pixel.
 constexpr int64_t kDepthwiseGrain = 1 << 17;  // Multiply-adds.
+constexpr int64_t kDepthwiseRun = 256;        // Outputs that are made together.
+constexpr int64_t kCopiedRun = 64;            // Pixels whose windows the nearest cache holds.
 
 // Tap t of output o reads input o * stride + t * dilation + origin.
 struct Slide {
@@ -50,8 +53,7 @@ class Convolution {
   }
 
   void Run(const Executor& executor) const {
-    if (channels_ == 1 && y_.columns.count() == 1 && y_.items.count() > 1 &&
-        taps_.count() <= kBlockTerms) {
+    if (channels_ == 1 && y_.columns.count() == 1 && taps_.count() <= kBlockTerms) {
       return RunDepthwise(executor);
     }
     const auto copy = [this](int64_t group, Range pixels, Range terms, T* to) {
@@ -70,82 +72,141 @@ class Convolution {
     return place;
   }
 
-  // Calls each(done, input), where input(TapPlace(tap)) is what that tap reads, or null.
+  // Outputs that are neighbours along the last image axis.
+  struct Pixels {
+    const T* image;
+    Place first;  // What the first tap of the first one reads.
+    int64_t count;
+  };
+
+  // Terms that lie side by side in the input, from a channel of a tap on.
+  struct Terms {
+    Place tap;
+    int64_t channel, count;
+  };
+
+  // Calls each(done, pixels) with at most `most` pixels at a time.
   template <typename Each>
-  void ForEachWindow(Range pixels, Each each) const {
+  void ForEachRun(Range pixels, int64_t most, Each each) const {
     Place output;
     int64_t image = pixels.begin;
     for (int axis = kAxes; axis-- > 0; image /= slides_[axis].output.size) {
       output[axis] = image % slides_[axis].output.size;
     }
-    for (int64_t done = 0; done < pixels.size; ++done) {
-      Place first;
+    for (int64_t done = 0; done < pixels.size;) {
+      Pixels run = {x_ + image * image_stride_, {}, 0};
+      run.count = std::min({most, pixels.size - done, slides_.back().output.size - output.back()});
       for (int axis = 0; axis < kAxes; ++axis) {
-        first[axis] = output[axis] * slides_[axis].stride + slides_[axis].origin;
+        run.first[axis] = output[axis] * slides_[axis].stride + slides_[axis].origin;
       }
-      each(done, [&](const Place& tap) -> const T* {
-        int64_t offset = image * image_stride_;
-        for (int axis = 0; axis < kAxes; ++axis) {
-          const int64_t pixel = first[axis] + tap[axis];
-          if (pixel < 0 || pixel >= slides_[axis].input.size) return nullptr;
-          offset += pixel * slides_[axis].input.stride;
-        }
-        return x_ + offset;
-      });
+      each(done, run);
+      done += run.count;
+      output.back() += run.count - 1;
       int axis = kAxes;
       while (axis-- > 0 && ++output[axis] == slides_[axis].output.size) output[axis] = 0;
       image += axis < 0;
     }
   }
 
+  // The line of the input that a tap reads for these pixels, or null if that is beyond the edge.
+  const T* LineOf(const Pixels& pixels, const Place& tap) const {
+    const T* line = pixels.image;
+    for (int axis = 0; axis < kAxes - 1; ++axis) {
+      const int64_t pixel = pixels.first[axis] + tap[axis];
+      if (pixel < 0 || pixel >= slides_[axis].input.size) return nullptr;
+      line += pixel * slides_[axis].input.stride;
+    }
+    return line;
+  }
+
+  // Writes the terms of each pixel, `stride` apart.
+  void CopyTerms(const Pixels& pixels, const Terms& terms, T* to, int64_t stride) const {
+    const Slide& slide = slides_.back();
+    const T* const line = LineOf(pixels, terms.tap);
+    const int64_t length = line == nullptr ? 0 : slide.input.size * slide.input.stride;
+    const auto start = [&](int64_t i) {
+      const int64_t pixel = pixels.first.back() + terms.tap.back() + i * slide.stride;
+      return std::clamp<int64_t>(pixel, -kBlockTerms - 1, slide.input.size) * slide.input.stride +
+             terms.channel;
+    };
+    const auto copied_at_edge = [&](int64_t i) {
+      const int64_t first = start(i);
+      if (first >= 0 && first + terms.count <= length) return false;
+      std::memset(to + i * stride, 0, terms.count * sizeof(T));
+      const int64_t low = std::max<int64_t>(first, 0), high = std::min(first + terms.count, length);
+      if (low < high) std::copy(line + low, line + high, to + i * stride + (low - first));
+      return true;
+    };
+    int64_t begin = 0, end = pixels.count;
+    while (begin < end && copied_at_edge(begin)) ++begin;
+    while (begin < end && copied_at_edge(end - 1)) --end;
+    if (begin == end) return;
+    copy_(to + begin * stride, line + start(begin),
+          {end - begin, stride, slide.stride * slide.input.stride}, {terms.count, 1, 1});
+  }
+
   void CopyWindows(int64_t group, Range pixels, Range terms, T* to) const {
-    struct Piece {
-      Place tap;
-      int64_t channel, count;
-    } pieces[kBlockTerms];
+    const Slide& slide = slides_.back();
+    const bool taps_touch = slide.dilation == 1 && slide.input.stride == channels_;
+    const int64_t together = taps_touch ? slide.taps.size * channels_ : channels_;
+    Terms pieces[kBlockTerms];
     int count = 0;
     for (int64_t done = 0; done < terms.size; done += pieces[count++].count) {
-      const int64_t term = terms.begin + done, channel = term % channels_;
-      pieces[count] = {TapPlace(term / channels_), group * channels_ + channel,
-                       std::min(channels_ - channel, terms.size - done)};
+      const int64_t term = terms.begin + done;
+      pieces[count] = {TapPlace(term / channels_), group * channels_ + term % channels_,
+                       std::min(together - term % together, terms.size - done)};
     }
-    ForEachWindow(pixels, [&](int64_t done, auto input) {
-      T* row = to + done * kBlockTerms;
-      for (const Piece& piece : Span(pieces, count)) {
-        if (const T* pixel = input(piece.tap)) {
-          std::memcpy(row, pixel + piece.channel, piece.count * sizeof(T));
-        } else {
-          std::memset(row, 0, piece.count * sizeof(T));
-        }
-        row += piece.count;
+    ForEachRun(pixels, kCopiedRun, [&](int64_t done, const Pixels& run) {
+      T* column = to + done * kBlockTerms;
+      for (const Terms& piece : Span(pieces, count)) {
+        CopyTerms(run, piece, column, kBlockTerms);
+        column += piece.count;
       }
     });
   }
 
-  // The same sums as the product's, with vectors across the groups.
+  // The same sums as the product's, with vectors across the groups of neighbouring pixels.
   void RunDepthwise(const Executor& executor) const {
+    const Slide& slide = slides_.back();
     const int64_t taps = taps_.count(), groups = y_.items.count();
+    const bool alone = slide.output.stride != groups || (slide.stride > 1 && groups >= 32);
+    const int64_t most =
+        alone ? 1 : std::clamp<int64_t>(kDepthwiseRun / groups, 1, slide.output.size);
+    const int64_t width = most * groups;
     const auto multiply = ActiveLoopsOf<T>().multiply_channels;
-    const std::vector<T> zeros(groups);
+    std::vector<T> repeated(taps * width);
+    const std::vector<T> zeros(width);
     Place places[kBlockTerms];
     const T* weights[kBlockTerms];
     for (int64_t tap = 0; tap < taps; ++tap) {
       places[tap] = TapPlace(tap);
-      weights[tap] = filters_.data + taps_[tap];
+      weights[tap] = &repeated[tap * width];
+      copy_(&repeated[tap * width], filters_.data + taps_[tap], {most, groups, 0}, {groups, 1, 1});
     }
     const int64_t grain = kDepthwiseGrain / (taps * groups);
     executor.ForRanges(y_.rows.count(), grain, [&](int64_t begin, int64_t end, int) {
-      ForEachWindow({begin, end - begin}, [&](int64_t done, auto input) {
+      std::vector<T> copies(most > 1 ? taps * width : 0);
+      ForEachRun({begin, end - begin}, most, [&](int64_t done, const Pixels& run) {
         const T* inputs[kBlockTerms];
         for (int64_t tap = 0; tap < taps; ++tap) {
-          const T* const pixel = input(places[tap]);
-          inputs[tap] = pixel != nullptr ? pixel : zeros.data();
+          const T* const line = LineOf(run, places[tap]);
+          const int64_t first = run.first.back() + places[tap].back();
+          const int64_t last = first + (run.count - 1) * slide.stride;
+          if (line == nullptr || last < 0 || first >= slide.input.size) {
+            inputs[tap] = zeros.data();
+          } else if (first >= 0 && last < slide.input.size && last - first < run.count) {
+            inputs[tap] = line + first * groups;
+          } else {
+            inputs[tap] = &copies[tap * width];
+            CopyTerms(run, {places[tap], 0, groups}, &copies[tap * width], groups);
+          }
         }
-        multiply(inputs, weights, taps, groups, y_.data + y_.rows[begin + done]);
+        multiply(inputs, weights, taps, run.count * groups, y_.data + y_.rows[begin + done]);
       });
     });
   }
 
+  const decltype(Writer::block) copy_ = Overwriting(sizeof(T)).block;
   const Slides slides_;
   const T* const x_;
   const int64_t image_stride_;

@@ -89,14 +89,37 @@ TE_INLINE void ForEachPiece(int64_t count, Each each) {
 template <int kSize, typename T>
 TE_INLINE Vector<T, kSize> LoadPiece(const T* from, int size, T fill = 0) {
   if (size == kSize) return Load<T, kSize>(from);
+  if constexpr (kVectorBytes > 16 && sizeof(T) >= 4) {
+    const Vector<T> all = ElementNumbers<Word<Vector<T>>>() < static_cast<uint32_t>(size)
+                              ? LoadFirst(from, size)
+                              : Splat(fill);
+    if constexpr (kSize == kElements<T>) return all;
+    if constexpr (kSize != kElements<T>) return Half<0>(all);
+  }
   Vector<T, kSize> piece = fill - Vector<T, kSize>{};
   std::memcpy(&piece, from, size * sizeof(T));
   return piece;
 }
 
+// A store for each bit of `size`, since a call of memcpy would cost several times as much.
 template <typename V>
 TE_INLINE void StorePiece(V piece, int size, Element<V>* to) {
-  std::memcpy(to, &piece, size * sizeof(*to));
+  constexpr int kHalf = kElementsOf<V> / 2;
+  if (size == kElementsOf<V>) return Store(piece, to);
+  if constexpr (kHalf == 1) {
+    if (size != 0) *to = piece[0];
+  } else {
+    const bool past_half = size & kHalf;
+    if (past_half) Store(Half<0>(piece), to);
+    StorePiece(past_half ? Half<1>(piece) : Half<0>(piece), size & (kHalf - 1),
+               to + (size & kHalf));
+  }
+}
+
+template <typename V>
+TE_INLINE auto Joined(V low, V high) {
+  const V halves[] = {low, high};
+  return Load<Element<V>, 2 * kElementsOf<V>>(reinterpret_cast<const Element<V>*>(halves));
 }
 
 }  // namespace

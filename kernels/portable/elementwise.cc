@@ -16,14 +16,10 @@ namespace {
 constexpr int64_t kPiece = 1024;     // Values that scratch holds.
 constexpr int64_t kGrain = 1 << 15;  // Values that are worth another thread.
 
-// Doubles what is written, since memcpy has vectors at every level of optimisation.
-template <typename T>
-void Fill(T value, int64_t count, T* to) {
-  constexpr int64_t kDirect = 32;
-  std::fill_n(to, std::min(count, kDirect), value);
-  for (int64_t done = kDirect; done < count; done *= 2) {
-    std::memcpy(to + done, to, std::min(done, count - done) * sizeof(T));
-  }
+// After how many values of `shape` a broadcast x starts again.
+int64_t Period(const Dims& x, const Dims& shape) {
+  const auto kept = x.end() - std::find_if(x.begin(), x.end(), [](int64_t n) { return n != 1; });
+  return NumElements(Dims(shape.end() - kept, shape.end()));
 }
 
 template <typename T>
@@ -42,26 +38,29 @@ void CopyBroadcast(const View& x, const Dims& shape, Range range, T* to) {
 template <typename T>
 Status MapAs(std::string_view name, Span<const View> inputs, const View& y,
              const Executor& executor) {
-  const TypedLoops<T>& loops = ActiveLoopsOf<T>();
-  const Span<const Function<T>> all(loops.functions, loops.function_count);
-  const Function<T>* const function = std::find_if(all.begin(), all.end(), [&](const auto& each) {
-    return each.name == name && each.input_count == inputs.size() &&
-           each.gives_bool == (y.type == DType::kBool);
-  });
-  if (function == all.end()) {
+  const Function<T>* const function = FindFunction<T>(name);
+  if (function == nullptr || function->input_count != inputs.size() ||
+      function->gives_bool != (y.type == DType::kBool)) {
     return InvalidArgument("there is no function '", name, "' from ", inputs.size(), " inputs to ",
                            NameOf(y.type));
   }
   const int64_t total = y.size();
+  if (total == 0) return {};
+  // An input whose period divides the pieces, as that of a bias does, is copied only once.
+  int64_t periods[kMostInputs], step = kPiece;
+  for (int i = 0; i < inputs.size(); ++i) {
+    periods[i] = Period(inputs[i].shape, y.shape);
+    if (periods[i] <= kPiece / 2 && step % periods[i] != 0) step = kPiece - kPiece % periods[i];
+  }
   executor.ForRanges(total, kGrain, [&](int64_t begin, int64_t end, int) {
     alignas(64) T scratch[kMostInputs][kPiece];
-    for (int64_t start = begin; start < end; start += kPiece) {
-      const Range piece = {start, std::min(kPiece, end - start)};
+    for (int64_t start = begin; start < end; start += step) {
+      const Range piece = {start, std::min(step, end - start)};
       const T* from[kMostInputs];
       for (int i = 0; i < inputs.size(); ++i) {
         const int64_t size = inputs[i].size();
         from[i] = size == total ? DataOf<T>(inputs[i]) + start : scratch[i];
-        if (size == total || (size == 1 && start > begin)) continue;
+        if (size == total || (start > begin && step % periods[i] == 0)) continue;
         CopyBroadcast(inputs[i], y.shape, piece, scratch[i]);
       }
       function->apply(from, piece.size, y.data + start * SizeOf(y.type));

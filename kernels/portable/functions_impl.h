@@ -245,6 +245,25 @@ Doubles Pow(Doubles x, Doubles y) {
   return ((y == 0) | (x == 1)) ? All<Doubles>(1) : by_products ? product : power;
 }
 
+// Pow of float32, rounded. The usual exponents have quicker ways, with the same bits for every x.
+Floats PowOfFloats(Floats x, Floats y) {
+  const auto by_halves = [&](auto power) {
+    const auto half = [&](auto a, auto b) {
+      return Convert<float>(power(Convert<double>(a), Convert<double>(b)));
+    };
+    return Joined(half(Half<0>(x), Half<0>(y)), half(Half<1>(x), Half<1>(y)));
+  };
+  if (!Any(y != y[0])) {
+    if (y[0] == 2) return x * x;
+    if (y[0] == 1) return x;
+    if (y[0] == -1) return 1 / x;
+    if (Abs(y)[0] == 0.5f) x = x == -kInfinity<Floats> ? -x : x + 0;
+    if (y[0] == 0.5f) return Sqrt(x);
+    if (y[0] == -0.5f) return by_halves([](Doubles a, Doubles) { return 1 / Sqrt(a); });
+  }
+  return by_halves(Pow);
+}
+
 // The error function
 
 constexpr double ErfCoefficient(int k) {

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <string_view>
 
 namespace tf_entropy::portable {
 
@@ -24,6 +25,9 @@ inline constexpr int kPartialSums = 8;
 inline constexpr int kWidestVector = 16;
 
 inline constexpr int kMostInputs = 3;
+
+// Rows of up to this many values are transposed, so that a vector holds one value from each.
+inline constexpr int kShortRow = 32;
 
 enum class Fold { kSum, kProduct, kMaximum, kMinimum };
 inline constexpr int kFoldCount = 4;
@@ -57,6 +61,8 @@ struct FoldLoops {
   void (*across)(const T* x, int64_t count, double* results);
   // Combines x[i] into elements[i % kPartialSums].
   void (*along)(const T* x, int64_t count, double* elements);
+  // y[i] = the whole fold of rows[k][i] over at least one k, over `divisor`, rounded.
+  void (*rows)(const T* const* rows, int64_t terms, int64_t count, int64_t divisor, T* y);
 };
 
 template <typename T>
@@ -84,6 +90,8 @@ struct TypedLoops {
   void (*round)(const double* x, int64_t count, T* y);
   // Of one row that is not empty. `y` may be `x`.
   void (*softmax)(const T* x, int64_t count, bool log, T* y);
+  // The same in place, of each of `count` columns. The rows of `x` are padded.
+  void (*softmax_columns)(T* x, int64_t height, int64_t stride, int64_t count, bool log);
 };
 
 struct NarrowLoops {
@@ -108,6 +116,16 @@ const TypedLoops<T>& ActiveLoopsOf() {
   } else {
     return ActiveLoops().float64;
   }
+}
+
+// Null if there is none of that name.
+template <typename T>
+const Function<T>* FindFunction(std::string_view name) {
+  const TypedLoops<T>& loops = ActiveLoopsOf<T>();
+  for (int i = 0; i < loops.function_count; ++i) {
+    if (loops.functions[i].name == name) return &loops.functions[i];
+  }
+  return nullptr;
 }
 
 }  // namespace tf_entropy::portable

@@ -66,6 +66,15 @@ V Elu(V x) {
   return x < 0 ? Expm1(x) : x;
 }
 template <typename V>
+V Power(V x, V y) {
+  if constexpr (kIsSingle<V>) return PowOfFloats(x, y);
+  if constexpr (!kIsSingle<V>) return Pow(x, y);
+}
+template <typename V>
+V Interpolate(V low, V high, V weight) {
+  return low + (high - low) * weight;
+}
+template <typename V>
 auto Less(V a, V b) {
   return a < b;
 }
@@ -131,6 +140,7 @@ constexpr portable::Function<T> kFunctions[] = {
     Named<T, Root<V>>("sqrt"),
     Named<T, InverseRoot<V>>("rsqrt"),
     Named<T, LeakyRelu<V>>("leaky_relu"),
+    Named<T, Interpolate<V>>("interpolate"),
     Named<T, Exponential<V>>("exp"),
     Named<T, Expm1<V>>("expm1"),
     Named<T, Elu<V>>("elu"),
@@ -141,7 +151,7 @@ constexpr portable::Function<T> kFunctions[] = {
     Named<T, Softplus<V>>("softplus"),
     Named<T, Erf<V>>("erf"),
     Named<T, Erfc<V>>("erfc"),
-    Named<T, Pow>("pow"),
+    Named<T, Power<V>>("pow"),
     Named<T, Sinh>("sinh"),
     Named<T, Cosh>("cosh"),
     Named<T, Asinh>("asinh"),
@@ -164,8 +174,8 @@ constexpr portable::Function<T> kFunctions[] = {
 
 constexpr int kDoubles = kElements<double>;
 
-template <Fold kFold>
-TE_INLINE Doubles Combine(Doubles a, Doubles b) {
+template <Fold kFold, typename V>
+TE_INLINE V Combine(V a, V b) {
   if constexpr (kFold == Fold::kSum) return a + b;
   if constexpr (kFold == Fold::kProduct) return a * b;
   return kFold == Fold::kMaximum ? Maximum(a, b) : Minimum(a, b);
@@ -200,8 +210,36 @@ void FoldAlong(const T* x, int64_t count, double* elements) {
   for (int v = 0; v < kVectors; ++v) Store(results[v], elements + v * kDoubles);
 }
 
+// Of term(k) for k below `terms`, in the order of the partial results.
+template <Fold kFold, typename Term>
+TE_INLINE auto FoldTerms(int64_t terms, Term term) {
+  using V = decltype(term(0));
+  V total = All<V>(portable::kNeutral[static_cast<int>(kFold)]);
+  for (int first = 0; first < kPartialSums && first < terms; ++first) {
+    V partial = term(first);
+    for (int64_t k = first + kPartialSums; k < terms; k += kPartialSums) {
+      partial = Combine<kFold>(partial, term(k));
+    }
+    total = Combine<kFold>(total, partial);
+  }
+  return total;
+}
+
 template <Fold kFold, typename T>
-constexpr portable::FoldLoops<T> kFoldLoops = {FoldAcross<kFold, T>, FoldAlong<kFold, T>};
+void FoldRows(const T* const* rows, int64_t terms, int64_t count, int64_t divisor, T* y) {
+  using Wide = std::conditional_t<kFold == Fold::kSum || kFold == Fold::kProduct, double, T>;
+  ForEachPiece<kElements<Wide>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
+    Vector<Wide> total = FoldTerms<kFold>(terms, [&](int64_t k) TE_INLINE_LAMBDA {
+      return Convert<Wide>(LoadPiece<kElements<Wide>>(rows[k] + i, size));
+    });
+    if (divisor != 1) total /= static_cast<Wide>(divisor);
+    StorePiece(WithOneNan(Convert<T>(total)), size, y + i);
+  });
+}
+
+template <Fold kFold, typename T>
+constexpr portable::FoldLoops<T> kFoldLoops = {FoldAcross<kFold, T>, FoldAlong<kFold, T>,
+                                               FoldRows<kFold, T>};
 
 template <typename T>
 void RoundDoubles(const double* x, int64_t count, T* y) {
@@ -238,6 +276,28 @@ void Softmax(const T* x, int64_t count, bool log, T* y) {
     const V values = LoadPiece<kElements<T>>((log ? x : y) + i, size);
     StorePiece(WithOneNan(log ? (values - most) - norm : values / norm), size, y + i);
   });
+}
+
+template <typename T>
+void SoftmaxColumns(T* x, int64_t height, int64_t stride, int64_t count, bool log) {
+  using V = Vector<T>;
+  for (const T* const end = x + count; x < end; x += kElements<T>) {
+    V most = All<V>(-kInfinity<V>);
+    for (int64_t k = 0; k < height; ++k) most = Max(Load(x + k * stride), most);
+    T powers[portable::kShortRow][kElements<T>], norms[kElements<T>];
+    for (int64_t k = 0; k < height; ++k) Store(Exp(Load(x + k * stride) - most), powers[k]);
+    for (int i = 0; i < kElements<T>; i += kDoubles) {
+      const Doubles total = FoldTerms<Fold::kSum>(height, [&](int64_t k) TE_INLINE_LAMBDA {
+        return Convert<double>(Load<T, kDoubles>(powers[k] + i));
+      });
+      Store(Convert<T>(log ? Log(total) : total), norms + i);
+    }
+    const V norm = Load(norms);
+    for (int64_t k = 0; k < height; ++k) {
+      T* const row = x + k * stride;
+      Store(WithOneNan(log ? (Load(row) - most) - norm : Load(powers[k]) / norm), row);
+    }
+  }
 }
 
 // 16-bit floats
@@ -295,7 +355,8 @@ constexpr portable::TypedLoops<T> kTypedLoops = {
     {kFoldLoops<Fold::kSum, T>, kFoldLoops<Fold::kProduct, T>, kFoldLoops<Fold::kMaximum, T>,
      kFoldLoops<Fold::kMinimum, T>},
     RoundDoubles<T>,
-    Softmax<T>};
+    Softmax<T>,
+    SoftmaxColumns<T>};
 
 constexpr portable::Loops kLoops = {kTypedLoops<float>,
                                     kTypedLoops<double>,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/tensor/view.h"
 
@@ -47,10 +48,17 @@ class Offsets {
   // `done` elements of the range before each.
   template <typename Each>
   void ForEachRun(Range range, Each each) const {
-    for (int64_t done = 0, size; done < range.size; done += size) {
+    const Axis next = outer_.empty() ? Axis{1, 0} : outer_[0];
+    // The two inner axes step; the rest are found by division once per plane.
+    for (int64_t done = 0; done < range.size;) {
       const int64_t index = range.begin + done;
-      size = std::min(range.size - done, inner_.size - index % inner_.size);
-      each(done, (*this)[index], size);
+      int64_t column = index % inner_.size, row = (*this)[index - column];
+      int64_t rows = next.size - index / inner_.size % next.size;
+      for (; rows > 0 && done < range.size; --rows, row += next.stride, column = 0) {
+        const int64_t size = std::min(range.size - done, inner_.size - column);
+        each(done, row + column * inner_.stride, size);
+        done += size;
+      }
     }
   }
 
@@ -67,6 +75,16 @@ class Offsets {
 };
 
 inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Doubles what is written, since memcpy has vectors at every level of optimisation.
+template <typename T>
+void Fill(T value, int64_t count, T* to) {
+  constexpr int64_t kDirect = 32;
+  std::fill_n(to, std::min(count, kDirect), value);
+  for (int64_t done = kDirect; done < count; done *= 2) {
+    std::memcpy(to + done, to, std::min(done, count - done) * sizeof(T));
+  }
+}
 
 // Calls function(T()) with the C++ type of a float32 or float64 view.
 template <typename Function>

@@ -55,10 +55,15 @@ void Transpose(const T* from, int64_t height, const int64_t* columns, int64_t wi
       StoreTransposed(square, to + r * stride + c, stride);
     }
   }
-  for (int64_t r = 0; r < height; ++r) {
-    for (int64_t c = r < whole_height ? whole_width : 0; c < width; ++c) {
-      to[r * stride + c] = from[r + columns[c]];
-    }
+  // The edges, each with its longer side in the inner loop.
+  for (int64_t c = whole_width; c < width; ++c) {
+    const T* const column = from + columns[c];
+    TE_UNROLL(4)
+    for (int64_t r = 0; r < whole_height; ++r) to[r * stride + c] = column[r];
+  }
+  for (int64_t r = whole_height; r < height; ++r) {
+    TE_UNROLL(4)
+    for (int64_t c = 0; c < width; ++c) to[r * stride + c] = from[r + columns[c]];
   }
 }
 

@@ -1,16 +1,19 @@
 #include "kernels/portable/reduce.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/portable/loops.h"
 #include "kernels/portable/offsets.h"
+#include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy::portable {
 namespace {
 
 constexpr int64_t kWidth = 256;      // Neighbouring outputs that are made together.
 constexpr int64_t kGrain = 1 << 15;  // Values that are worth another thread.
+
+// Short rows are transposed so many at a time, into an odd number of cache lines.
+constexpr int64_t kShortRowsTogether = 5 * kWidestVector;
 
 Result<int> ResolveAxis(int64_t axis, const Dims& shape) {
   const int rank = shape.size();
@@ -48,15 +51,16 @@ class Reduction {
 
   void Run(T* y, const Executor& executor) const {
     const int64_t count = reduced_.count();
-    const bool across = kept_.inner().stride == 1 && kept_.inner().size > 1;
+    const bool across = kept_.inner().stride == 1 && kept_.inner().size >= kPartialSums;
     const int64_t grain = std::max<int64_t>(kGrain / (count + 1), across ? kWidestVector * 4 : 1);
     executor.ForRanges(kept_.count(), grain, [&](int64_t begin, int64_t end, int) {
+      if (!across && count > 0 && count <= kShortRow) return FoldShort(begin, end, y);
       for (int64_t start = begin; start < end; start += kWidth) {
         const Range outputs = {start, std::min(kWidth, end - start)};
         Elements elements;
         const int used = std::clamp<int64_t>(count, 1, kPartialSums);
         for (int element = 0; element < used; ++element) {
-          std::fill_n(elements[element], outputs.size, kNeutral[fold_]);
+          Fill(kNeutral[fold_], outputs.size, elements[element]);
         }
         if (count > 0) across ? FoldAcross(outputs, elements) : FoldAlong(outputs, elements);
         for (int element = 1; element < used; ++element) {
@@ -71,6 +75,25 @@ class Reduction {
  private:
   using Elements = double[kPartialSums][kWidth];
 
+  // Where each output has few values: they are gathered so that a vector holds several outputs.
+  void FoldShort(int64_t begin, int64_t end, T* y) const {
+    const int64_t count = reduced_.count();
+    const int64_t run = reduced_.inner().stride == 1 ? reduced_.inner().size : 1;
+    alignas(64) T values[kShortRow][kShortRowsTogether];
+    const T* rows[kShortRow];
+    int64_t terms[kShortRow], firsts[kShortRowsTogether];
+    reduced_.List({0, count}, terms);
+    for (int64_t k = 0; k < count; ++k) rows[k] = values[k];
+    for (int64_t start = begin; start < end; start += kShortRowsTogether) {
+      const int64_t size = std::min(kShortRowsTogether, end - start);
+      kept_.List({start, size}, firsts);
+      for (int64_t k = 0; k < count; k += run) {
+        loops_.transpose(x_ + terms[k], run, firsts, size, values[k], kShortRowsTogether);
+      }
+      loops_.folds[fold_].rows(rows, count, size, mean_ ? count : 1, y + start);
+    }
+  }
+
   // Where neighbouring outputs have neighbouring values.
   void FoldAcross(Range outputs, Elements& elements) const {
     const int64_t step = reduced_.inner().stride;
@@ -84,25 +107,31 @@ class Reduction {
     });
   }
 
-  // Where the values of one output lie in runs.
+  // One output after another.
   void FoldAlong(Range outputs, Elements& elements) const {
     const auto along = loops_.folds[fold_].along;
     const int64_t count = reduced_.count();
+    alignas(64) double partials[kWidth * kPartialSums];
+    int64_t offsets[kWidth];
+    Fill(kNeutral[fold_], outputs.size * kPartialSums, partials);
+    kept_.List(outputs, offsets);
     for (int64_t i = 0; i < outputs.size; ++i) {
-      const T* const x = x_ + kept_[outputs.begin + i];
-      double own[kPartialSums];
-      std::fill_n(own, kPartialSums, kNeutral[fold_]);
+      const T* const x = x_ + offsets[i];
+      double* const own = partials + i * kPartialSums;
       if (reduced_.consecutive()) along(x, count, own);
       for (int64_t start = 0; !reduced_.consecutive() && start < count; start += kWidth) {
         T values[kWidth];
         const Range piece = {start, std::min(kWidth, count - start)};
         reduced_.ForEachRun(piece, [&](int64_t done, int64_t offset, int64_t size) {
-          std::memcpy(values + done, x + offset, size * sizeof(T));
+          Overwriting(sizeof(T)).block(values + done, x + offset, {1, 0, 0},
+                                       {size, 1, reduced_.inner().stride});
         });
         along(values, piece.size, own);
       }
-      for (int element = 0; element < kPartialSums; ++element) elements[element][i] = own[element];
+      offsets[i] = i * kPartialSums;
     }
+    ActiveLoopsOf<double>().transpose(partials, kPartialSums, offsets, outputs.size, elements[0],
+                                      kWidth);
   }
 
   const TypedLoops<T>& loops_ = ActiveLoopsOf<T>();
@@ -151,6 +180,25 @@ void ScanAs(Fold fold, const ScanOptions& options, const T* x, int64_t total, in
   });
 }
 
+template <typename T>
+void SoftmaxOfRows(const T* x, int64_t rows, int64_t length, bool log, T* y) {
+  const TypedLoops<T>& loops = ActiveLoopsOf<T>();
+  if (length > kShortRow || rows < kWidestVector) {
+    for (int64_t i = 0; i < rows * length; i += length) loops.softmax(x + i, length, log, y + i);
+    return;
+  }
+  alignas(64) T values[kShortRow * kShortRowsTogether] = {};
+  int64_t firsts[kShortRowsTogether], columns[kShortRow];
+  Offsets().Append(kShortRowsTogether, length).List({0, kShortRowsTogether}, firsts);
+  Offsets().Append(kShortRow, kShortRowsTogether).List({0, kShortRow}, columns);
+  for (int64_t start = 0; start < rows; start += kShortRowsTogether) {
+    const int64_t size = std::min(kShortRowsTogether, rows - start);
+    loops.transpose(x + start * length, length, firsts, size, values, kShortRowsTogether);
+    loops.softmax_columns(values, length, kShortRowsTogether, size, log);
+    loops.transpose(values, size, columns, length, y + start * length, length);
+  }
+}
+
 }  // namespace
 
 Result<Dims> ReducedShape(const Dims& x, const Dims& axes, bool keep_dims) {
@@ -197,11 +245,9 @@ void Softmax(const View& x, bool log, const View& y, const Executor& executor) {
   const int64_t length = x.shape.back();
   VisitReal(y, [&](auto zero) {
     using T = decltype(zero);
-    const auto softmax = ActiveLoopsOf<T>().softmax;
     executor.ForRanges(x.size() / length, kGrain / length, [&](int64_t begin, int64_t end, int) {
-      for (int64_t row = begin; row < end; ++row) {
-        softmax(DataOf<T>(x) + row * length, length, log, DataOf<T>(y) + row * length);
-      }
+      const int64_t first = begin * length;
+      SoftmaxOfRows(DataOf<T>(x) + first, end - begin, length, log, DataOf<T>(y) + first);
     });
   });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace tf_entropy {
 namespace {
@@ -22,6 +23,7 @@ void CopyShortRows(char* to, const char* from, LoopAxis rows, int64_t bytes) {
 
 // Steps are in bytes. For a pixel's few channels, a call to memcpy would cost more than the copy.
 void CopyRows(char* to, const char* from, LoopAxis rows, int64_t bytes) {
+  if (rows.to_step == bytes && rows.from_step == bytes) bytes *= std::exchange(rows.size, 1);
   if (bytes <= 2) return CopyShortRows<1>(to, from, rows, bytes);
   if (bytes <= 4) return CopyShortRows<2>(to, from, rows, bytes);
   if (bytes <= 8) return CopyShortRows<4>(to, from, rows, bytes);

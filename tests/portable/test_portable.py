@@ -1,6 +1,7 @@
 """te.portable on Keras layers, control flow and variables: its promises and its refusals."""
 
 import copy
+import weakref
 
 import keras
 import numpy as np
@@ -418,6 +419,38 @@ def test_separate_functions_are_no_retracing(caplog):
     for _ in range(6):
         te.portable(tf.exp)(1.0)
     assert "retracing" not in caplog.text
+
+
+def test_old_traces_are_freed_and_still_saved(monkeypatch, tmp_path):
+    monkeypatch.setattr("tf_entropy._portable._MOST_TRACES", 1)
+    predict = te.portable(tf.exp)
+    first = predict(np.ones(1, np.float32))
+    trace = predict._predict().get_concrete_function([None], (np.ones(1, np.float32),), {})
+    graph = weakref.ref(trace.graph)
+    del trace
+    for size in (2, 3):
+        predict(tf.ones(size))
+    assert graph() is None
+    tf.saved_model.save(predict, tmp_path)
+    assert bits(tf.saved_model.load(tmp_path)(tf.ones(1))) == bits(first)
+
+
+@pytest.mark.parametrize("y", [0.5, -0.5, 1.0, -1.0, 2.0])
+def test_the_usual_powers_of_float32_are_those_of_float64_rounded(y):
+    x = np.random.default_rng(0).integers(0, 2**32, 50_000, np.uint32).view(np.float32)
+    x[:5] = 0, -0.0, np.inf, -np.inf, 1
+    both = te.portable(lambda x: (x**y, tf.cast(tf.cast(x, tf.float64) ** y, tf.float32)))(x)
+    assert bits(both[0]) == bits(both[1])
+
+
+@pytest.mark.parametrize("length", [1, 3, 9, 32])
+def test_short_rows_have_the_same_bits_together_as_alone(length):
+    x = np.random.default_rng(0).normal(0, 9, (83, length)).astype(np.float32)
+    x[0], x[1, 0], x[2, 0] = -0.0, np.nan, -np.inf
+    predict = te.portable(lambda x: tf.concat([tf.nn.softmax(x), tf.nn.log_softmax(x)], -1))
+    assert bits(predict(x)) == bits(tf.stack([predict(row) for row in x]))
+    sums = te.portable(lambda x: (tf.reduce_sum(x, 1), tf.reduce_sum(tf.transpose(x), 0)))(x)
+    assert bits(sums[0]) == bits(sums[1])
 
 
 def test_denormals_count_in_comparisons():

@@ -125,6 +125,7 @@ def portable_arithmetic():
     ops.tf_entropy_portable_cast(x, dtype=tf.int32)
     ops.tf_entropy_portable_einsum(x, x[:2], equation="mk,nk->mn")
     ops.tf_entropy_portable_reduce(x, [1], function="sum", keep_dims=False)
+    ops.tf_entropy_portable_resample(x, [[0, 1]], [0.5], function="interpolate", axis=1)
     ops.tf_entropy_portable_scan(x, 0, function="sum", exclusive=False, reverse=False)
     ops.tf_entropy_portable_softmax(x, log=False)
     options = {"strides": [1], "dilations": [1], "transposed": False}

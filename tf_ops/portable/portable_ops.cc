@@ -8,6 +8,7 @@
 #include "kernels/portable/einsum.h"
 #include "kernels/portable/elementwise.h"
 #include "kernels/portable/reduce.h"
+#include "kernels/portable/resample.h"
 #include "kernels/tensor/broadcast.h"
 #include "tf_ops/base/op_support.h"
 
@@ -289,6 +290,57 @@ class ReduceOp : public Op {
 };
 
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>PortableReduce").Device(DEVICE_CPU), ReduceOp);
+
+Status InferResampledShape(InferenceContext* context) {
+  TE_ASSIGN_OR_RETURN(const int64_t axis, AttrOf<int64_t>(context, "axis"));
+  const Dims picks = InputShape(context, "picks").value_or(Dims{kUnknownDim, kUnknownDim});
+  PartialShape shape = InputShape(context, "x");
+  if (shape) {
+    TE_ASSIGN_OR_RETURN(shape, portable::ResampledShape(*shape, picks, axis));
+  }
+  SetOutputShape(context, 0, shape);
+  return {};
+}
+
+REGISTER_OP("TfEntropy>PortableResample")
+    .Input("x: T")
+    .Input("picks: int64")
+    .Input("factors: T")
+    .Output("y: T")
+    .Attr("function: string")
+    .Attr("axis: int")
+    .Attr("T: {float, double}")
+    .SetShapeFn(ShapeFn<InferResampledShape>)
+    .Doc(R"doc(
+Pools or resizes along one axis, with the same bits on every machine.
+
+picks: A row for each place of `y`, with the places of `x` that it combines. A negative one reads 0.
+factors: A number for each row, if the function takes one.
+function: "maximum", "mean", "quotient" for the sum over the factor, or "interpolate" for
+  `first + (second - first) * factor`.
+)doc");
+
+class ResampleOp : public Op {
+ public:
+  explicit ResampleOp(OpKernelConstruction* context)
+      : Op(context),
+        function_(Attr<std::string>(context, "function")),
+        axis_(Attr<int64_t>(context, "axis")) {}
+
+  Status Run(OpKernelContext* context) override {
+    const View x = ViewOf(Input(context, "x")), picks = ViewOf(Input(context, "picks"));
+    TE_ASSIGN_OR_RETURN(const Dims shape, portable::ResampledShape(x.shape, picks.shape, axis_));
+    TE_ASSIGN_OR_RETURN(const View y, NewOutput(context, shape));
+    return portable::Resample(function_, x, picks, ViewOf(Input(context, "factors")), axis_, y,
+                              PoolOf(context));
+  }
+
+ private:
+  const std::string function_;
+  const int64_t axis_;
+};
+
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>PortableResample").Device(DEVICE_CPU), ResampleOp);
 
 REGISTER_OP("TfEntropy>PortableScan")
     .Input("x: T")

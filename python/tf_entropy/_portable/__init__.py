@@ -5,13 +5,15 @@ what each of the others becomes, in terms of the ops that `_arithmetic` wraps. `
 the results.
 """
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from tf_entropy._base._private import ModuleThatExportsVariables
+from tf_entropy._base._private import CompositeTensor, ModuleThatExportsVariables
 from tf_entropy._portable._no_gradient import refusing_gradients
 from tf_entropy._portable._rewrite import rewrite_call
 from tf_entropy.layers._keras_state import (
@@ -24,6 +26,8 @@ from tf_entropy.layers._keras_state import (
 
 __all__ = ["portable"]
 
+_MOST_TRACES = 64
+
 
 def portable(function: Callable[..., Any]) -> Callable[..., Any]:
     """A version of `function` whose results have the same bits on every machine.
@@ -34,9 +38,9 @@ def portable(function: Callable[..., Any]) -> Callable[..., Any]:
     Layers in it do not inherit `training` from a model that calls it.
 
     Like a `tf.function`, it is traced for each new shape, unless it is called from one with an
-    `input_signature`. The promise is for one traced graph. Another TensorFlow or Keras may trace
-    the same code differently, and so may other static shapes, so give the encoder and the decoder
-    one SavedModel.
+    `input_signature`. After 64 traces it frees them and starts again. The promise is for one traced
+    graph. Another TensorFlow or Keras may trace the same code differently, and so may other static
+    shapes, so give the encoder and the decoder one SavedModel.
 
     Args:
         function: A Keras model or layer, or any function of tensors.
@@ -49,30 +53,48 @@ def portable(function: Callable[..., Any]) -> Callable[..., Any]:
     return _Portable(function)
 
 
+def _spec_of(argument: Any) -> Any:
+    """What is needed to trace for an argument again, without its values."""
+    if isinstance(argument, tf.Variable):
+        return argument
+    is_array = isinstance(argument, np.ndarray | np.generic | tf.Tensor)
+    if is_array or isinstance(argument, CompositeTensor):
+        return tf.type_spec_from_value(argument)
+    return argument
+
+
 class _Portable(ModuleThatExportsVariables):
     _function: Callable[..., Any]
     _by_autocast: dict[str | None, Any]
+    _signatures: dict[str, Any]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(name="portable")
-        predict = self._new_predict(function)
-
-        def without_masks(*args: Any, **kwargs: Any) -> Any:
-            return predict([None] * len(tf.nest.flatten((args, kwargs))), args, kwargs)[0]
-
-        # A loaded SavedModel is called through "__call__". An assignment would track these.
-        saved = tf.function(partial(without_masks), autograph=False)
-        self.__dict__.update(__call__=saved, _function=function, _by_autocast={None: predict})
+        # An assignment would track these.
+        self.__dict__.update(_function=function, _by_autocast={}, _signatures={})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         predict, masks = self._predict(), keras_masks((args, kwargs))
         traces = predict.experimental_get_tracing_count()
         results, result_masks = predict(masks, args, kwargs)
         is_new = predict.experimental_get_tracing_count() > traces
-        if is_new and predict is self._by_autocast[None] and all(mask is None for mask in masks):
-            vars(self)["__call__"].get_concrete_function(*args, **kwargs)  # To be saved.
+        if is_new and predict is self._by_autocast.get(None) and all(m is None for m in masks):
+            signature = tf.nest.map_structure(_spec_of, (args, kwargs))
+            self._signatures[repr(signature)] = signature
         set_keras_masks(results, result_masks)
         return results
+
+    def _saved_functions(self) -> dict[str, Any]:
+        """A loaded SavedModel is called through "__call__", which takes every shape seen so far."""
+        predict = self._new_predict(self._function)
+
+        def without_masks(*args: Any, **kwargs: Any) -> Any:
+            return predict([None] * len(tf.nest.flatten((args, kwargs))), args, kwargs)[0]
+
+        saved = tf.function(partial(without_masks), autograph=False)
+        for args, kwargs in self._signatures.values():
+            saved.get_concrete_function(*args, **kwargs)
+        return {"__call__": saved}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return portable, (self._function,)  # Copied traces would read the original's variables.
@@ -82,9 +104,15 @@ class _Portable(ModuleThatExportsVariables):
         if in_stateless_call():
             return self._new_predict(self._function)
         dtype = autocast_dtype()
-        if dtype not in self._by_autocast:
-            self._by_autocast[dtype] = self._new_predict(self._function)
-        return self._by_autocast[dtype]
+        traced = list(self._by_autocast.values())
+        if sum(f.experimental_get_tracing_count() for f in traced) > _MOST_TRACES:
+            self._by_autocast.clear()
+            traced.clear()
+            gc.collect()  # Graphs are full of cycles, and Python seldom looks at objects this old.
+        predict = self._by_autocast.get(dtype)
+        if predict is None:
+            predict = self._by_autocast[dtype] = self._new_predict(self._function)
+        return predict
 
     def _new_predict(self, function: Callable[..., Any]) -> Any:
         def trace(masks: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

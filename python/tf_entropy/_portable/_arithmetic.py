@@ -15,7 +15,7 @@ REAL_TYPES = {tf.float16, tf.bfloat16, tf.float32, tf.float64}
 SELU_SCALE = 1.0507009873554805
 SELU_SCALE_TIMES_ALPHA = 1.7580993408473768
 
-for _name in ("Cast", "Compare", "Conv", "Einsum", "Map", "Reduce", "Scan", "Softmax"):
+for _name in ("Cast", "Compare", "Conv", "Einsum", "Map", "Reduce", "Resample", "Scan", "Softmax"):
     tf.no_gradient(f"TfEntropy>Portable{_name}")
 
 
@@ -61,6 +61,14 @@ def einsum(equation: str, a: Operand, b: Operand) -> tf.Tensor:
 
 def reduce(function: str, x: tf.Tensor, axes: tf.Tensor, *, keep_dims: bool) -> tf.Tensor:
     return ops.tf_entropy_portable_reduce(x, axes, function=function, keep_dims=keep_dims)
+
+
+def resample(
+    function: str, x: tf.Tensor, axis: int, picks: tf.Tensor, factors: tf.Tensor | None = None
+) -> tf.Tensor:
+    """One of the functions that kernels/portable/resample.h names."""
+    factors = tf.zeros([0], x.dtype) if factors is None else factors
+    return ops.tf_entropy_portable_resample(x, picks, factors, function=function, axis=axis)
 
 
 def scan(

@@ -14,9 +14,8 @@ from tf_entropy._portable._arithmetic import (
     floor,
     less,
     multiply,
-    reduce,
+    resample,
     subtract,
-    where,
 )
 
 Integers: TypeAlias = Any
@@ -150,13 +149,13 @@ def pool(
         count, before = _windows(size, span, stride, padding, explicit)
         wanted = (_range(count) * stride - before)[:, None] + _range(span)
         nearest = _clip(wanted, size - 1)
-        windows = tf.gather(x, nearest, axis=axis)
         if function == "maximum" or padding == "VALID":
-            x = reduce(function, windows, axis + 1, keep_dims=False)
+            x = resample(function, x, axis, nearest)
             continue
-        inside = tf.equal(wanted, nearest)[(..., *[None] * (len(ksize) - 1 - axis))]
-        sums = reduce("sum", where(inside, windows, 0), axis + 1, keep_dims=False)
-        x = divide(sums, reduce("sum", cast(inside, x.dtype), 1, keep_dims=False))
+        starts = wanted[:, 0]
+        inside = cast(_tensor(_clip(starts + span, size) - _clip(starts, size)), x.dtype)
+        is_outside = _clip(abs(wanted - nearest), 1)
+        x = resample("quotient", x, axis, nearest - size * is_outside, inside)
     return x
 
 
@@ -187,20 +186,29 @@ def resize_nearest(
     return x
 
 
+def _neighbours(
+    source: Integers, target: Integers, align_corners: bool, half_pixel_centers: bool
+) -> tuple[Integers, tf.Tensor]:
+    """The two pixels that each new one lies between, and the weight of the second.
+
+    Places are exact fractions, so a pixel's weights do not depend on how far in it lies.
+    """
+    step, unit = _ratio(source, target, align_corners)
+    places = 2 * step * _range(target) + (step - unit) * int(half_pixel_centers)
+    whole, rest = places // (2 * unit), places % (2 * unit)
+    picks = _clip(whole[:, None] + _clip(rest, 1)[:, None] * _range(2), source - 1)
+    return picks, divide(_float32(rest), _float32(2 * unit))
+
+
 def resize_bilinear(
     x: tf.Tensor, size: tf.Tensor, *, align_corners: bool, half_pixel_centers: bool
 ) -> tf.Tensor:
-    """Places are exact fractions, so a pixel's weights do not depend on how far in it lies."""
-    sources, targets, x = _sizes(x, 4), _entries(size, 2), cast(x, tf.float32)
-    for axis in (2, 1):
-        source, target = sources[axis], targets[axis - 1]
-        step, unit = _ratio(source, target, align_corners)
-        places = 2 * step * _range(target) + (step - unit) * int(half_pixel_centers)
-        whole, rest = places // (2 * unit), places % (2 * unit)
-        low, high = (
-            tf.gather(x, _clip(picks, source - 1), axis=axis)
-            for picks in (whole, whole + _clip(rest, 1))
-        )
-        weights = divide(_float32(rest[(..., *[None] * (3 - axis))]), _float32(2 * unit))
-        x = add(low, multiply(subtract(high, low), weights))
-    return x
+    sources = _sizes(x, 4)[1:3]
+    (rows, weights), across = (
+        _neighbours(source, target, align_corners, half_pixel_centers)
+        for source, target in zip(sources, _entries(size, 2), strict=True)
+    )
+    if not _any_unknown(rows, sources[0]) and 2 * rows.size <= sources[0]:  # Most are never read.
+        x, rows = tf.gather(x, rows.ravel(), axis=1), _range(rows.size).reshape(rows.shape)
+    x = resample("interpolate", cast(x, tf.float32), 2, *across)
+    return resample("interpolate", x, 1, rows, weights)
