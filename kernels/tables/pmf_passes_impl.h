@@ -80,7 +80,7 @@ double Share(const Real* weights, int64_t size, Real negligible, Real factor, Re
 
 // At x = share * scale the count is floor(1 + 1 / expm1(1 / x)), and at least 1. This rational
 // stand-in steps within a factor of 1 ± 2^-21 of the same places, rounding errors included.
-Vector<int32_t> CountsAt(SharedRow row, int64_t i, float scale) {
+TE_INLINE Vector<int32_t> CountsAt(SharedRow row, int64_t i, float scale) {
   const Vector<float> x = Load(row.shares + i) * scale;
   const Vector<float> count = x + (0.5f + x / (12 * x * x + 0.1993f));
   return Convert<int32_t>(Min(Max(count, Splat(1.f)), Load(row.caps + i)));
@@ -96,15 +96,22 @@ int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* 
                 int32_t* undecided, int32_t* sum_of_floors) {
   Vector<int32_t> total = {};
   int64_t listed = 0;
-  for (int64_t i = 0; i < row.size; i += kElements<float>) {
-    const Vector<int32_t> floor = CountsAt(row, i, low), ceiling = CountsAt(row, i, high);
-    Store(floor, floors + i);
-    total += floor;
-    Store(ceiling, ceilings + i);
-    for (uint32_t elements = ElementBits(ceiling > floor); elements != 0;
-         elements &= elements - 1) {
-      undecided[listed++] = static_cast<int32_t>(i + CountTrailingZeros(elements));
+  // Few symbols differ, so a branch for each vector would often be mispredicted.
+  for (int64_t start = 0; start < row.size; start += 64) {
+    uint64_t differing = 0;
+    for (int64_t i = start, end = Min(start + 64, row.size); i < end; i += kElements<float>) {
+      const Vector<int32_t> floor = CountsAt(row, i, low), ceiling = CountsAt(row, i, high);
+      Store(floor, floors + i);
+      total += floor;
+      Store(ceiling, ceilings + i);
+      differing |= uint64_t{ElementBits(ceiling > floor)} << (i - start);
     }
+    do {
+      for (int k = 0; k < 3; ++k, differing &= differing - 1) {
+        undecided[listed] = start + CountTrailingZeros(differing | uint64_t{1} << 63);
+        listed += differing != 0;
+      }
+    } while (differing != 0);
   }
   *sum_of_floors = Sum<int32_t>(total);
   return listed;

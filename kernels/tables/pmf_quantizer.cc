@@ -29,7 +29,7 @@ double PowerOfTwo(int exponent) {
 }
 
 // The gain of a weight of 1.
-double UnitGain(int32_t count) {
+TE_INLINE double UnitGain(int32_t count) {
   static const auto kOfSmallCounts = [] {
     std::array<double, 4096> gains = {};
     for (size_t i = 1; i < gains.size(); ++i) gains[i] = ieee::Log1p(1.0 / i);
@@ -68,27 +68,35 @@ ScaleRange FindScales(SharedRow row, double sum_of_shares, int64_t live, int32_t
   // A count is within 1 of share * scale, and at a scale of 1/2 no seat is granted.
   ScaleRange range = {std::max(0.5, (total - live) / sum_of_shares * (1 - kScaleMargin)),
                       std::max(0.5, (total + live) / sum_of_shares * (1 + kScaleMargin))};
-  int64_t short_by = 2 * live, over_by = 2 * live;
-  double scale = std::max(range.low, (total - live / 4) / sum_of_shares);
-  double slope = sum_of_shares, last_scale = 0;
+  const auto total_at = Passes().total_at;
+  double ends[] = {range.low, range.high};
+  int64_t misses[] = {2 * live, 2 * live};
+  double scale_per_seat = 1 / sum_of_shares, last_scale = 0;
+  double scale = std::max(range.low, (total - live / 4) * scale_per_seat);
   int64_t last_excess = 0;
   // Tied seats cannot be parted by any scale, so each pass settles for more of them than the last.
-  for (int64_t tolerance = 2 + live / 1024; short_by + over_by > tolerance;
+  for (int64_t tolerance = 2 + live / 1024; misses[0] + misses[1] > tolerance;
        tolerance += tolerance / 2) {
-    const int64_t excess = Passes().total_at(row, static_cast<float>(scale)) - total;
-    if (excess <= 0) range.low = scale, short_by = -excess;
-    if (excess >= 0) range.high = scale, over_by = excess;
+    const int64_t excess = total_at(row, static_cast<float>(scale)) - total;
+    if (excess == 0) {
+      ends[0] = ends[1] = scale;
+      break;
+    }
+    // By index, since the sign is a coin's toss to a branch predictor.
+    const bool is_over = excess > 0;
+    ends[is_over] = scale;
+    misses[is_over] = std::abs(excess);
     // A secant over fewer seats would be mostly noise.
     if (last_scale != 0 && std::abs(excess - last_excess) >= 32) {
-      slope = (excess - last_excess) / (scale - last_scale);
+      scale_per_seat = (scale - last_scale) / (excess - last_excess);
     }
     last_scale = scale;
     last_excess = excess;
     // Aim a little past the total, to close the range from the other side.
-    scale -= (excess + (excess > 0 ? 0.5 : -0.5)) / slope;
-    if (!(scale > range.low && scale < range.high)) scale = (range.low + range.high) / 2;
+    scale -= (excess + is_over - 0.5) * scale_per_seat;
+    if (!(scale > ends[0] && scale < ends[1])) scale = (ends[0] + ends[1]) / 2;
   }
-  return {range.low * (1 - kScaleMargin), range.high * (1 + kScaleMargin)};
+  return {ends[0] * (1 - kScaleMargin), ends[1] * (1 + kScaleMargin)};
 }
 
 }  // namespace
@@ -101,7 +109,8 @@ RowQuantizer::RowQuantizer(Dims dims, const QuantizeOptions& options, std::strin
       total_(1 << options.precision) {
   const int64_t padded = (size_ + kRowPadding - 1) / kRowPadding * kRowPadding;
   for (auto* scratch : {&shares_, &caps_}) scratch->resize(padded);
-  for (auto* scratch : {&counts_, &ceilings_, &undecided_}) scratch->resize(padded);
+  for (auto* scratch : {&counts_, &ceilings_}) scratch->resize(padded);
+  undecided_.resize(padded + 1);
   std::fill_n(caps_.begin(), size_, total_);
 }
 
@@ -172,19 +181,28 @@ void RowQuantizer::Apportion(const Real* weights, Real largest, int64_t live) {
   if (vacant == 0) return;
 
   seats_.clear();
-  seats_.reserve(undecided);
+  int32_t last_count = 0;
+  double unit_gain = 0;
   for (const int32_t symbol : Span<const int32_t>(undecided_.data(), undecided)) {
+    const double weight = weights[symbol] * factor * other_factor;
     for (int32_t count = counts_[symbol]; count < ceilings_[symbol]; ++count) {
-      seats_.push_back({0, symbol, count});
+      if (count != last_count) unit_gain = UnitGain(last_count = count);
+      Seat& seat = seats_.emplace_back();
+      seat.gain = weight * unit_gain;
+      seat.symbol = symbol;
     }
   }
   if (vacant < static_cast<int64_t>(seats_.size())) {
-    int32_t last_count = 0;
-    double unit_gain = 0;
-    for (Seat& seat : seats_) {
-      if (seat.count != last_count) unit_gain = UnitGain(seat.count);
-      last_count = seat.count;
-      seat.gain = weights[seat.symbol] * factor * other_factor * unit_gain;
+    // Among a few seats, comparing all pairs costs less than the branches of a selection.
+    if (seats_.size() <= 16) {
+      for (const Seat& seat : seats_) {
+        int64_t better = 0;
+        for (const Seat& other : seats_) {
+          better += (other.gain > seat.gain) | ((other.gain == seat.gain) & (&other < &seat));
+        }
+        counts_[seat.symbol] += better < vacant;
+      }
+      return;
     }
     std::nth_element(seats_.begin(), seats_.begin() + vacant, seats_.end(),
                      [](const Seat& a, const Seat& b) {

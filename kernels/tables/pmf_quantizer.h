@@ -60,7 +60,6 @@ class RowQuantizer {
   struct Seat {
     double gain;
     int32_t symbol;
-    int32_t count;
   };
 
   template <typename Real>
