@@ -1,9 +1,38 @@
 #include "kernels/tensor/blocks.h"
 
+#include <cstring>
+
 #include "kernels/base/cpu.h"
 #include "kernels/tensor/convert_impl.h"
 
 namespace tf_entropy {
+namespace {
+
+constexpr int64_t kLineBytes = 64, kMostPanelBytes = 1 << 20;
+
+// to[r * stride + c] = columns[c][r]. Columns that lie a power of two apart would push each other
+// out of the cache, so each is read a whole line at a time.
+template <typename Element>
+void Transpose(const char* const* columns, int64_t width, int64_t height, Element* to,
+               int64_t stride) {
+  constexpr int64_t kSide = kLineBytes / sizeof(Element);
+  Element tile[kLineBytes][kSide];
+  for (int64_t top = 0; top < height; top += kSide) {
+    const int64_t rows = std::min(kSide, height - top);
+    for (int64_t c = 0; c < width; ++c) {
+      const char* const from = columns[c] + top * sizeof(Element);
+      rows == kSide ? std::memcpy(tile[c], from, kLineBytes)
+                    : std::memcpy(tile[c], from, rows * sizeof(Element));
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      Element* const row = to + (top + r) * stride;
+      TE_UNROLL(8)
+      for (int64_t c = 0; c < width; ++c) row[c] = tile[c][r];
+    }
+  }
+}
+
+}  // namespace
 
 BlockAccess::BlockAccess(const View& view)
     : type_(view.type),
@@ -24,6 +53,7 @@ char* BlockAccess::At(int64_t i) const {
 
 const void* BlockAccess::Read(int64_t begin, int count) {
   if (contiguous_) return At(begin);
+  if (const char* const found = FromPanel(begin, count)) return found;
   const bool one_element = axes_.size() == 1 && axes_[0].stride == 0;
   if (count > staged_count_ || (begin != staged_begin_ && !one_element)) {
     CopyRuns(begin, count, /*to_view=*/false);
@@ -31,6 +61,39 @@ const void* BlockAccess::Read(int64_t begin, int count) {
     staged_count_ = count;
   }
   return Staged();
+}
+
+// In a transposed view, a block uses little of each cache line that it touches. While reads follow
+// each other, they come from a panel: a copy of many steps along the axis that is dense in memory.
+const char* BlockAccess::FromPanel(int64_t begin, int count) {
+  const int64_t bytes = SizeOf(type_), end = begin + count;
+  const bool follows = begin == read_end_ && count == kBlockSize;
+  read_end_ = end;
+  if (begin < panel_begin_ || end > panel_end_) {
+    const Axis inner = axes_[0];
+    if (!follows || std::abs(inner.stride) * bytes < kLineBytes) return nullptr;
+    int64_t slab = 1;
+    const Axis* dense = axes_.begin();
+    for (; dense != axes_.end() && dense->stride != 1; ++dense) slab *= dense->size;
+    if (dense == axes_.end()) return nullptr;
+    const int64_t first = begin / slab;
+    const int64_t height =
+        std::min({std::max(kLineBytes / bytes, 8 * kBlockSize / slab),
+                  kMostPanelBytes / bytes / slab, dense->size - first % dense->size});
+    if (height < 4 || (first + height) * slab < end) return nullptr;
+    char* const panel = panel_.Get<char>(height * slab * bytes);
+    panel_begin_ = first * slab;
+    panel_end_ = (first + height) * slab;
+    for (int64_t done = 0, width; done < slab; done += width) {
+      width = std::min(kLineBytes, inner.size - done % inner.size);
+      const char* columns[kLineBytes] = {At(panel_begin_ + done)};
+      for (int64_t c = 1; c < width; ++c) columns[c] = columns[c - 1] + inner.stride * bytes;
+      VisitSize(bytes, [&](auto zero) {
+        Transpose(columns, width, height, reinterpret_cast<decltype(zero)*>(panel) + done, slab);
+      });
+    }
+  }
+  return panel_.Get<char>(0) + (begin - panel_begin_) * bytes;
 }
 
 const char* BlockAccess::Upcoming(int64_t begin) const {

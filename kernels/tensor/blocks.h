@@ -39,6 +39,7 @@ class BlockAccess {
   // Where to put the elements from `begin` on, before calling Commit.
   void* Room(int64_t begin) { return contiguous_ ? At(begin) : Staged(); }
   void Commit(int64_t begin, int count) {
+    panel_end_ = 0;
     if (!contiguous_) CopyRuns(begin, count, /*to_view=*/true);
   }
 
@@ -50,6 +51,7 @@ class BlockAccess {
   void CopyRuns(int64_t begin, int count, bool to_view);
   template <typename Element>
   void CopyRunsOf(int64_t begin, int count, bool to_view);
+  const char* FromPanel(int64_t begin, int count);
 
   DType type_;
   char* data_;
@@ -59,6 +61,8 @@ class BlockAccess {
   Scratch staged_;
   int64_t staged_begin_ = 0;
   int staged_count_ = 0;
+  Scratch panel_;
+  int64_t panel_begin_ = 0, panel_end_ = 0, read_end_ = -1;
 };
 
 struct IntegerRange {

@@ -109,6 +109,10 @@ class CompressedTensor:
         starts = range(0, len(self), self._rows_per_read())
         return (row for start in starts for row in self[start : start + starts.step])
 
+    def __reversed__(self) -> Iterator[Any]:
+        starts = range(0, len(self), self._rows_per_read())
+        return (row for start in starts[::-1] for row in self[start : start + starts.step][::-1])
+
     def __contains__(self, value: object) -> bool:
         """Whether any element equals `value`, as for an array."""
         return value in np.asarray(self)

@@ -66,6 +66,14 @@ def test_the_layout_of_an_array_changes_nothing(dtype):
     assert tel.encode(repeated) == tel.encode(repeated.copy())
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "int64"])
+@pytest.mark.parametrize("axes", [(2, 1, 0), (0, 2, 1), (2, 0, 1)])
+def test_large_transposed_arrays(dtype, axes):
+    values = np.random.default_rng(0).integers(0, 99, (3, 301, 150)).astype(dtype).transpose(axes)
+    for each in values, values[::-1, :, ::-1]:
+        assert tel.encode(each) == tel.encode(each.copy())
+
+
 def test_tensors_of_pytorch():
     torch = pytest.importorskip("torch")
     weights = torch.linspace(-3, 3, 60, requires_grad=True).reshape(6, 10).T
@@ -235,6 +243,8 @@ def test_iterating_decodes_each_chunk_once(shape, monkeypatch):
     monkeypatch.setattr(packed, "_read", lambda ranges: reads.append(ranges) or read(ranges))
     assert [row.tolist() for row in packed] == values.tolist()
     assert len(reads) == -(-len(values) // 10)
+    assert [row.tolist() for row in reversed(packed)] == values[::-1].tolist()
+    assert len(reads) == 2 * -(-len(values) // 10)
 
 
 def test_objects_pickle():
