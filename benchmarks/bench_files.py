@@ -99,11 +99,10 @@ def code_tensors(make_coder: Any, paths: list[Path]) -> list[Run]:
 
 
 def execute(line: list[Any], output: Path) -> tuple[float, int]:
-    """The seconds and peak bytes of a command, as users run it: with no settings for malloc."""
+    """The seconds and peak bytes of a command."""
     output.unlink(missing_ok=True)
-    settings = {k: v for k, v in os.environ.items() if not k.startswith("MALLOC_")}
     start = time.perf_counter()
-    process = subprocess.Popen([*line, "-q", "-o", output], env=settings)
+    process = subprocess.Popen([*line, "-q", "-o", output])
     _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0
     return time.perf_counter() - start, 1024 * usage.ru_maxrss

@@ -68,25 +68,24 @@ WORKLOADS = {
 }
 
 
-def measured(measure: Callable[[Callable[[], object]], float]) -> list[list[float]]:
-    """For each workload, our figure and TensorFlow's."""
+def measured() -> list[list[float]]:
+    """For each workload, our time and TensorFlow's, and then the memory of both."""
     figures = []
     for make in WORKLOADS.values():
         function, inputs = make()
         calls = [partial(tf.function(each), *inputs) for each in (te.portable(function), function)]
         ours, theirs = (tf.nest.flatten(call())[0].numpy() for call in calls)
         assert np.abs(ours - theirs).max() < 1e-4 * np.abs(theirs).max()
-        figures.append([measure(call) for call in calls])
+        figures.append([measure(call) for measure in (best_time, peak_memory) for call in calls])
     return figures
 
 
 def main() -> None:
-    times = in_process(measured, best_time, TF_ENABLE_ONEDNN_OPTS="1")
-    sizes = in_process(measured, peak_memory)
+    figures = in_process(measured, TF_ENABLE_ONEDNN_OPTS="1")
     rows = [
         [name, ms(ours), ms(theirs), f"{theirs / ours:.2f}", *(f"{n / 1e6:.1f} MB" for n in memory)]
-        for name, (ours, theirs), memory in zip(WORKLOADS, times, sizes, strict=True)
+        for name, (ours, theirs, *memory) in zip(WORKLOADS, figures, strict=True)
     ]
     header = ["Work", "te.portable", "TensorFlow with oneDNN", "Our speed over theirs"]
-    header += ["Our memory in a call", "TensorFlow's, without oneDNN's pool"]
+    header += ["Our memory in a call", "TensorFlow's"]
     print_table(f"Portable floats, with {te.build_info()['isa']}", header, rows)

@@ -1,5 +1,6 @@
 """Timing, memory and tables for the benchmarks. Imports in the peer's environment too."""
 
+import contextlib
 import ctypes
 import os
 import pickle
@@ -20,15 +21,7 @@ PEER_PYTHON = Path(__file__).parents[1] / ".venv-peer/bin/python"
 CORES = len(os.sched_getaffinity(0))
 """How many cores TensorFlow's thread pools may use, ours and the peer's alike."""
 
-MALLOC_SETTINGS = {
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "4000000000",
-}
-"""Given to both sides, since page faults on fresh outputs would swamp the shorter timings."""
-
-NO_POOL = {"TF_ENABLE_ONEDNN_OPTS": "0", "NUMPY_MADVISE_HUGEPAGE": "0"}
-"""For `peak_memory`: oneDNN's pool would hide outputs, and huge pages count in steps of 2 MB."""
+_PR_SET_THP_DISABLE = 41
 
 
 def best_time(call: Callable[[], object], repeats: int = 5, at_least: float = 1.5) -> float:
@@ -64,15 +57,33 @@ def resident_memory(field: str = "VmRSS") -> int:
     return 1024 * int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
 
 
+def _pooled(field: str) -> int:
+    """The "current" or "peak" bytes of oneDNN's pool, from which TensorFlow takes large tensors.
+
+    The pool stays resident, so their use never shows there. Each reading resets the peak.
+    """
+    if "tensorflow" not in sys.modules:
+        return 0
+    config = sys.modules["tensorflow"].config.experimental
+    with contextlib.suppress(ValueError):  # Without oneDNN there is no pool.
+        used: int = config.get_memory_info("CPU:0")[field]
+        config.reset_memory_stats("CPU:0")
+        return used
+    return 0
+
+
 def peak_memory(call: Callable[[], object]) -> int:
-    """Bytes by which a warm call raises resident memory at its peak, its result included."""
+    """Bytes by which a warm call raises the memory in use at its peak, its result included."""
+    libc = ctypes.CDLL(None)
     call()
-    ctypes.CDLL(None).malloc_trim(0)
+    libc.prctl(_PR_SET_THP_DISABLE, 1, 0, 0, 0)  # Huge pages would count in steps of 2 MB.
+    libc.malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = resident_memory()
+    before = resident_memory() + _pooled("current")
     result = call()
-    peak = resident_memory("VmHWM")
+    peak = resident_memory("VmHWM") + _pooled("peak")
     del result
+    libc.prctl(_PR_SET_THP_DISABLE, 0, 0, 0, 0)
     return peak - before
 
 
@@ -87,8 +98,7 @@ def in_process(
         exchange = Path(folder, "call")
         exchange.write_bytes(pickle.dumps((function, arguments)))
         command = [python or sys.executable, __file__, exchange]
-        settings = {**os.environ, **MALLOC_SETTINGS, **NO_POOL, **environment}
-        subprocess.run(command, env=settings, check=True)
+        subprocess.run(command, env=os.environ | environment, check=True)
         result: T = pickle.loads(exchange.read_bytes())
     return result
 
