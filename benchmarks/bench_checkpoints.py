@@ -75,10 +75,10 @@ def download_pair() -> list[Path]:
 
 
 def write_large(source: Path, path: Path) -> None:
-    """3 GB, as 600 tensors that repeat the file's bytes."""
+    """3 GB, as 600 tensors that repeat the model's embedding."""
     import tf_entropy_lite as tel
 
-    values = np.fromfile(source, np.float32, 60_000_000, offset=source.stat().st_size % 4 + 2**20)
+    values = max(arrays_of(source).values(), key=np.size).ravel()[:20_000_000]
     tensors = values.reshape(-1, 1250, 1000)
     tel.save(path, {str(number): tensors[number % len(tensors)] for number in range(600)})
 
