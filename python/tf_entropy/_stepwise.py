@@ -1,22 +1,25 @@
-"""Coding for autoregressive models, which give a new PMF at each step."""
+"""Coding for context models, whose probabilities depend on what was coded before."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from tf_entropy._base._convert import TensorLike, as_floats, as_integers, as_shape, as_streams
 from tf_entropy._base._loader import ops
+from tf_entropy._stream import shape_input
 
 __all__ = ["StepDecoder", "StepEncoder"]
 
 Coder = TypeVar("Coder", "StepEncoder", "StepDecoder")
 
-tf.no_gradient("TfEntropy>StepEncoderPut")
-tf.no_gradient("TfEntropy>StepDecoderGet")
+for _kind in ("", "Latents", "Mixture"):
+    tf.no_gradient(f"TfEntropy>StepEncoderPut{_kind}")
+    tf.no_gradient(f"TfEntropy>StepDecoderGet{_kind}")
 
 
 class StepEncoder(tf.experimental.ExtensionType):
-    """Writes a batch of streams, with a PMF of its own for every symbol.
+    """Writes a batch of streams, from symbols with a PMF each and from entropy layers' `put`.
 
     An encoder can be a `tf.while_loop` variable, and an argument or result of a `tf.function`.
     It lives in the memory of one process. A step costs the same however long the streams are.
@@ -89,13 +92,13 @@ class StepDecoder(tf.experimental.ExtensionType):
         return symbols, _advanced(self, handle)
 
     def remaining(self) -> tf.Tensor:
-        """How many symbols each stream has left: int64 of the batch shape."""
+        """How many symbols and values of passes each stream has left: int64 of the batch shape."""
         counts = ops.tf_entropy_step_decoder_remaining(self._handle)
         counts.set_shape(self._batch_shape)
         return counts
 
     def finish(self) -> tf.Tensor | None:
-        """Fails if symbols are left, which no check has then covered.
+        """Fails if symbols or values are left, which no check has then covered.
 
         Returns:
             In a graph, a tensor that is True once the check has passed. A `tf.function` runs the
@@ -106,6 +109,31 @@ class StepDecoder(tf.experimental.ExtensionType):
             return None
         with tf.control_dependencies([check]):  # A `tf.function` could not return the op itself.
             return tf.identity(True)
+
+
+def put_pass(
+    op: Callable[..., Any], encoder: StepEncoder, y: tf.Tensor, arguments: dict[str, Any]
+) -> tuple[tf.Tensor, StepEncoder]:
+    """What a layer's op makes of `y`, and the next encoder."""
+    if not isinstance(encoder, StepEncoder):
+        raise TypeError(f"encoder must be a te.StepEncoder, not {type(encoder).__name__}")
+    handle, values = op(encoder._handle, y, **arguments)
+    return values, _advanced(encoder, handle)
+
+
+def get_pass(
+    op: Callable[..., Any],
+    decoder: StepDecoder,
+    shape: TensorLike | None,
+    arguments: dict[str, Any],
+) -> tuple[tf.Tensor, StepDecoder]:
+    """What a layer's op reads, and the next decoder."""
+    if not isinstance(decoder, StepDecoder):
+        raise TypeError(f"decoder must be a te.StepDecoder, not {type(decoder).__name__}")
+    handle, values = op(
+        decoder._handle, shape_input(shape), batch_shape=decoder._batch_shape, **arguments
+    )
+    return values, _advanced(decoder, handle)
 
 
 def _advanced(coder: Coder, handle: tf.Tensor) -> Coder:

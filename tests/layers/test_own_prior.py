@@ -138,9 +138,7 @@ def test_strings_are_the_same_after_saving_and_on_another_machine(tmp_path):
 def test_tables_never_change():
     """Decoders build them again, so they are a stored format."""
     layers = StudentT(), Lomax(2.5, scale_range=(0.2, 50)), own(gaussian, dtype="float64")
-    tables = [
-        layer._op_arguments(1.0, None, 1.0, None, False)["tables"][0].numpy() for layer in layers
-    ]
+    tables = [layer._op_arguments(1.0, None, 1.0, None)["tables"][0].numpy() for layer in layers]
     assert hashlib.sha256(b"".join(tables)).hexdigest()[:16] == "b1f8f4ad00d3f436"
 
 

@@ -41,9 +41,10 @@ def test_bytes_follow_the_specification(seed):
 
 def test_golden_stream():
     y, *model = golden_mixture_latents()
-    stored = (DATA / "mixture_v1.bin").read_bytes()
-    assert Mixture().compress(y, *model).numpy()[0] == stored
-    np.testing.assert_array_equal(Mixture().decompress([stored], *model), y)
+    stored = [(DATA / f"mixture_v{version}.bin").read_bytes() for version in (1, 2)]
+    assert Mixture().compress(y, *model).numpy()[0] == stored[-1]
+    for each in stored:
+        np.testing.assert_array_equal(Mixture().decompress([each], *model), y)
 
 
 @pytest.mark.parametrize(
@@ -199,10 +200,10 @@ def test_every_mismatch_is_an_error():
     shorter = layer.compress(y[:, :50], [1], [0], [1]).numpy()[0]
     huge = reference.envelope(0xE7, reference.varints(1, 2**50, 2**50, 1, 1, 0), 0)
     for changes, cause in [
-        ({"scale": scale * 1.001}, "other parameters"),
-        ({"loc": loc + 1}, "other parameters"),
-        ({"weights": weights[..., ::-1]}, "other parameters"),
-        ({"strings": [b, a]}, "other parameters"),
+        ({"scale": scale * 1.001}, "does not decode with these parameters"),
+        ({"loc": loc + 1}, "does not decode with these parameters"),
+        ({"weights": weights[..., ::-1]}, "does not decode with these parameters"),
+        ({"strings": [b, a]}, "does not decode with these parameters"),
         ({"strings": [a, b[:-1]]}, r"data\[1\] is damaged"),
         ({"strings": [a, b""]}, "empty"),
         ({"strings": [a, te.StepEncoder().finish().numpy()]}, "not written by"),
@@ -217,7 +218,7 @@ def test_every_mismatch_is_an_error():
         arguments = {"strings": [a, b], "scale": scale, "loc": loc, "weights": weights, **changes}
         with pytest.raises(BAD_STREAM, match=cause):
             layer.decompress(**arguments)
-    with pytest.raises(BAD_STREAM, match="other parameters"):
+    with pytest.raises(BAD_STREAM, match="does not decode with these parameters"):
         Mixture((1, 2)).decompress([a, b], scale, loc, weights)
 
 
@@ -307,6 +308,8 @@ def use_saved_models(*paths):
     for codec in map(tf.saved_model.load, paths):
         strings = codec.compress(y, *model)
         np.testing.assert_array_equal(codec.decompress(strings, *model), y)
+        recorded = [(DATA / "mixture_v1.bin").read_bytes()]
+        np.testing.assert_array_equal(codec.decompress(recorded, *model), y)
         streams.append(strings.numpy()[0])
     return streams
 
@@ -322,4 +325,4 @@ def test_saving(tmp_path):
     tf.saved_model.save(Codec(), tmp_path / "codec")
     paths = str(tmp_path / "codec"), str(DATA / "mixture_saved_model")
     streams = in_fresh_process(use_saved_models, *paths, TF_ENTROPY_ISA="portable")
-    assert streams == [(DATA / "mixture_v1.bin").read_bytes()] * 2
+    assert streams == [(DATA / "mixture_v2.bin").read_bytes()] * 2

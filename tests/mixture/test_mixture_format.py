@@ -71,7 +71,9 @@ def test_golden_stream():
     stored = [(DATA / f"mixture_options_v{version}.bin").read_bytes() for version in (1, 2)]
     assert traced(encode, y, *model, step, where)(y, *model, step, where).numpy()[0] == stored[-1]
     for each in stored:
-        np.testing.assert_array_equal(decode([each], *model, step, where), np.rint(y / step) * where)
+        np.testing.assert_array_equal(
+            decode([each], *model, step, where), np.rint(y / step) * where
+        )
 
 
 def test_the_defaults_change_no_byte():

@@ -32,7 +32,8 @@ RULES = {
     "any CPU builds": (r"kernels/", r"#error", "#error unknown CPU"),
     "the core's messages speak no language's syntax": (
         r"kernels/",
-        r'"[^"\n]*(\b(te|tel|tf|np)\.\w|=True|=False|=None)[^"\n]*"',
+        # te.portable is the cure for drift whichever language reads the stream.
+        r'"[^"\n]*(\b(te|tel|tf|np)\.(?!portable)\w|=True|=False|=None)[^"\n]*"',
         '"pass ragged=True"',
     ),
     "only an adapter keeps a cache": (r"kernels/", r"\bstatic\b[^;(]*Cache\b", "static Cache<T> x"),

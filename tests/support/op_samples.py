@@ -74,6 +74,15 @@ def step_decoder():
     decoder.get(FLOATS)[1].finish()
 
 
+def passes():
+    encoder, layer = te.StepEncoder([2]), te.layers.GaussianConditional()
+    mixtures, mixture = te.layers.GaussianMixtureConditional(value_range=(0, 9)), [[1, 2.0]] * 3
+    _, encoder = layer.put(encoder, FLOATS, FLOATS, FLOATS, where=VALUES > 0)
+    _, encoder = mixtures.put(encoder, FLOATS, *mixture)
+    _, decoder = layer.get(te.StepDecoder(encoder.finish()), FLOATS, FLOATS, where=VALUES > 0)
+    mixtures.get(decoder, *mixture, shape=[3])
+
+
 def entropy_layers():
     layer = te.layers.EntropyBottleneck()
     layer(FLOATS)
@@ -123,6 +132,8 @@ def portable_arithmetic():
     ops.tf_entropy_portable_cast(FLOATS, dtype=tf.int32)
     ops.tf_entropy_portable_einsum(FLOATS[None], FLOATS, equation="...mk,nk->...mn")
     ops.tf_entropy_portable_reduce(FLOATS, [1], function="mean", keep_dims=False)
+    picks = np.int64([[0, 1], [-1, 1]])
+    ops.tf_entropy_portable_resample(FLOATS, picks, [2.0, 1.0], function="quotient", axis=1)
     ops.tf_entropy_portable_scan(FLOATS, 1, function="sum", exclusive=False, reverse=False)
     ops.tf_entropy_portable_softmax(FLOATS, log=False)
     x, filters, shape = FLOATS[None], np.ones((2, 3, 3), np.float32), np.int64([1, 2, 3])
@@ -161,6 +172,7 @@ SAMPLES = [
     slices_with_arrays,
     step_encoder,
     step_decoder,
+    passes,
     entropy_layers,
     latents_step_by_step,
     mixtures,

@@ -1,4 +1,4 @@
-// The kernels and shape functions of the mixture ops, which the superseded ones share.
+// The kernels and shape functions of the mixture ops, which passes and superseded ops share.
 
 #ifndef TF_ENTROPY_TF_OPS_MIXTURE_MIXTURE_KERNELS_H_
 #define TF_ENTROPY_TF_OPS_MIXTURE_MIXTURE_KERNELS_H_
@@ -7,11 +7,24 @@
 #include "kernels/tensor/broadcast.h"
 #include "tf_ops/stream/stream_support.h"
 
+#define TE_MIXTURE_MODEL()                                         \
+  Input("scale: float")                                            \
+      .Input("loc: float")                                         \
+      .Input("weights: float")                                     \
+      .Input("step: Tstep")                                        \
+      .Input("where: num_where * bool")                            \
+      .Attr("Tstep: list({float, double}) >= 0")                   \
+      .Attr("num_where: int >= 0")                                 \
+      .Attr("min_scale: float")                                    \
+      .Attr("max_scale: float")                                    \
+      .Attr("distribution: {'gaussian', 'logistic'} = 'gaussian'") \
+      .Attr("value_range: list(float) = []")
+
 namespace tf_entropy {
 
 class MixtureOp : public Op {
  public:
-  // Version 1 of the ops has no `distribution`, `step` or `where`.
+  // Version 1 of the ops has no `distribution`, `step`, `where` or `value_range`.
   enum Version { kV1, kV2 };
 
   explicit MixtureOp(OpKernelConstruction* context)
@@ -19,7 +32,9 @@ class MixtureOp : public Op {
         version_(context->HasAttr("distribution") ? kV2 : kV1),
         is_logistic_(version_ == kV2 && Attr<std::string>(context, "distribution") == "logistic"),
         min_scale_(Attr<float>(context, "min_scale")),
-        max_scale_(Attr<float>(context, "max_scale")) {}
+        max_scale_(Attr<float>(context, "max_scale")) {
+    if (version_ == kV2) value_range_ = Attr<std::vector<float>>(context, "value_range");
+  }
 
  protected:
   Result<MixtureModel> Model(OpKernelContext* context) const {
@@ -32,6 +47,10 @@ class MixtureOp : public Op {
     if (version_ == kV1) return model;
     TE_ASSIGN_OR_RETURN(model.step, OptionalInputView(context, "step"));
     TE_ASSIGN_OR_RETURN(model.where, OptionalInputView(context, "where"));
+    if (value_range_.empty()) return model;
+    if (value_range_.size() != 2)
+      return InvalidArgument("value_range must be empty or two numbers");
+    model.value_range = {{value_range_[0], value_range_[1]}};
     return model;
   }
 
@@ -39,6 +58,7 @@ class MixtureOp : public Op {
   const Version version_;
   const bool is_logistic_;
   const float min_scale_, max_scale_;
+  std::vector<float> value_range_;
 };
 
 class MixtureEncodeOp : public MixtureOp {
@@ -74,9 +94,9 @@ class MixtureDecodeOp : public MixtureOp {
   }
 };
 
-template <MixtureOp::Version kVersion>
-Status InferMixtureEncode(InferenceContext* context) {
-  PartialShape shape = InputShape(context, "y");
+// The shape that values of `shape` and the parameters broadcast to, without the components.
+inline Result<PartialShape> KnownMixtureShape(InferenceContext* context, PartialShape shape,
+                                              MixtureOp::Version version = MixtureOp::kV2) {
   const auto broadcast_with = [&](const char* name) {
     const PartialShape other = InputShape(context, name);
     const PartialShape both = shape && other ? BroadcastShapes(*shape, *other) : std::nullopt;
@@ -87,13 +107,21 @@ Status InferMixtureEncode(InferenceContext* context) {
     shape = both;
     return Status();
   };
-  if (kVersion == MixtureOp::kV2) {
+  if (version == MixtureOp::kV2) {
     TE_ASSIGN_OR_RETURN(const bool has_step, HasInput(context, "step"));
     if (has_step) TE_RETURN_IF_ERROR(broadcast_with("step"));
   }
   if (shape) shape->push_back(1);
   for (const char* name : {"scale", "loc", "weights"}) TE_RETURN_IF_ERROR(broadcast_with(name));
-  SetOutputShape(context, 0, Dims{shape ? shape->front() : kUnknownDim});
+  if (shape) shape->pop_back();
+  return shape;
+}
+
+template <MixtureOp::Version kVersion>
+Status InferMixtureEncode(InferenceContext* context) {
+  TE_ASSIGN_OR_RETURN(const PartialShape shape,
+                      KnownMixtureShape(context, InputShape(context, "y"), kVersion));
+  SetOutputShape(context, 0, Dims{shape && !shape->empty() ? shape->front() : kUnknownDim});
   return {};
 }
 

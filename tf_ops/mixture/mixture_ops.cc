@@ -3,18 +3,6 @@
 namespace tf_entropy {
 namespace {
 
-#define TE_MIXTURE_MODEL()                       \
-  Input("scale: float")                          \
-      .Input("loc: float")                       \
-      .Input("weights: float")                   \
-      .Input("step: Tstep")                      \
-      .Input("where: num_where * bool")          \
-      .Attr("Tstep: list({float, double}) >= 0") \
-      .Attr("num_where: int >= 0")               \
-      .Attr("min_scale: float")                  \
-      .Attr("max_scale: float")                  \
-      .Attr("distribution: {'gaussian', 'logistic'} = 'gaussian'")
-
 REGISTER_OP("TfEntropy>MixtureEncodeV2")
     .Input("y: T")
     .TE_MIXTURE_MODEL()
@@ -28,7 +16,8 @@ for each index of the first axis. Scales are clamped, and weights are divided by
 input holds one tensor or none.
 
 `step` has the type of `y`, broadcasts with it, and divides `y`, `scale` and `loc`. `where` broadcasts
-to the values; those outside it are not coded, and nothing about them is checked.)");
+to the values; those outside it are not coded, and nothing about them is checked. `value_range` is
+empty, or the lowest and the highest value, which then take the tails' mass.)");
 
 REGISTER_OP("TfEntropy>MixtureDecodeV2")
     .Input("data: string")

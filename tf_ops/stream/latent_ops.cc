@@ -1,42 +1,12 @@
 // The ops behind the entropy layers' `compress` and `decompress`.
 
 #include "kernels/tensor/broadcast.h"
-#include "tf_ops/stream/stream_support.h"
+#include "tf_ops/stream/latent_kernels.h"
 
 namespace tf_entropy {
 namespace {
 
-// `loc` and `step` have types of their own, since TensorFlow cannot infer one from an empty list.
-#define TE_LATENT_MODEL()                                                     \
-  Input("scale: Tscale")                                                      \
-      .Input("loc: Tloc")                                                     \
-      .Input("step: Tstep")                                                   \
-      .Input("where: num_where * bool")                                       \
-      .TE_OPTIONAL_TABLES()                                                   \
-      .TE_OPTIONAL_INDEXES()                                                  \
-      .Attr("Tscale: list({float, double}) >= 0")                             \
-      .Attr("Tloc: list({float, double}) >= 0")                               \
-      .Attr("Tstep: list({float, double}) >= 0")                              \
-      .Attr("num_where: int >= 0")                                            \
-      .Attr("distribution: {'gaussian', 'laplace', 'logistic'} = 'gaussian'") \
-      .Attr("low: float = 0.11")                                              \
-      .Attr("high: float = 256")                                              \
-      .Attr("bare: bool = false")
-
 Status NoBatchAxis() { return InvalidArgument("y is a scalar; its first axis must be the batch"); }
-
-// Shape inference needs only the shapes of these views.
-Result<std::optional<Latents>> KnownLatents(InferenceContext* context) {
-  Latents latents;
-  for (const auto& [name, view] :
-       {std::pair("scale", &latents.scale), {"loc", &latents.loc}, {"step", &latents.step}}) {
-    TE_ASSIGN_OR_RETURN(const bool given, HasInput(context, name));
-    const PartialShape shape = InputShape(context, name);
-    if (given && !shape) return std::optional<Latents>();
-    if (given) *view = View{DType::kFloat32, nullptr, *shape, {}};
-  }
-  return std::optional(std::move(latents));
-}
 
 Status InferCompress(InferenceContext* context) {
   TE_RETURN_IF_ERROR(CheckInputRank(context, "tables", 0));
@@ -68,6 +38,7 @@ Status InferDecompress(InferenceContext* context) {
 REGISTER_OP("TfEntropy>CompressLatents")
     .Input("y: T")
     .TE_LATENT_MODEL()
+    .Attr("bare: bool = false")
     .Output("strings: string")
     .Attr("T: {float, double}")
     .SetShapeFn(ShapeFn<InferCompress>)
@@ -86,66 +57,24 @@ REGISTER_OP("TfEntropy>DecompressLatents")
     .Input("max_elements: int64")
     .TE_OPTIONAL_ITEM_SHAPE()
     .TE_LATENT_MODEL()
+    .Attr("bare: bool = false")
     .Output("y_hat: dtype")
     .Attr("dtype: {float, double}")
     .SetShapeFn(ShapeFn<InferDecompress>)
     .Doc("Undoes CompressLatents: `symbols * step + loc`, and 0 outside `where`. See Decode too.");
 
-// Found by the distribution and the range. Never destroyed, as TensorFlow's threads may outlive
-// that.
-Cache<TableSet>& LadderTables() {
-  static auto* cache =
-      new Cache<TableSet>(int64_t{64} << 20, [](const TableSet& set) { return set.memory(); });
-  return *cache;
-}
-
-class LatentsOp : public Op {
+class WholeStreamsOp : public LatentsOp {
  public:
-  explicit LatentsOp(OpKernelConstruction* context)
-      : Op(context),
-        bare_(Attr<bool>(context, "bare")),
-        distribution_(DistributionOf(context)),
-        low_(Attr<float>(context, "low")),
-        high_(Attr<float>(context, "high")) {}
+  explicit WholeStreamsOp(OpKernelConstruction* context)
+      : LatentsOp(context), bare_(Attr<bool>(context, "bare")) {}
 
  protected:
-  // Fills in all but the values, which have `type`, and returns the tables.
-  Result<SharedTables> ReadModel(OpKernelContext* context, DType type, Operands& operands) const {
-    Latents& latents = operands.latents.emplace();
-    TE_ASSIGN_OR_RETURN(latents.scale, OptionalInputView(context, "scale"));
-    TE_ASSIGN_OR_RETURN(latents.loc, OptionalInputView(context, "loc"));
-    TE_ASSIGN_OR_RETURN(latents.step, OptionalInputView(context, "step"));
-    if ((latents.loc && latents.loc->type != type) ||
-        (latents.step && latents.step->type != type)) {
-      return InvalidArgument("loc and step must have the type of the latents, ", NameOf(type));
-    }
-    TE_ASSIGN_OR_RETURN(latents.where, OptionalInputView(context, "where"));
-    TE_ASSIGN_OR_RETURN(operands.indexes, OptionalInputView(context, "indexes"));
-    TE_ASSIGN_OR_RETURN(SharedTables tables, OptionalTables(context));
-    if (!latents.scale) return tables;
-    if (operands.indexes) return InvalidArgument("scale and indexes cannot both pick the tables");
-    TE_ASSIGN_OR_RETURN(latents.ladder, ScaleLadder::Between(low_, high_));
-    if (tables != nullptr) return tables;
-    const int32_t key[] = {static_cast<int32_t>(distribution_), BitCast<int32_t>(low_),
-                           BitCast<int32_t>(high_)};
-    return LadderTables().Get(
-        {reinterpret_cast<const char*>(key), sizeof(key)}, [&]() -> Result<SharedTables> {
-          TE_ASSIGN_OR_RETURN(const std::string built,
-                              latents.ladder->Tables(distribution_, PoolOf(context)));
-          return TableSet::Parse(AsBytes(built));
-        });
-  }
-
   const bool bare_;
-
- private:
-  const Distribution distribution_;
-  const float low_, high_;
 };
 
-class CompressLatentsOp : public LatentsOp {
+class CompressLatentsOp : public WholeStreamsOp {
  public:
-  using LatentsOp::LatentsOp;
+  using WholeStreamsOp::WholeStreamsOp;
 
   Status Run(OpKernelContext* context) override {
     Operands operands = {ViewOf(Input(context, "y"))};
@@ -157,9 +86,9 @@ class CompressLatentsOp : public LatentsOp {
   }
 };
 
-class DecompressLatentsOp : public LatentsOp {
+class DecompressLatentsOp : public WholeStreamsOp {
  public:
-  using LatentsOp::LatentsOp;
+  using WholeStreamsOp::WholeStreamsOp;
 
   Status Run(OpKernelContext* context) override {
     Operands operands = {};

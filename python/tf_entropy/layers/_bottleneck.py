@@ -11,6 +11,7 @@ from keras import ops
 
 from tf_entropy._base._convert import TensorLike, as_int
 from tf_entropy._base._loader import ops as custom_ops
+from tf_entropy._stepwise import StepDecoder, StepEncoder
 from tf_entropy._tables import Tables
 from tf_entropy.layers._entropy_layer import EntropyLayer, Latents
 from tf_entropy.layers._lattice import Lattice, broadcast_mask
@@ -116,7 +117,9 @@ class EntropyBottleneck(EntropyLayer):
         infinity, or a value that does not fit int32, is an error.
         """
         y = self._checked(y)
-        return custom_ops.tf_entropy_compress_latents(y, **self._op_arguments(where, bare))
+        return custom_ops.tf_entropy_compress_latents(
+            y, bare=bool(bare), **self._op_arguments(where)
+        )
 
     def decompress(
         self,
@@ -137,7 +140,27 @@ class EntropyBottleneck(EntropyLayer):
             max_elements: Strings that hold more values than this are refused.
             bare: As given to `compress`. Bare strings need the whole `shape`, and check nothing.
         """
-        return self._decompress(strings, self._op_arguments(where, bare), shape, max_elements)
+        return self._decompress(strings, self._op_arguments(where), shape, max_elements, bare)
+
+    def put(
+        self, encoder: StepEncoder, y: TensorLike, where: TensorLike | None = None
+    ) -> tuple[tf.Tensor, StepEncoder]:
+        """Appends a pass to the encoder's streams, and returns `y_hat` and the next encoder."""
+        return self._put(encoder, self._checked(y), self._op_arguments(where))
+
+    def get(
+        self,
+        decoder: StepDecoder,
+        where: TensorLike | None = None,
+        shape: TensorLike | None = None,
+    ) -> tuple[tf.Tensor, StepDecoder]:
+        """Reads what `put` wrote, and returns its `y_hat` and the next decoder.
+
+        `shape` is each item's, channels included. It is needed unless `where` gives it.
+        """
+        if shape is None and where is None:
+            raise ValueError("shape is missing; a pass does not store each item's shape")
+        return self._get(decoder, self._op_arguments(where), shape)
 
     def tables(self) -> Tables:
         """The coding tables of the current weights, for a decoder that does not have the layer.
@@ -175,15 +198,14 @@ class EntropyBottleneck(EntropyLayer):
         lattice = Lattice(self._floats(self.median, "median"), None, broadcast_mask(where, y))
         return Latents(y, lattice, self._log_mass)
 
-    def _op_arguments(self, where: TensorLike | None, bare: bool) -> dict[str, Any]:
-        """The arguments that both ops take. Each channel has a table of its own."""
+    def _op_arguments(self, where: TensorLike | None) -> dict[str, Any]:
+        """The arguments that all coding ops take. Each channel has a table of its own."""
         return {
             "tables": [self.tables().data],
             "indexes": [tf.range(self.median.shape[0])],
             "scale": [],
             "loc": [self._floats(self.median, "median")],
             **self._options(1.0, where),
-            "bare": bool(bare),
         }
 
     def _log_mass(self, residual: tf.Tensor) -> tf.Tensor:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_entropy._base._bounds import clamp
 from tf_entropy._base._convert import TensorLike, as_floats
 from tf_entropy._base._loader import ops
+from tf_entropy._stepwise import StepDecoder, StepEncoder
 from tf_entropy.layers import _likelihood
 from tf_entropy.layers._entropy_layer import Latents, ScaledEntropyLayer, broadcast_latents
 from tf_entropy.layers._keras import LayerOfAnyVariables
@@ -104,8 +105,8 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
 
         Inside `where`, a NaN or an infinity, or a `(y - loc) / step` past int32, is an error.
         """
-        arguments = self._op_arguments(scale, loc, step, where, bare)
-        return ops.tf_entropy_compress_latents(self._floats(y, "y"), **arguments)
+        arguments = self._op_arguments(scale, loc, step, where)
+        return ops.tf_entropy_compress_latents(self._floats(y, "y"), bare=bool(bare), **arguments)
 
     def decompress(
         self,
@@ -123,17 +124,51 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
 
         Args:
             strings: What `compress` returned. All items must have the same shape.
-            scale: The scales given to `compress`. Others that would change a value are an error.
-            loc: The locations given to `compress`. They are added to the decoded integers, so the
-                strings cannot tell whether they are right.
-            step: As given to `compress`. The strings can check only `scale / step`.
+            scale: The scales given to `compress`, each within a relative 1e-5. Scales further off
+                give the same integers or an error.
+            loc: The locations given to `compress`. They are added to the decoded integers, and may
+                have drifted by 0.01 steps. Half a step, as a root mean square, is an error.
+            step: As given to `compress`, and checked as `loc` is.
             where: As given to `compress`.
             shape: Each item's shape, in part or whole. It is checked, and becomes the static shape.
             max_elements: Strings that hold more values than this are refused.
             bare: As given to `compress`. Bare strings need the whole `shape`, and check nothing.
         """
-        arguments = self._op_arguments(scale, loc, step, where, bare)
-        return self._decompress(strings, arguments, shape, max_elements)
+        arguments = self._op_arguments(scale, loc, step, where)
+        return self._decompress(strings, arguments, shape, max_elements, bare)
+
+    def put(
+        self,
+        encoder: StepEncoder,
+        y: TensorLike,
+        scale: TensorLike,
+        loc: TensorLike | None = None,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
+    ) -> tuple[tf.Tensor, StepEncoder]:
+        """Appends a pass to the encoder's streams, and returns `y_hat` and the next encoder.
+
+        The arguments are those of `compress`, and broadcast to a shape that starts with the
+        encoder's `batch_shape`. `y_hat` is that of a call with `training=False`, with no gradient.
+        """
+        return self._put(encoder, self._floats(y, "y"), self._op_arguments(scale, loc, step, where))
+
+    def get(
+        self,
+        decoder: StepDecoder,
+        scale: TensorLike,
+        loc: TensorLike | None = None,
+        step: TensorLike = 1.0,
+        where: TensorLike | None = None,
+        shape: TensorLike | None = None,
+    ) -> tuple[tf.Tensor, StepDecoder]:
+        """Reads what `put` wrote, and returns its `y_hat` and the next decoder.
+
+        The parameters are those of `decompress`. A mismatch is an error by the `get` that takes the
+        last value. `shape` is each item's, and is needed only if the parameters do not broadcast to
+        the whole pass.
+        """
+        return self._get(decoder, self._op_arguments(scale, loc, step, where), shape)
 
     def _log_mass(self, residual: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
         if self._distribution is None:
@@ -177,9 +212,8 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
         loc: TensorLike | None,
         step: TensorLike,
         where: TensorLike | None,
-        bare: bool,
     ) -> dict[str, Any]:
-        """The arguments that both ops take."""
+        """The arguments that all coding ops take."""
         scale = as_floats(scale, "scale")
         if scale.dtype is not tf.float64:  # The ops narrow those themselves, without overflow.
             scale = self._floats(scale, "scale")
@@ -191,7 +225,6 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
             "indexes": [],
             "low": self.scale_range[0],
             "high": self.scale_range[1],
-            "bare": bool(bare),
         }
         if self._distribution is not None:
             return arguments | {"distribution": self._distribution}

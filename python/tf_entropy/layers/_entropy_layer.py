@@ -19,6 +19,7 @@ from tf_entropy._base._convert import (
 )
 from tf_entropy._base._loader import ops as custom_ops
 from tf_entropy._base._private import tracing_for_xla
+from tf_entropy._stepwise import StepDecoder, StepEncoder, get_pass, put_pass
 from tf_entropy._stream import limit_input, shape_input
 from tf_entropy.layers._keras_state import autocast_to
 from tf_entropy.layers._lattice import Lattice, as_mask, is_unit_step, settled
@@ -140,6 +141,7 @@ class EntropyLayer(BaseLayer):
         arguments: dict[str, Any],
         shape: Sequence[int | None] | None,
         max_elements: int,
+        bare: bool,
     ) -> tf.Tensor:
         """`arguments` are those that CompressLatents was given beside `y`."""
         y_hat = custom_ops.tf_entropy_decompress_latents(
@@ -147,8 +149,26 @@ class EntropyLayer(BaseLayer):
             limit_input(max_elements),
             shape_input(shape),
             dtype=self._working_dtype,
+            bare=bool(bare),
             **arguments,
         )
+        return self._in_compute_dtype(y_hat)
+
+    def _put(
+        self, encoder: StepEncoder, y: tf.Tensor, arguments: dict[str, Any]
+    ) -> tuple[tf.Tensor, StepEncoder]:
+        op = custom_ops.tf_entropy_step_encoder_put_latents
+        y_hat, encoder = put_pass(op, encoder, y, arguments)
+        return self._in_compute_dtype(y_hat), encoder
+
+    def _get(
+        self, decoder: StepDecoder, arguments: dict[str, Any], shape: TensorLike | None
+    ) -> tuple[tf.Tensor, StepDecoder]:
+        op = custom_ops.tf_entropy_step_decoder_get_latents
+        y_hat, decoder = get_pass(op, decoder, shape, arguments | {"dtype": self._working_dtype})
+        return self._in_compute_dtype(y_hat), decoder
+
+    def _in_compute_dtype(self, y_hat: tf.Tensor) -> tf.Tensor:
         return (
             y_hat if y_hat.dtype.name == self.compute_dtype else tf.cast(y_hat, self.compute_dtype)
         )

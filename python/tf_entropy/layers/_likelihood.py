@@ -82,6 +82,16 @@ def gaussian_log_cdf(x: tf.Tensor) -> tf.Tensor:
     return _log_scaled_normal_tail(-x) - ops.square(x) / 2
 
 
+def _gaussian_whole_log_cdf(x: tf.Tensor) -> tf.Tensor:
+    left = x < 0
+    log_tail = gaussian_log_cdf(ops.where(left, x, -x))
+    return ops.where(left, log_tail, ops.log1p(-ops.exp(log_tail)))
+
+
+LOG_CDFS = {"gaussian": _gaussian_whole_log_cdf, "logistic": tf.math.log_sigmoid}
+"""For any x."""
+
+
 def symmetric_log_mass(
     log_cdf: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, scale: tf.Tensor
 ) -> tf.Tensor:
