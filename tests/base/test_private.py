@@ -5,6 +5,7 @@ import functools
 import inspect
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import pytest
@@ -30,7 +31,7 @@ def owners():
     return {
         "Conv2D": convolution,
         "CompositeTensor": tf.__internal__.CompositeTensor,
-        "Dataset": tf.data.Dataset,
+        "Dataset": SimpleNamespace(_inputs=tf.data.Dataset._inputs),  # We reach no further.
         "ExtensionType": tf.experimental.ExtensionType,
         "FuncGraph": tf.__internal__.FuncGraph("graph"),
         "Functional": keras.Model(inputs := keras.Input([1]), keras.layers.ReLU()(inputs)),

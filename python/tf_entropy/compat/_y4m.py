@@ -5,7 +5,8 @@ import tensorflow as tf
 from tf_entropy._base._convert import TensorLike, checked
 from tf_entropy._base._private import WrappedDataset
 
-_FRAME_MARK = b"FRAME\n"
+_FRAME_MARK = "FRAME\n"
+_matches = tf.strings.regex_full_match
 
 
 class Y4MDataset(WrappedDataset):
@@ -31,20 +32,20 @@ def _frames(name: tf.Tensor) -> tf.data.Dataset:
     def require(value: tf.Tensor, holds: tf.Tensor, problem: str) -> tf.Tensor:
         return checked(value, holds, tf.strings.join([name, problem], " "))
 
-    is_y4m = tf.strings.regex_full_match(header, "YUV4MPEG2 .*")
+    is_y4m = _matches(header, "YUV4MPEG2 .*")
     header = require(header, is_y4m, "does not start with YUV4MPEG2")
-    header = require(header, field("I", "p") == "p", "is interlaced")
-    halved = tf.strings.regex_full_match(field("C", "420"), "420(jpeg)?")
-    header = require(header, halved | (field("C", "") == "444"), "is not C420jpeg or C444")
+    header = require(header, _matches(field("I", "p"), "p"), "is interlaced")
+    halved = _matches(field("C", "420"), "420(jpeg)?")
+    header = require(header, halved | _matches(field("C", ""), "444"), "is not C420jpeg or C444")
     size = tf.stack([field("H", ""), field("W", "")])
-    is_number = tf.strings.regex_full_match(size, "0*[1-9][0-9]{0,4}")
+    is_number = _matches(size, "0*[1-9][0-9]{0,4}")
     size = tf.strings.to_number(require(size, is_number, "has no valid size"), tf.int64)
     size = require(size, ~halved | (size % 2 == 0), "is C420jpeg, but has an odd size")
     chroma_size = tf.where(halved, size // 2, size)
     parts = tf.stack([len(_FRAME_MARK), tf.reduce_prod(size), 2 * tf.reduce_prod(chroma_size)])
 
     def planes(frame: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        is_marked = tf.strings.substr(frame, 0, len(_FRAME_MARK)) == _FRAME_MARK
+        is_marked = _matches(tf.strings.substr(frame, 0, len(_FRAME_MARK)), _FRAME_MARK)
         frame = require(frame, is_marked, "has a frame that does not start with a plain FRAME")
         _, luma, chroma = tf.split(tf.io.decode_raw(frame, tf.uint8), parts, num=3)
         chroma = tf.reshape(chroma, [2, chroma_size[0], chroma_size[1]])

@@ -231,6 +231,9 @@ def _held_state(layer: keras.Layer) -> list[SavedByKeras]:
     def under(value: Any) -> Iterator[SavedByKeras]:
         if isinstance(value, SavedByKeras):
             yield value
+            yield from under(
+                [x for _, x in sorted(vars(value).items()) if isinstance(x, SavedByKeras)]
+            )
         elif isinstance(value, Mapping | list | tuple):
             for each in value.values() if isinstance(value, Mapping) else value:
                 yield from under(each)

@@ -230,7 +230,7 @@ class RDFTParameter(Parameter):
         even, odd = (
             tf.matmul(
                 tf.constant(waves, part.dtype),
-                tf.reshape(part, (-1, waves.shape[1])),
+                tf.reshape(part if KERAS_2 else part.value, (-1, waves.shape[1])),
                 transpose_b=True,
             )
             for waves, part in zip(bases, (self.real, self.imag), strict=True)
