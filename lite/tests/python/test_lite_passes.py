@@ -1,9 +1,11 @@
 """The entropy models: their passes, their mixtures, and what they do when parameters drift."""
 
+import contextlib
 import pickle
 
 import numpy as np
 import pytest
+from reference_notation import crc32c
 
 import tf_entropy_lite as tel
 
@@ -82,6 +84,27 @@ def test_drift_decodes_and_a_mistake_is_an_error(in_passes):
     for wrong in (None, LOC[::-1]):
         with pytest.raises(tel.DataLossError, match="loc or step"):
             decode(SCALE, wrong)
+
+
+def test_damage_to_passes_is_an_error_even_under_a_right_checksum():
+    y, scale, loc = (each[0, :2] for each in (Y, SCALE, LOC))
+    _, encoder = GAUSSIAN.put(tel.StepEncoder(), y, scale, loc)
+    data = MIXTURE.put(encoder, y, 4, 0, 1)[1].finish()
+    harmless = 0
+    for place, bit in np.ndindex(len(data) - 5, 8):
+        forged = bytearray(data[:-5])
+        forged[place] ^= 1 << bit
+        with pytest.raises(tel.DataLossError):
+            tel.StepDecoder(forged + data[-5:])
+        with contextlib.suppress(ValueError):
+            decoder = tel.StepDecoder(forged + crc32c(forged).to_bytes(4, "little") + data[-1:])
+            first, decoder = GAUSSIAN.get(decoder, scale, loc)
+            second, decoder = MIXTURE.get(decoder, 4, 0, 1, shape=y.shape)
+            decoder.finish()
+            assert_same(first, ROUNDED[0, :2])
+            assert_same(second, np.rint(y))
+            harmless += 1
+    assert harmless < 40  # The sketch's margin, and the slack at the end of a code.
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
