@@ -88,6 +88,20 @@ def test_a_parameter_is_saved_with_its_layer(tmp_path):
     np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "model.keras")(X), model(X))
 
 
+@pytest.mark.parametrize(("name", "family"), [("Normal", stats.norm), ("Logistic", stats.logistic)])
+def test_a_mixture_without_its_noise(name, family):
+    loc, scale, weight, x = [-1.0, 2.0], [0.5, 1.0], [0.3, 0.7], np.linspace(-9, 9, 7)
+    base, parts = getattr(tfc, f"Noisy{name}Mixture")(loc, scale, weight).base, family(loc, scale)
+    for method, truth in {
+        "prob": parts.pdf,
+        "cdf": parts.cdf,
+        "survival_function": parts.sf,
+    }.items():
+        expected = truth(x[:, None]) @ weight
+        np.testing.assert_allclose(getattr(base, method)(x), expected, 1e-4)
+        np.testing.assert_allclose(getattr(base, f"log_{method}")(x), np.log(expected), 1e-5, 1e-6)
+
+
 def test_mixtures_that_share_components_draw_alone():
     prior = tfc.NoisyNormalMixture([[[-9.0, 9]], [[1, 3]]], 2, [[0.5, 0.5], [0.0, 1.0]])
     samples = prior.sample(20000, seed=[1, 2]).numpy()

@@ -137,7 +137,10 @@ def all_cases():
     both = [False, True]
     names = ["Normal", "Logistic", "Laplace", "DeepFactorized", "NormalMixture", "LogisticMixture"]
     names += [f"{a}Rounded{b}" for a in ("", "Soft") for b in ("Normal", "DeepFactorized")]
-    yield from each_of(members, name=[f"Noisy{name}" for name in names], of_base=both)
+    for name in names:
+        # The peer's upper tail of a mixture without noise cancels, so SciPy checks that one.
+        of_base = [False] if "Mixture" in name else both
+        yield from each_of(members, name=[f"Noisy{name}"], of_base=of_base)
     yield from each_of(universal_batched, shape=[(), (2, 2)], levels=[15], expected_grads=[False])
     yield universal_batched, {"shape": (3,), "levels": 4, "expected_grads": True}
     yield from each_of(with_channels, kind=["Continuous"], axis=[-1, 1], dtype=["float32"])
