@@ -10,6 +10,7 @@ from tf_entropy._base._convert import (
     as_exact_floats,
     as_integers,
     as_tensor,
+    has_python_floats,
     is_plain_python,
     refuse_rounded_integers,
 )
@@ -78,7 +79,7 @@ class _Argument:
         self.value, self.name = value, name
         self.plain = is_plain_python(value)
         # A Python float asks for no more than float32, but may lie beyond its range.
-        floats = self.plain and any(isinstance(each, float) for each in tf.nest.flatten(value))
+        floats = has_python_floats(value)
         self.tensor = as_tensor(np.array(value, np.float64) if floats else value, name)
         if self.plain and self.tensor.shape.num_elements() == 0:
             self.tensor = as_integers(value, name)

@@ -4,6 +4,7 @@ import mmap
 import numbers
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -126,6 +127,8 @@ def _leaf_types(value: ArrayLike) -> set[type]:
     if not isinstance(value, list | tuple | range):
         return {type(value)}
     kinds = set(map(type, value))
+    if kinds and kinds <= {list, tuple, range}:
+        return _leaf_types(list(chain.from_iterable(value)))
     return set().union(*map(_leaf_types, value)) if kinds & {list, tuple, range} else kinds
 
 

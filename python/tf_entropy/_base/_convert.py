@@ -1,6 +1,8 @@
 """Turns arguments into tensors without narrowing anything silently."""
 
 import operator
+from contextlib import suppress
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,25 +14,59 @@ TensorLike: TypeAlias = Any
 """A tensor, a variable, a NumPy array, a number or nested lists of them."""
 
 
+def leaf_types(value: TensorLike) -> set[type]:
+    """The types in nested lists. It runs no Python for each member, since lists may be long."""
+    found: set[type] = set()
+    level = [value]
+    while True:
+        kinds = set(map(type, level))
+        lists = {kind for kind in kinds if issubclass(kind, list | tuple | range)}
+        found |= kinds - lists
+        if not lists:
+            return found
+        if kinds != lists:
+            level = [each for each in level if type(each) in lists]
+        level = level[0] if len(level) == 1 else list(chain.from_iterable(level))
+
+
+def _are_plain(kinds: set[type]) -> bool:
+    return all(issubclass(kind, int | float) and not issubclass(kind, np.generic) for kind in kinds)
+
+
 def is_plain_python(value: TensorLike) -> bool:
     """Whether `value` is made of Python numbers alone, and so has no dtype of its own."""
-    if isinstance(value, list | tuple | range):
-        return all(map(is_plain_python, value))
-    return isinstance(value, int | float) and not isinstance(value, np.generic)
+    return _are_plain(leaf_types(value))
+
+
+def has_python_floats(value: TensorLike) -> bool:
+    """Whether `value` is made of Python numbers alone, and some are floats."""
+    kinds = leaf_types(value)
+    return _are_plain(kinds) and any(issubclass(kind, float) for kind in kinds)
+
+
+def holds_tensors(value: TensorLike) -> bool:
+    """Whether `value` is a tensor, or nested lists with one in them."""
+    if all(issubclass(kind, int | float | complex | np.generic) for kind in leaf_types(value)):
+        return False
+    return any(map(tf.is_tensor, tf.nest.flatten(value)))
 
 
 def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
     """Keeps the dtype. Python integers become int32 if they fit, and Python floats float32."""
     if isinstance(value, tf.Tensor):
         return value
-    given = value
+    given, kinds = value, leaf_types(value)
     try:
-        if isinstance(value, list | tuple):
-            value = _of_one_type(value, name)
-        refuse_masked(value)
-        if isinstance(value, np.ndarray) and not value.dtype.isnative:
-            value = value.astype(value.dtype.newbyteorder("="))
-        tensor = tf.convert_to_tensor(value)
+        if kinds <= {int, float, bytes, str}:
+            tensor = tf.constant(value)  # `convert_to_tensor` would look at each member in Python.
+        else:
+            if isinstance(value, list | tuple):
+                value = _of_one_type(value, kinds, name)
+            elif isinstance(value, np.ma.MaskedArray):
+                refuse_masked(value)
+            if isinstance(value, np.ndarray) and not value.dtype.isnative:
+                value = value.astype(value.dtype.newbyteorder("="))
+            tensor = tf.convert_to_tensor(value)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} cannot be made a tensor: {error}") from error
     if isinstance(given, list | tuple) and (tensor.dtype.is_floating or tensor.dtype.is_complex):
@@ -40,7 +76,7 @@ def as_tensor(value: TensorLike, name: str) -> tf.Tensor:
 
 def as_exact_tensor(value: TensorLike, name: str) -> tf.Tensor:
     """`as_tensor`, but Python floats become float64 unless float32 holds them all exactly."""
-    if not is_plain_python(value) or not any(isinstance(n, float) for n in tf.nest.flatten(value)):
+    if isinstance(value, tf.Tensor) or not has_python_floats(value):
         return as_tensor(value, name)
     try:
         wide = np.array(value, np.float64)
@@ -52,38 +88,37 @@ def as_exact_tensor(value: TensorLike, name: str) -> tf.Tensor:
     return tf.constant(narrow if np.array_equal(narrow, wide, equal_nan=True) else wide)
 
 
-def _of_one_type(items: TensorLike, name: str) -> TensorLike:
+def _of_one_type(items: TensorLike, kinds: set[type], name: str) -> TensorLike:
     """Settles the type of a list that holds tensors or NumPy values.
 
     TensorFlow would wrap integers to fit the first tensor, and give NumPy values one type in eager
     mode and another when tracing.
     """
-    leaves = tf.nest.flatten(items)
-    kinds = set(map(type, leaves))
-    if kinds <= {int, float} or any(issubclass(kind, bytes | str) for kind in kinds):
+    if any(issubclass(kind, bytes | str) for kind in kinds):
         return items
-    first = next(filter(tf.is_tensor, leaves), None)
-    if first is None:
+    if not holds_tensors(items):
         from_numpy = any(issubclass(kind, np.ndarray | np.generic) for kind in kinds)
-        return _without_loss(items, leaves) if from_numpy else items
-    dtype = tf.as_dtype(first.dtype)
+        return _without_loss(items) if from_numpy else items
+    dtype = tf.as_dtype(next(filter(tf.is_tensor, tf.nest.flatten(items))).dtype)
     if not dtype.is_integer:
         return items
     return tf.nest.map_structure(lambda leaf: as_integers(leaf, name, dtype), items)
 
 
 def refuse_masked(value: TensorLike) -> None:
-    """NumPy and TensorFlow would read the values behind the mask."""
-    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+    """NumPy and TensorFlow would read the values behind a mask, also in nested lists."""
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in leaf_types(value)) and any(
+        map(np.ma.is_masked, tf.nest.flatten(value))
+    ):
         raise ValueError("a masked array would lose its mask; call its method filled first")
 
 
-def _without_loss(items: TensorLike, leaves: list[TensorLike]) -> np.ndarray:
+def _without_loss(items: TensorLike) -> np.ndarray:
     """`np.asarray`, but an error where that would drop a mask or turn integers into floats."""
-    for leaf in leaves:
-        refuse_masked(leaf)
+    refuse_masked(items)
     array = np.asarray(items)
-    if array.dtype.kind == "f" and all(np.asarray(leaf).dtype.kind in "biu" for leaf in leaves):
+    leaves = tf.nest.flatten(items) if array.dtype == np.float64 else None
+    if leaves and all(np.asarray(leaf).dtype.kind in "biu" for leaf in leaves):
         raise ValueError("it mixes uint64 with signed integers; give them all one type")
     return array
 
@@ -132,6 +167,14 @@ def as_exact_floats(value: TensorLike, name: str, dtype: tf.DType | None = None)
 
 def refuse_rounded_integers(value: TensorLike, dtype: tf.DType, name: str) -> None:
     """An error if `dtype` cannot hold a Python or NumPy integer in the nested `value`."""
+    kinds = leaf_types(value)
+    if all(issubclass(kind, float | np.floating) for kind in kinds):
+        return
+    if kinds <= {int, float}:  # Small integers fit, and that is quick to see.
+        with suppress(ValueError, OverflowError):
+            digits = 53 if dtype.real_dtype == tf.float64 else 24 if dtype.size >= 4 else 3
+            if np.abs(np.array(value, np.float64)).max(initial=0) < 2**digits:
+                return
     leaves = [leaf for leaf in tf.nest.flatten(value) if not isinstance(leaf, float)]
     arrays = [np.asarray(leaf) for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)]
     arrays.append(np.array([leaf for leaf in leaves if isinstance(leaf, int)], object))
@@ -155,7 +198,8 @@ def _inexact(name: str, dtype: tf.DType) -> str:
 
 def as_streams(value: TensorLike, name: str) -> tf.Tensor:
     """A string tensor, from bytes, any other buffer of them, or nested lists."""
-    tensor = as_tensor(_with_bytes(value), name)
+    has_buffers = any(issubclass(kind, bytearray | memoryview) for kind in leaf_types(value))
+    tensor = as_tensor(_with_bytes(value) if has_buffers else value, name)
     if isinstance(value, list | tuple | np.ndarray) and tensor.shape.num_elements() == 0:
         return tf.zeros(tensor.shape, tf.string)
     if tensor.dtype != tf.string:

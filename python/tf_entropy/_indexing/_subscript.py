@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._base._convert import as_tensor
+from tf_entropy._base._convert import as_tensor, holds_tensors
 
 Subscript: TypeAlias = Any
 """An integer, a slice, `...` or `None`, or a tuple of them. Scalar tensors count as integers.
@@ -93,7 +93,7 @@ def _integer_or_array(entry: Any, name: str) -> Entry:
     is_list = isinstance(entry, list | tuple | range)
     if not (is_list or isinstance(entry, bool) or hasattr(entry, "__array__")):
         return _integer(entry, name)
-    if not any(map(tf.is_tensor, tf.nest.flatten(entry))):
+    if not holds_tensors(entry):
         entry = np.asarray(entry)
         if is_list and entry.size == 0:
             entry = entry.astype(np.int64)

@@ -8,6 +8,7 @@ from tf_entropy._base._convert import (
     as_exact_floats,
     as_integers,
     as_tensor,
+    holds_tensors,
     refuse_masked,
     refuse_rounded_integers,
 )
@@ -16,16 +17,14 @@ from tf_entropy._base._private import tracing_for_xla
 
 def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
     """`value` as `dtype`. Floats from Python and NumPy are rounded; nothing else is narrowed."""
-    leaves = tf.nest.flatten(value)
-    if any(map(tf.is_tensor, leaves)):
+    if isinstance(value, tf.Tensor) or holds_tensors(value):
         if isinstance(value, list | tuple):  # TensorFlow would round all to the first one's type.
             value = [as_value(item, dtype) for item in value]
         return _cast(as_tensor(value, "value"), dtype)
-    for leaf in leaves:
-        refuse_masked(leaf)
+    refuse_masked(value)
     array = np.asarray(value)
-    if dtype == tf.uint64 and all(
-        isinstance(n, int | np.integer) and 0 <= n < 2**64 for n in leaves
+    if (dtype == tf.uint64 and array.dtype.kind == "f") and all(
+        isinstance(n, int | np.integer) and 0 <= n < 2**64 for n in tf.nest.flatten(value)
     ):
         array = np.asarray(value, np.uint64)  # NumPy makes floats of [2**63, 1].
     if dtype.is_bool and array.dtype.kind in "iu" and np.isin(array, (0, 1)).all():
@@ -35,7 +34,7 @@ def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
         return _cast(as_tensor(array, "value"), dtype)
     result = _from_numpy(array, dtype)
     if kinds:
-        refuse_rounded_integers(leaves, dtype, "value")
+        refuse_rounded_integers(array if array.dtype.kind in "iu" else value, dtype, "value")
     return tf.convert_to_tensor(result)
 
 
