@@ -234,6 +234,43 @@ def test_a_loop_with_a_moving_window():
     assert_same(compiled(run, x), run(tf.constant(x)))
 
 
+@pytest.mark.parametrize(
+    "window",
+    [
+        lambda k: s_[k : k + 3],
+        lambda k: s_[3 * k - 1 : (k + 1) * 3 : 2],
+        lambda k: s_[k + 2 : k : -1],
+    ],
+)
+def test_a_short_window_works_on_its_own_rows_alone(window):
+    def run(x, k):
+        with tf.GradientTape() as tape:
+            tape.watch([x, value := tf.constant(5.0)])
+            part = te.at(x)[window(k)]
+            updated = part.set(value), part.add(value)
+        return part.get(), *updated, *tape.gradient(updated, [x, value])
+
+    x, function = np.arange(80, dtype=np.float32).reshape(40, 2), tf.function(run, jit_compile=True)
+    x[0] = 1e-42, -0.0
+    for k in (0, 1, 13, 38, 40, -1, -2, -3, -41):
+        hit = np.zeros_like(x, bool)
+        hit[window(k)] = True
+        expected = x[window(k)], np.where(hit, 5, x), np.where(hit, x + 5, x)
+        expected += np.float32(2 - hit), np.float32(2 * hit.sum())
+        for found, wanted in zip(function(x, tf.constant(k)), expected, strict=True):
+            assert found.numpy().tobytes() == wanted.tobytes()
+    graph = function.get_concrete_function(x, tf.constant(0)).graph
+    assert not any(op.type == "Pad" for op in graph.get_operations())
+
+
+@pytest.mark.parametrize("size", [8, 100])
+def test_the_last_of_equal_positions_wins(size):
+    x, rows = np.zeros(size, np.float32), np.int32([3, 0, 3, -size, 5, 3])
+    found = compiled(lambda x, rows: te.at(x)[rows].set(tf.range(1.0, 7.0)), x, rows)
+    x[[0, 5, 3]] = 4, 5, 6
+    assert_array_equal(found, x)
+
+
 def test_a_masked_update_leaves_other_bits_alone():
     x, mask = np.float32([[-0.0, np.nan], [1, 2]]), np.array([[False, False], [True, False]])
     for y in compiled(lambda x, mask: all_three(x, mask, np.inf)[1:], x, mask):

@@ -19,6 +19,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_entropy._base._convert import as_integers
+from tf_entropy._indexing._distance import known_distance
 from tf_entropy._indexing._subscript import Entry, axes_taken, is_array, is_mask
 
 Size: TypeAlias = Any
@@ -93,6 +94,18 @@ def _padded_length(wanted: Size, most: Size) -> Size:
     return wanted if isinstance(wanted, int) and wanted != 1 else most
 
 
+def _most_places(entry: slice, size: Size) -> Size:
+    """A limit to the length of a slice that has tensors in it."""
+    step = 1 if entry.step is None else entry.step
+    if entry.start is None or entry.stop is None or tf.is_tensor(step):
+        return size
+    distance = known_distance(entry.start, entry.stop)
+    if distance is None or distance * step <= 0:
+        return size
+    most = -(-distance // step)
+    return min(most, size) if isinstance(size, int) else most
+
+
 def _slice_part(index: _Index, wanted: Size) -> _Part:
     entry, (size,), stride = index
     if _is_whole(entry):
@@ -116,7 +129,7 @@ def _slice_part(index: _Index, wanted: Size) -> _Part:
     stop = clipped(entry.stop, tf.where(step < 0, -end - 1, end))
     distance, pace = (stop - first) * tf.sign(step), tf.maximum(tf.abs(step), 1)
     length = tf.maximum((distance + pace - 1) // pace, 0)
-    padded = _padded_length(wanted, size) if moves else length
+    padded = _padded_length(wanted, _most_places(entry, size)) if moves else length
     steps = _range(padded)
     offsets = _offsets(first + steps * step, steps < length, stride)
     length = tf.where(tf.equal(step, 0), end, length)  # Then every place is a mistake.
@@ -199,11 +212,24 @@ def _cropped(tensor: tf.Tensor, shape: list[Size]) -> tf.Tensor:
     return tf.slice(tensor, [0] * len(shape), tf.cast(_vector(shape), tf.int32))
 
 
+def _are_few(count: Size, limit: Size) -> bool:
+    return isinstance(count, int) and isinstance(limit, int) and 0 < count < limit
+
+
 def _last_of_each(rows: tf.Tensor, updates: tf.Tensor, row_count: Size) -> tf.Tensor:
-    """Gives equal rows the last one's update, since a scatter may write in any order."""
-    turns = _range(tf.size(rows, tf.int64))
-    never = tf.fill(_vector([row_count + 1]), _int64(0))
-    last = tf.gather(tf.tensor_scatter_nd_max(never, _as_indices(rows), turns[None]), rows)
+    """Gives equal rows the last one's update, since a scatter may write in any order.
+
+    A negative row counts as row 0, and as earlier than all that are not negative.
+    """
+    count = _sizes(rows, "rows")[0]
+    turns, places = tf.range(tf.size(rows)), tf.maximum(rows, 0)
+    ranks = tf.where(rows < 0, ~turns, turns)
+    if _are_few(count * count, row_count):  # Comparing all pairs costs less than a pass over x.
+        last = tf.reduce_max(tf.where(tf.equal(places[:, None], places), ranks, tf.int32.min), 1)
+    else:
+        never = tf.fill(_vector([row_count + 1]), tf.int32.min)
+        last = tf.gather(tf.tensor_scatter_nd_max(never, _as_indices(places), ranks[None]), places)
+    last = tf.maximum(last, ~last)
     copies = tf.gather(tf.stop_gradient(updates), last, axis=1)
     return tf.where(_as_indices(tf.equal(last, turns)), updates, copies)
 
@@ -330,7 +356,7 @@ class XlaSlice:
                 value = tf.gather(value, places, axis=axis)
         value = _broadcast(value, shape)
         updates = tf.reshape(value, _vector([1, tf.size(rows, tf.int64), self._row_size]))
-        # Unless the value gave the lengths there is padding, which goes to a spare row.
+        # Unless the value gave the lengths there is padding.
         pads = any(not isinstance(wanted[axis], int) or wanted[axis] == 1 for axis in lengths)
         y = self._scatter(x, rows, updates, adds, pads)
         if self._is_checked:
@@ -349,11 +375,18 @@ class XlaSlice:
         self, x: tf.Tensor, rows: tf.Tensor, updates: tf.Tensor, adds: bool, pads: bool
     ) -> tf.Tensor:
         target, updates = self._as_rows(x), _not_empty(updates, (2,))
-        if pads:
+        repeats = self._may_repeat
+        if pads and _are_few(8 * (rows.shape[0] or 0), self._row_count) and not (adds and repeats):
+            # A spare row would cost a copy of x, so the padding writes row 0 as it was.
+            old = tf.gather_nd(target, _as_indices(tf.maximum(rows, 0)))
+            updates = tf.where(_as_indices(rows < 0), old, old + updates if adds else updates)
+            adds, repeats = False, True
+        elif pads:
             target = tf.pad(target, [[0, 1], [0, 0]])
-        rows = tf.where(rows >= 0, rows, _int64(self._row_count if pads else 0))
-        if self._may_repeat and not adds:
+            rows = tf.where(rows >= 0, rows, _int64(self._row_count))
+        if repeats and not adds:
             updates = _last_of_each(rows, updates, self._row_count)
+        rows = tf.maximum(rows, 0)
         scatter = tf.tensor_scatter_nd_add if adds else tf.tensor_scatter_nd_update
         y = scatter(target, tf.cast(_as_indices(rows), _vector([self._row_count]).dtype), updates)
         return tf.reshape(_cropped(y, [self._row_count, self._row_size]), _vector(self._x_shape))
