@@ -79,4 +79,12 @@ bool RangeDecoder::IsAtEnd() const {
          window == static_cast<uint32_t>(ChooseEnding(window - offset_, range_).value);
 }
 
+bool RangeDecoder::EndsExactly() const {
+  if (!IsAtEnd()) return false;
+  const uint32_t window = (WordAt(position_ - 4) << 16) | WordAt(position_ - 2);
+  const Ending ending = ChooseEnding(window - offset_, range_);
+  if (ending.value == kWindow) return !encoded_.empty() && encoded_[encoded_.size() - 1] != 0;
+  return encoded_.size() == position_ - 4 + ending.size;
+}
+
 }  // namespace tf_entropy

@@ -148,6 +148,9 @@ class RangeDecoder {
   // last symbol of every intact stream, and of some damaged ones.
   bool IsAtEnd() const;
 
+  // Also compares the length, so that the stream is the very one that encodes these symbols.
+  bool EndsExactly() const;
+
  private:
   TE_INLINE uint64_t WordAt(int64_t position) const {
     if (TE_LIKELY(position + 1 < encoded_.size())) {

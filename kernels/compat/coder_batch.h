@@ -57,6 +57,7 @@ class DecoderBatch {
                 const Executor& executor);
 
   bool IsAtEnd(int64_t coder) const { return coders_[coder].IsAtEnd(); }
+  bool EndsExactly(int64_t coder) const { return coders_[coder].EndsExactly(); }
 
  private:
   std::vector<LookupTable> tables_;

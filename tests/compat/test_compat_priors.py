@@ -147,6 +147,10 @@ def test_a_run_length_string_must_end_with_its_values(kind):
     assert_only_its_own_strings_decode(kind(2), [3, 2])
 
 
+def test_a_range_coded_string_must_end_with_its_values():
+    assert_only_its_own_strings_decode(Batched(prior_of(tfc, "Normal", [2]), 2, True), [3])
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [

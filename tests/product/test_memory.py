@@ -152,6 +152,14 @@ def compat_handles():
     compat.entropy_decode_index(compat.create_range_decoder(data, lookup), index, [2**20], tf.int32)
 
 
+def compat_models():
+    compat, x = te.compat, floats()
+    indexed = compat.LocationScaleIndexedEntropyModel(compat.NoisyNormal, 2, tf.exp, 1, True)
+    indexed.decompress(indexed.compress(x, x), x)
+    power_law = compat.PowerLawEntropyModel(1)
+    power_law.decompress(power_law.compress(x), x.shape[-1:])
+
+
 def half_written_handles_close():
     compat, values = te.compat, symbols([2, 2**21])
     for encode, arguments in (
@@ -176,6 +184,7 @@ LARGE_USES = [
     portable_arithmetic,
     compat_plain,
     compat_handles,
+    compat_models,
 ]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import public_uses
 import pytest
 import tensorflow as tf
+import tfc_uses
 from harness import in_fresh_process
 from public_names import PUBLIC
 from public_uses import FLOATS, IMAGE, USES, VALUES, results
@@ -41,6 +42,8 @@ def test_every_public_name_has_a_use():
     # The first has a test below, and the others are the result or the base of what is used.
     elsewhere = {"te.build_info", "te.StreamInfo", "te.quant.ConvParams", "te.layers.Conditional"}
     elsewhere.add("te.compat.load_checkpoint")  # Reads files, and makes no ops.
+    words_of_compat = set(re.findall(r"\w+", inspect.getsource(tfc_uses)))
+    elsewhere |= {f"te.compat.{word}" for word in words_of_compat}
     words = set(re.findall(r"\w+", inspect.getsource(public_uses)))
     ours = [path for path in PUBLIC if path.startswith("te.")]  # tel knows no TensorFlow mode.
     missing = {path for path in ours if path.rpartition(".")[2] not in words} - elsewhere

@@ -165,6 +165,6 @@ def test_the_samples_call_every_op():
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_wrong_calls_are_errors(sample):
     # Some calls of these ask for too much memory, for which oneDNN's allocator waits ten seconds.
-    waits = sample.__name__ in ("foundation", "compat_plain")
+    waits = sample.__name__ in ("foundation", "compat_plain", "compat_models")
     environment = {"TF_ENABLE_ONEDNN_OPTS": "0"} if waits else {}
     assert in_fresh_process(count_refusals, sample, **environment).total() >= 20

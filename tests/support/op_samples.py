@@ -163,6 +163,15 @@ def compat_handles():
     compat.entropy_decode_finalize(handle)
 
 
+def compat_models():
+    index = ops.tf_entropy_table_numbers(tf.constant(FLOATS)[..., None], [1])
+    model = tf.constant([-4, 0, 4, 9, 16]), tf.constant([0]), [index]
+    strings = ops.tf_entropy_range_encode_units(VALUES, *model, 1)
+    ops.tf_entropy_range_decode_units(strings, tf.constant([3]), *model, True)
+    laplace = te.compat.LaplaceEntropyModel(1)
+    laplace.decompress(laplace.compress(FLOATS), [3])
+
+
 SAMPLES = [
     foundation,
     streams,
@@ -180,4 +189,5 @@ SAMPLES = [
     portable_arithmetic,
     compat_plain,
     compat_handles,
+    compat_models,
 ]

@@ -195,7 +195,7 @@ class RangeDecodeUnitsOp : public Op {
     TE_RETURN_IF_ERROR(
         batch.Decode(MutableValues<int32_t>(*values), model.index, dims, PoolOf(context)));
     for (int64_t i = 0; check_end_ && i < batch.size(); ++i) {
-      if (!batch.IsAtEnd(i)) {
+      if (!batch.EndsExactly(i)) {
         return InvalidArgument("Sanity check failed: strings", FormatPlace(i, DimsOf(strings)),
                                " is damaged, or was made with other tables, indexes or shapes");
       }

@@ -55,7 +55,7 @@ class EntropyLayer(BaseLayer):
         self.rounding = rounding
         self.seed = None if seed is None else as_int(seed, "seed")
         self._seed_generator = keras.random.SeedGenerator(self.seed)
-        vars(self).pop("quantize", None)  # An older Keras wraps it, and would answer first.
+        self.__dict__.pop("quantize", None)  # An older Keras wraps it, and would answer first.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Keras would refuse a number, and take a list for a structure of many inputs.
