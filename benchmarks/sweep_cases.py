@@ -135,30 +135,33 @@ def in_c(step: str, values: np.ndarray, _: object) -> Call:
     """The structs of tf_entropy.h, as arrays of 64-bit words."""
     library, word = ctypes.CDLL(str(LITE / "linux/libtf_entropy.so")), ctypes.c_int64
     library.te_context_new.restype = word
-    context, data = word(library.te_context_new(1)), tel.encode(values)
+    context = word(library.te_context_new(1))
     kind = {"int8": 1, "uint8": 2, "int16": 3, "int32": 5, "int64": 7, "bool": 9, "float16": 12}
     kind |= {"bfloat16": 13, "float32": 14, "float64": 15}
     sizes = np.array([values.shape, np.array(values.strides) // values.itemsize], np.int64)
-    room = np.ones(2 * values.nbytes, np.uint8)
+    rooms = {name: np.ones(2 * values.nbytes, np.uint8) for name in ("encode", "decode")}
 
-    def call() -> None:
-        type_and_rank = kind[values.dtype.name] | values.ndim << 32
-        tensor = (word * 4)(
-            values.ctypes.data, type_and_rank, *(each.ctypes.data for each in sizes)
-        )
-        given = [tensor] if step == "encode" else [data, word(len(data))]
-        output = (word * 260)(0, 0, room.ctypes.data, room.size)
+    def call(step: str, *given: Any) -> int:
+        output = (word * 260)(0, 0, rooms[step].ctypes.data, rooms[step].size)
         assert getattr(library, f"te_{step}")(context, *given, None, output) == 0
+        return int(output[4])
 
-    return call
+    def encode() -> int:
+        head = values.ctypes.data, kind[values.dtype.name] | values.ndim << 32
+        return call("encode", (word * 4)(*head, *(each.ctypes.data for each in sizes)))
+
+    stream = word(rooms["encode"].ctypes.data), word(encode())
+    return encode if step == "encode" else partial(call, "decode", *stream)
 
 
 NODE = """
 import { readFileSync } from "node:fs";
 import * as te from "%s";
-const [path, step, options] = %s, data = new Uint8Array(readFileSync(path));
-const values = te.decode(data), times = [];
-for (let i = 0; i < 12; ++i) {
+const [path, step, options, tensor, array] = %s, times = [];
+const { buffer } = new Uint8Array(readFileSync(path));
+const values = { ...tensor, data: new globalThis[array](buffer) };
+const data = te.encode(values, options);
+for (let i = 0; i < 6; ++i) {
   const start = performance.now();
   step == "encode" ? te.encode(values, options) : te.decode(data);
   times.push(performance.now() - start);
@@ -168,9 +171,12 @@ console.log(Math.min(...times) / 1e3);
 
 
 def in_node(step: str, values: np.ndarray, options: dict[str, Any]) -> Call:
-    path = Path(FOLDER.name, "stream")
-    path.write_bytes(tel.encode(values, **options))
-    script = NODE % ((LITE / "js/tf_entropy.js").as_uri(), json.dumps([str(path), step, options]))
+    path, name = f"{FOLDER.name}/values", values.dtype.name
+    values.tofile(path)
+    kinds = {"bool": "Uint8", "float16": "Uint16", "bfloat16": "Uint16", "int64": "BigInt64"}
+    tensor, array = {"shape": values.shape, "dtype": name}, kinds.get(name, name.title()) + "Array"
+    given = json.dumps([path, step, options, tensor, array])
+    script = NODE % ((LITE / "js/tf_entropy.js").as_uri(), given)
     seconds = float(subprocess.check_output(["node", "--input-type=module", "--eval", script]))
     return lambda: seconds
 

@@ -1,33 +1,30 @@
 #include "kernels/tensor/blocks.h"
 
-#include <cstring>
+#include <cstdlib>
 
 #include "kernels/base/cpu.h"
 #include "kernels/tensor/convert_impl.h"
+#include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy {
 namespace {
 
 constexpr int64_t kLineBytes = 64, kMostPanelBytes = 1 << 20;
 
-// to[r * stride + c] = columns[c][r]. Columns that lie a power of two apart would push each other
-// out of the cache, so each is read a whole line at a time.
+// to[r * stride + c] = from[c * columns.stride + r]. Columns that lie a power of two apart would
+// push each other out of the cache, so each is read a whole line at a time.
 template <typename Element>
-void Transpose(const char* const* columns, int64_t width, int64_t height, Element* to,
-               int64_t stride) {
+void Transpose(const Element* from, Axis columns, int64_t height, Element* to, int64_t stride) {
+  const auto copy = Overwriting(sizeof(Element)).block;
   constexpr int64_t kSide = kLineBytes / sizeof(Element);
   Element tile[kLineBytes][kSide];
   for (int64_t top = 0; top < height; top += kSide) {
     const int64_t rows = std::min(kSide, height - top);
-    for (int64_t c = 0; c < width; ++c) {
-      const char* const from = columns[c] + top * sizeof(Element);
-      rows == kSide ? std::memcpy(tile[c], from, kLineBytes)
-                    : std::memcpy(tile[c], from, rows * sizeof(Element));
-    }
+    copy(tile, from + top, {columns.size, kSide, columns.stride}, {rows, 1, 1});
     for (int64_t r = 0; r < rows; ++r) {
       Element* const row = to + (top + r) * stride;
       TE_UNROLL(8)
-      for (int64_t c = 0; c < width; ++c) row[c] = tile[c][r];
+      for (int64_t c = 0; c < columns.size; ++c) row[c] = tile[c][r];
     }
   }
 }
@@ -64,10 +61,12 @@ const void* BlockAccess::Read(int64_t begin, int count) {
 }
 
 // In a transposed view, a block uses little of each cache line that it touches. While reads follow
-// each other, they come from a panel: a copy of many steps along the axis that is dense in memory.
+// each other, either way, they come from a panel: a copy of many steps along the axis that is dense
+// in memory.
 const char* BlockAccess::FromPanel(int64_t begin, int count) {
   const int64_t bytes = SizeOf(type_), end = begin + count;
-  const bool follows = begin == read_end_ && count == kBlockSize;
+  const bool backwards = end + kBlockSize == read_end_;
+  const bool follows = count == kBlockSize && (backwards || begin == read_end_);
   read_end_ = end;
   if (begin < panel_begin_ || end > panel_end_) {
     const Axis inner = axes_[0];
@@ -76,20 +75,21 @@ const char* BlockAccess::FromPanel(int64_t begin, int count) {
     const Axis* dense = axes_.begin();
     for (; dense != axes_.end() && dense->stride != 1; ++dense) slab *= dense->size;
     if (dense == axes_.end()) return nullptr;
-    const int64_t first = begin / slab;
+    const int64_t here = (backwards ? end - 1 : begin) / slab, before = here % dense->size;
     const int64_t height =
         std::min({std::max(kLineBytes / bytes, 8 * kBlockSize / slab),
-                  kMostPanelBytes / bytes / slab, dense->size - first % dense->size});
-    if (height < 4 || (first + height) * slab < end) return nullptr;
+                  kMostPanelBytes / bytes / slab, backwards ? before + 1 : dense->size - before});
+    const int64_t first = backwards ? here + 1 - height : here;
+    if (height < 4 || first * slab > begin || (first + height) * slab < end) return nullptr;
     char* const panel = panel_.Get<char>(height * slab * bytes);
     panel_begin_ = first * slab;
     panel_end_ = (first + height) * slab;
     for (int64_t done = 0, width; done < slab; done += width) {
       width = std::min(kLineBytes, inner.size - done % inner.size);
-      const char* columns[kLineBytes] = {At(panel_begin_ + done)};
-      for (int64_t c = 1; c < width; ++c) columns[c] = columns[c - 1] + inner.stride * bytes;
       VisitSize(bytes, [&](auto zero) {
-        Transpose(columns, width, height, reinterpret_cast<decltype(zero)*>(panel) + done, slab);
+        using Element = decltype(zero);
+        Transpose(reinterpret_cast<const Element*>(At(panel_begin_ + done)), {width, inner.stride},
+                  height, reinterpret_cast<Element*>(panel) + done, slab);
       });
     }
   }
