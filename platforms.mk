@@ -7,7 +7,7 @@ MAC := $(CURDIR)/build/macos
 
 # Debian 12's, which is also the one that is fetched for the others.
 CROSS_PYTHON := 3.11
-$(ARM)/% test-lite-arm test-ops-arm: TAGS := $(patsubst %,manylinux%_aarch64,_2_36 _2_34 _2_31 _2_28 _2_27 2014)
+$(ARM)/% test-lite-arm test-ops-arm: TAGS = $(shell seq -f manylinux_2_%g_aarch64 17 36)
 $(WIN)/%: TAGS := win_amd64
 $(MAC)/%: TAGS := macosx_11_0_arm64
 INSTALL_INTO = $(BIN)/python -m pip install --quiet --upgrade --only-binary=:all: \
@@ -23,6 +23,7 @@ $(ARM)/root/.ready: | $(BIN)/python
 	$(APT_FOR_ARM) install --yes --download-only --no-install-recommends \
 	  python$(CROSS_PYTHON) libpython$(CROSS_PYTHON)-dev libstdc++6
 	for package in $(ARM)/apt/archives/*.deb; do dpkg --extract $$package $(@D) || exit; done
+	$(BIN)/python -m compileall -q $(@D)/usr/lib/python$(CROSS_PYTHON)
 	touch $@
 
 $(WIN)/root/.ready: CONDA_PLATFORM := win-64

@@ -1,7 +1,8 @@
 """What the native module needs from Python in order to make its calls."""
 
-import os
 from typing import TYPE_CHECKING, Any
+
+from tf_entropy_lite import _system
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,4 +31,4 @@ def dtype_named(name: str) -> "np.dtype[Any]":
 
 def usable_cores() -> int:
     """The default of each argument `threads`."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _system.cores()

@@ -77,8 +77,10 @@ def test_the_golden_folder_and_its_base_are_read():
     assert run("decompress", path, "--base", base, "-o", "copy") == 0
     assert tree_of("copy") == expected
     for each in [Path("copy"), *Path("copy").rglob("*")]:
-        assert each.stat().st_mode & 0o777 == (0o750 if each.is_dir() else 0o640)
-        assert each.stat().st_mtime_ns == 10**18 + 1
+        if os.name == "posix":
+            assert each.stat().st_mode & 0o777 == (0o750 if each.is_dir() else 0o640)
+        # Windows counts in steps of 100 ns.
+        assert each.stat().st_mtime_ns == 10**18 + (os.name == "posix")
 
     earlier = archive_reference.read(base.read_bytes())
     files, arrays, methods = archive_reference.read(path.read_bytes(), earlier)

@@ -17,7 +17,7 @@ import pytest
 from file_samples import ENVIRONMENT, launch, link, run, safetensors_bytes, weights
 
 import tf_entropy_lite as tel
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 
 DATA = safetensors_bytes({"w": weights((100, 200), "i2"), "none": np.zeros(0, "i1")})
 
@@ -225,7 +225,7 @@ def test_a_file_that_changes_through_a_mapping(parent, line, monkeypatch, capfd)
 
 
 def test_a_file_that_changes_while_its_rest_is_copied():
-    hook = "import os; from tf_entropy_lite._archives import system; read = system.read_at\n"
+    hook = "import os; from tf_entropy_lite import _system as system; read = system.read_at\n"
     hook += "system.read_at = lambda *arguments: (os.truncate('m', 500), read(*arguments))[1]"
     with open("m", "rb") as file:
         file.seek(8)

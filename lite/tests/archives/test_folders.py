@@ -11,7 +11,8 @@ import pytest
 from file_samples import assert_same, launch, run, safetensors_bytes, tree_of, weights, with_header
 
 import tf_entropy_lite as tel
-from tf_entropy_lite._archives import readers, system
+from tf_entropy_lite import _system as system
+from tf_entropy_lite._archives import readers
 
 VALUES = weights((40, 50))
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 from tf_entropy_lite._archives.archive import ArchiveReader
 from tf_entropy_lite._archives.input import Input, open_input
 from tf_entropy_lite._archives.layout import Bytes, Tensor

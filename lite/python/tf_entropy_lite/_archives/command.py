@@ -8,7 +8,8 @@ from collections.abc import Callable
 from functools import partial
 
 from tf_entropy_lite import __version__
-from tf_entropy_lite._archives import actions, system
+from tf_entropy_lite import _system as system
+from tf_entropy_lite._archives import actions
 from tf_entropy_lite._archives.index import MAX_PIECE_SIZE
 from tf_entropy_lite._archives.options import HELP, UsageError, parse
 from tf_entropy_lite._archives.report import say, show

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 from tf_entropy_lite._archives.layout import Bytes, File
 from tf_entropy_lite._archives.output import naming, refuse_existing, temporary_beside
 

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 from tf_entropy_lite._archives.coding import checksum
 from tf_entropy_lite._archives.layout import Bytes, File, Runs, file_at, read_runs
 from tf_entropy_lite._archives.output import STANDARD

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 from tf_entropy_lite._archives.layout import Bytes
 
 Write = Callable[[Bytes], None]

@@ -8,7 +8,7 @@ import weakref
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 from tf_entropy_lite import DataLossError
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 from tf_entropy_lite._archives.layout import File, Read
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 from tf_entropy_lite._archives.layout import Bytes
 from tf_entropy_lite._archives.output import STANDARD, open_output, write_all
 

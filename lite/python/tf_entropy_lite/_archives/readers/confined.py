@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from tf_entropy_lite._archives import system
+from tf_entropy_lite import _system as system
 
 CRASHED = "its header is damaged, and crashed the reader"
 WATCH_INTERVAL = 0.01

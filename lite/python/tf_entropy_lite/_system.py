@@ -6,7 +6,6 @@ import select
 import signal
 import stat
 import sys
-import threading
 from contextlib import suppress
 
 DESCRIPTORS = "/dev/fd"
@@ -31,6 +30,7 @@ WINDOWS_DEVICES = {"CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"} | {
 if sys.platform == "win32":
     import ctypes
     import msvcrt
+    import threading
 
     _kernel = ctypes.WinDLL("kernel32")
     _seeking = threading.Lock()
@@ -61,6 +61,11 @@ class Descriptor(int):
             child = context.get_spawning_popen()
             handle = child.duplicate_for_child(msvcrt.get_osfhandle(self))
             return msvcrt.open_osfhandle, (handle, os.O_RDONLY)
+
+
+def cores() -> int:
+    """Those that this process may use, where the system tells."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def read_at(descriptor: int, size: int, offset: int) -> bytes:
