@@ -109,6 +109,20 @@ def size_row(steps: int) -> list[str]:
     return [f"{steps:,}", f"{ideal:,.1f}", f"{size:,}", excess]
 
 
+def passes_row(name: str) -> list[str]:
+    import tf_entropy as te
+
+    values, indexes = workloads.latents(name)
+    loc = np.random.default_rng(1).standard_normal(values.shape, np.float32)
+    scale = workloads.SCALES[indexes] * np.random.default_rng(2).uniform(0.94, 1.06, values.shape)
+    inputs = np.array([values + loc, scale, loc], np.float32).reshape(3, 1, -1)
+    layer, encoder = te.layers.GaussianConditional(), te.StepEncoder([1])
+    for each in np.split(inputs, 1536, -1):
+        _, encoder = layer.put(encoder, *each)
+    strings = encoder.finish(), layer.compress(*inputs)
+    return [f"`{name}`", *(f"{len(each.numpy()[0]):,}" for each in strings)]
+
+
 def main() -> None:
     rows = []
     for case, theirs in zip(CASES, in_process(all_of_peer, python=PEER_PYTHON), strict=True):
@@ -130,4 +144,9 @@ def main() -> None:
         "Stepwise coding: size with a vocabulary of 32,000",
         ["Symbols", "Information, bytes", "Stream, bytes", "Excess beyond 16 bytes"],
         [size_row(100), size_row(20_000)],
+    )
+    print_table(
+        "Stepwise coding: bytes of a layer's passes",
+        ["Latents", "1,536 passes of 192", "One `compress`"],
+        [passes_row("kodak-low"), passes_row("kodak-high")],
     )

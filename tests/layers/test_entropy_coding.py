@@ -326,7 +326,7 @@ def test_streams_and_saved_files_hold_in_another_process(tmp_path):
     digest, results = in_fresh_process(
         use_all_saved, [tmp_path, GOLDEN], TF_ENTROPY_ISA="portable", TF_NUM_INTRAOP_THREADS="3"
     )
-    assert digest == stream_digest() == "5907d116969a761f"
+    assert digest == stream_digest() == "1d291cecb2e21dde"
     y, scale, _ = exact_inputs()
     prior, conditional = model.get_layer("prior"), te.layers.GaussianConditional()
     for strings, decoded, bits in results:

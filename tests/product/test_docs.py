@@ -1,7 +1,9 @@
 """Runs the Python examples of each page, top to bottom in one namespace, and follows its links."""
 
+import os
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,7 @@ PAGES = {
 def test_examples_run(page, tmp_path, monkeypatch):
     assert "assert " in PAGES[page], "a page's examples must check their results"
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))  # A page may start a process.
     Path("page.py").write_text(PAGES[page], encoding="utf-8")
     runpy.run_path(str(tmp_path / "page.py"))
 
