@@ -1,6 +1,6 @@
 """Runs the image codec's model as a plain float32 network, and decodes with other convolutions.
 
-Usage: PYTHONPATH=. python benchmarks/drift.py FOLDER_OF_PHOTOS
+Usage: PYTHONPATH=examples python benchmarks/drift.py FOLDER_OF_PHOTOS
 """
 
 import collections
@@ -14,11 +14,11 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 from harness import percent, print_table
+from image_codec import codec
+from image_codec.model import STRIDE, Model, Prediction, choose, coder
 from PIL import Image
 
 import tf_entropy as te
-from examples.image_codec import codec
-from examples.image_codec.model import STRIDE, Model, Prediction, choose, coder
 
 Passes = list[tuple[tf.Tensor, Prediction]]
 
