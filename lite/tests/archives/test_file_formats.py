@@ -350,9 +350,10 @@ def test_limits_on_counts(capfd, monkeypatch):
         file["one"] = np.arange(50)
     monkeypatch.setattr(readers, "MAX_BLOCKS", 50)
     check("a.h5", {"one": np.arange(50)}, {"many": "too many chunks"})
-    monkeypatch.setattr(readers, "MAX_BLOCKS", 100)
-    monkeypatch.setattr(readers.hdf5, "MAX_BLOCKS", 49)
-    check("a.h5", {"one": np.arange(50)}, {"many": "too many chunks"})
+    if hasattr(os, "fork"):  # Only a forked reader sees the patch.
+        monkeypatch.setattr(readers, "MAX_BLOCKS", 100)
+        monkeypatch.setattr(readers.hdf5, "MAX_BLOCKS", 49)
+        check("a.h5", {"one": np.arange(50)}, {"many": "too many chunks"})
     monkeypatch.setattr(readers, "MAX_TEXT", 10)
     check("a.h5", {})
     monkeypatch.setattr(readers, "MAX_TENSORS", 1)

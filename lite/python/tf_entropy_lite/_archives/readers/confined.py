@@ -100,6 +100,7 @@ def _serve_forked(
 
 def _spawned(function: Callable[[], object], memory: int, seconds: float) -> bytes:
     """The parent watches the child, and counts from when that has started."""
+    assert sys.platform == "win32"
     import multiprocessing
 
     pipe, far_end = multiprocessing.Pipe()
