@@ -114,7 +114,7 @@ def test_an_unreadable_file_gets_one_line(monkeypatch, capfd):
         ("decompress m.te -fo .", "is or holds an input"),
         ("decompress m.te -fo m.te", "is or holds an input"),
         ("decompress m.te -f --base m/sub", "is or holds an input"),
-        ("decompress m.te -o nowhere/x", "nowhere/x: No such file"),
+        ("decompress m.te -o nowhere/x", "nowhere/x: " + "No such file" * (os.name == "posix")),
         ("decompress changed -fo m", "damaged"),
         ("compress m -fo m/config.json", "is an input"),
     ],

@@ -100,7 +100,8 @@ def _serve_forked(
 
 def _spawned(function: Callable[[], object], memory: int, seconds: float) -> bytes:
     """The parent watches the child, and counts from when that has started."""
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise RuntimeError("this system cannot start a process to read its header")
     import multiprocessing
 
     pipe, far_end = multiprocessing.Pipe()
