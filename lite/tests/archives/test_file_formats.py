@@ -129,8 +129,9 @@ def test_npz_with_types_that_are_not_coded(small_pieces):
         "text": np.array(["a", "bc"]),
         "dates": np.arange(3).astype("M8[D]"),
         "records": np.zeros(3, [("x", "f4"), ("y", "i2")]),
-        "long": weights(3, np.longdouble),
     }
+    if np.dtype(np.longdouble).itemsize > 8:  # On Windows it is float64.
+        odd["long"] = weights(3, np.longdouble)
     np.savez("a.npz", **ARRAYS, **odd)
     check("a.npz", ARRAYS, dict.fromkeys(odd, "unknown type"))
     assert not Path("unpickled").exists()
