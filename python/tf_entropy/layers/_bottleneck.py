@@ -15,7 +15,7 @@ from tf_entropy._stepwise import StepDecoder, StepEncoder
 from tf_entropy._tables import Tables
 from tf_entropy.layers._entropy_layer import EntropyLayer, Latents
 from tf_entropy.layers._lattice import Lattice, broadcast_mask
-from tf_entropy.layers._likelihood import sigmoid_log_mass, within_reach
+from tf_entropy.layers._likelihood import as_one_call, sigmoid_log_mass, within_reach
 
 __all__ = ["EntropyBottleneck"]
 
@@ -168,16 +168,7 @@ class EntropyBottleneck(EntropyLayer):
         With each value's channel as its index, a string decodes to `y_hat - median`. One more
         table, which no value uses, ties the strings to the medians.
         """
-        if not self.built:
-            raise ValueError(f"{self.name} has no weights yet; build it and load the trained ones")
-        hidden = zip(self.matrices, self.biases, self.factors, strict=False)
-        rows = [
-            tf.reshape(self._floats(weight, "weights"), (self.median.shape[0], -1))
-            for weight in (self.median, *itertools.chain(*hidden), self.matrices[-1])
-        ]
-        return Tables(
-            custom_ops.tf_entropy_factorized_prior_tables(tf.concat(rows, 1), self.filters)
-        )
+        return Tables(self._serialized_tables())
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "filters": self.filters, "init_scale": self.init_scale}
@@ -201,30 +192,49 @@ class EntropyBottleneck(EntropyLayer):
     def _op_arguments(self, where: TensorLike | None) -> dict[str, Any]:
         """The arguments that all coding ops take. Each channel has a table of its own."""
         return {
-            "tables": [self.tables().data],
-            "indexes": [tf.range(self.median.shape[0])],
+            "tables": [self._serialized_tables()],
+            "indexes": [tf.raw_ops.Range(start=0, limit=self.median.shape[0], delta=1)],
             "scale": [],
-            "loc": [self._floats(self.median, "median")],
+            "loc": [self._floats(self.median.value, "median")],
             **self._options(1.0, where),
         }
 
+    def _values(self) -> list[Any]:
+        """The median, each hidden layer's matrix, bias and factor, and the last matrix."""
+        if not self.built:
+            raise ValueError(f"{self.name} has no weights yet; build it and load the trained ones")
+        hidden = zip(self.matrices, self.biases, self.factors, strict=False)
+        return [each.value for each in (self.median, *itertools.chain(*hidden), self.matrices[-1])]
+
+    def _serialized_tables(self) -> tf.Tensor:
+        # In eager mode a raw op reads a variable several times as quickly as its wrapper does.
+        values = self._values()
+        shape = tf.constant([self.median.shape[0], -1])
+        rows = [tf.raw_ops.Reshape(tensor=each, shape=shape) for each in values]
+        joined = self._floats(tf.raw_ops.ConcatV2(values=rows, axis=1), "weights")
+        return custom_ops.tf_entropy_factorized_prior_tables(joined, self.filters)
+
     def _log_mass(self, residual: tf.Tensor) -> tf.Tensor:
-        channels = self.median.shape[0]
-        start = ops.transpose(ops.reshape(within_reach(residual) - 0.5, (-1, channels)))
-        # The first column is the median, whose logit is subtracted from the others.
-        start = ops.pad(start, ((0, 0), (1, 0)))[:, None, :]
-        # Carrying each bin's width, not its end, keeps the width exact where the start is large.
-        width = ops.ones_like(start)
-        for i, matrix in enumerate(self.matrices):
-            matrix = ops.softplus(self._floats(matrix, "matrix"))
-            start, width = ops.matmul(matrix, start), ops.matmul(matrix, width)
-            if i < len(self.filters):
-                start += self._floats(self.biases[i], "bias")
-                factor = ops.tanh(self._floats(self.factors[i], "factor"))
-                bend = ops.tanh(start)
-                width += factor * (ops.tanh(start + width) - bend)
-                start += factor * bend
-        log_mass = sigmoid_log_mass(
-            start[:, 0, 1:] - start[:, 0, :1], ops.maximum(width[:, 0, 1:], 1e-12)
-        )
-        return tf.reshape(tf.transpose(log_mass), tf.shape(residual))
+        weights = [self._floats(each, "weights") for each in self._values()[1:]]
+        return as_one_call((_factorized_log_mass,), residual, *weights)
+
+
+def _factorized_log_mass(residual: tf.Tensor, *weights: tf.Tensor) -> tf.Tensor:
+    channels = weights[0].shape[0] or tf.shape(weights[0])[0]
+    start = tf.transpose(tf.reshape(within_reach(residual) - 0.5, (-1, channels)))
+    # The first column is the median, whose logit is subtracted from the others.
+    start = ops.pad(start, ((0, 0), (1, 0)))[:, None, :]
+    # Carrying each bin's width, not its end, keeps the width exact where the start is large.
+    width = ops.ones_like(start)
+    for i in range(0, len(weights), 3):
+        matrix = ops.softplus(weights[i])
+        start, width = ops.matmul(matrix, start), ops.matmul(matrix, width)
+        if i + 1 < len(weights):
+            start += weights[i + 1]
+            factor, bend = ops.tanh(weights[i + 2]), ops.tanh(start)
+            width += factor * (ops.tanh(start + width) - bend)
+            start += factor * bend
+    log_mass = sigmoid_log_mass(
+        start[:, 0, 1:] - start[:, 0, :1], ops.maximum(width[:, 0, 1:], 1e-12)
+    )
+    return tf.reshape(tf.transpose(log_mass), tf.shape(residual))

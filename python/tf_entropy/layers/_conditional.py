@@ -22,6 +22,12 @@ from tf_entropy.layers._sampled_prior import SampledPrior
 __all__ = ["Conditional", "GaussianConditional", "LaplaceConditional", "LogisticConditional"]
 
 
+def _log_mass_within(
+    distribution: str, low: float, high: float, residual: tf.Tensor, scale: tf.Tensor
+) -> tf.Tensor:
+    return _likelihood.LOG_MASSES[distribution](residual, clamp(scale, low, high))
+
+
 class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
     """Codes each value with a distribution of your own, at the scale and location of that value.
 
@@ -172,8 +178,10 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
 
     def _log_mass(self, residual: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
         if self._distribution is None:
+            scale = clamp(scale, *self.scale_range)
             return _likelihood.symmetric_log_mass(self._own_log_cdf, residual, scale)
-        return _likelihood.LOG_MASSES[self._distribution](residual, scale)
+        formula = _log_mass_within, self._distribution, *self.scale_range
+        return _likelihood.as_one_call(formula, residual, scale)
 
     def _own_log_cdf(self, x: tf.Tensor) -> tf.Tensor:
         """`log_cdf` for any shape. Training too asks it for a vector, as making tables must."""
@@ -199,7 +207,7 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
         loc = None if loc is None else self._floats(loc, "loc")
         y = broadcast_latents(self._floats(y, "y"), scale=scale, loc=loc, step=step)
         lattice = Lattice(loc, step, broadcast_mask(where, y))
-        scale = clamp(lattice.in_steps(scale), *self.scale_range)
+        scale = lattice.in_steps(scale)
         return Latents(y, lattice, lambda residual: self._log_mass(residual, scale))
 
     @functools.cached_property

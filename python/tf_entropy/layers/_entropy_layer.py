@@ -1,5 +1,6 @@
 """What the entropy layers share: argument checks, noise and rounding, and counting bits."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -194,26 +195,27 @@ class ScaledEntropyLayer(EntropyLayer):
 
 def _round_straight_through(x: tf.Tensor) -> tf.Tensor:
     fixed = tf.stop_gradient(x)
-    return tf.round(fixed) + (x - fixed)
+    return tf.raw_ops.AddV2(x=tf.round(fixed), y=tf.subtract(x, fixed))
 
 
 def _in_bits(log_mass: tf.Tensor) -> tf.Tensor:
-    return log_mass / -math.log(2)
+    return tf.realdiv(log_mass, -math.log(2))
 
 
 def broadcast_latents(y: tf.Tensor, **parameters: tf.Tensor | None) -> tf.Tensor:
     """`y` in the shape that it and the parameters broadcast to, which must have a batch axis."""
     given = {name: value for name, value in parameters.items() if value is not None}
-    known, shape = y.shape, tf.shape(y, tf.int64)
-    for value in given.values():
-        try:
-            known = tf.broadcast_static_shape(known, value.shape)
-        except ValueError:
-            shapes = ", ".join(f"{name} {t.shape}" for name, t in {"y": y, **given}.items())
-            raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
-        shape = tf.broadcast_dynamic_shape(shape, tf.shape(value, tf.int64))
+    try:
+        known = functools.reduce(tf.broadcast_static_shape, [t.shape for t in (y, *given.values())])
+    except ValueError:
+        shapes = ", ".join(f"{name} {t.shape}" for name, t in {"y": y, **given}.items())
+        raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
     if known.rank == 0:
         raise ValueError("y is a scalar; its first axis must be the batch")
+    if tf.executing_eagerly() and known == y.shape:
+        return y
+    sizes = [tf.shape(each, tf.int64) for each in (y, *given.values())]
+    shape = functools.reduce(tf.broadcast_dynamic_shape, sizes)
     y = tf.broadcast_to(y, shape)
     y.set_shape(known)
     return y

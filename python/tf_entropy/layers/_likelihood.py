@@ -5,8 +5,10 @@ gradients stay finite and useful far out in the tails and at very wide scales. N
 on them.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 from keras import ops
@@ -33,6 +35,24 @@ _NORMAL_TAIL_FIT = (
     7.41447956e-01,
     -1.50520995,
 )
+
+
+def as_one_call(formula: tuple[Any, ...], *tensors: tf.Tensor) -> tf.Tensor:
+    """`formula[0](*formula[1:], *tensors)`, for a function that reads nothing but its arguments.
+
+    In eager mode it runs as a graph that takes any sizes, since starting its many ops one by one
+    costs far more than their work on a small input.
+    """
+    if not tf.executing_eagerly():
+        return formula[0](*formula[1:], *tensors)
+    return _traced(formula, tuple((each.ndim, each.dtype) for each in tensors))(*tensors)
+
+
+@functools.lru_cache(32)
+def _traced(formula: tuple[Any, ...], kinds: tuple[tuple[int, tf.DType], ...]) -> Any:
+    specs = [tf.TensorSpec([None] * rank, dtype) for rank, dtype in kinds]
+    function = tf.function(functools.partial(formula[0], *formula[1:]), autograph=False)
+    return function.get_concrete_function(*specs)
 
 
 def gaussian_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:

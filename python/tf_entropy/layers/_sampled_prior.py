@@ -1,8 +1,10 @@
 """Coding tables for a distribution that is known only by a Python function."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tf_entropy._base._loader import ops
@@ -13,7 +15,21 @@ tf.no_gradient("TfEntropy>SampledPriorTables")
 
 class _Trace(NamedTuple):
     plain_samples: bytes
-    function: Callable[[tf.Tensor], tf.Tensor]
+    function: Any
+    state: list[Any] | None = None
+    """The scale range and the variables' bytes, from which `tables` were made."""
+    tables: tf.Tensor | None = None
+
+
+def _points(dtype: tf.DType) -> tf.Tensor:
+    return tf.cast(ops.tf_entropy_prior_sample_points(), dtype)
+
+
+_eager_points = functools.cache(_points)
+
+
+def _tables(samples: tf.Tensor, scale_range: tuple[float, float]) -> tf.Tensor:
+    return ops.tf_entropy_sampled_prior_tables(tf.cast(samples, tf.float32), *scale_range)
 
 
 class SampledPrior:
@@ -29,18 +45,17 @@ class SampledPrior:
         scale_range: tuple[float, float],
     ) -> tf.Tensor:
         """Serialized tables, one for each scale of the ladder. `log_cdf` takes `dtype`."""
-        points = tf.cast(ops.tf_entropy_prior_sample_points(), dtype)
-        samples = self._traced(log_cdf, points)(points)
-        return ops.tf_entropy_sampled_prior_tables(tf.cast(samples, tf.float32), *scale_range)
-
-    def _traced(
-        self, log_cdf: Callable[[tf.Tensor], tf.Tensor], points: tf.Tensor
-    ) -> Callable[[tf.Tensor], tf.Tensor]:
         if not tf.executing_eagerly():
-            return portable(log_cdf)
+            return _tables(portable(log_cdf)(_points(dtype)), scale_range)
+        points = _eager_points(dtype)
         # A trace holds the Python numbers that it met. Plain arithmetic shows cheaply if one has
         # changed since, as tracing at each call would be slow.
         last, plain_samples = self._last, log_cdf(points).numpy().tobytes()
         if last is None or last.plain_samples != plain_samples:
-            last = self._last = _Trace(plain_samples, portable(log_cdf))
-        return last.function
+            traced = tf.function(functools.partial(portable(log_cdf)), autograph=False)
+            last = _Trace(plain_samples, traced.get_concrete_function(points))
+        state = [scale_range, *(np.asarray(each).tobytes() for each in last.function.variables)]
+        if last.state != state:
+            last = last._replace(state=state, tables=_tables(last.function(points), scale_range))
+        self._last = last
+        return last.tables
