@@ -20,7 +20,8 @@ def sweep(pattern: str) -> None:
     @functools.cache
     def cost(work: Work) -> float:
         """Seconds for each value. Processor time is not lengthened by other programs."""
-        call, times = work.prepare(), []
+        call = work.prepare()
+        times: list[float] = []
         call()
         while len(times) < 3 or (len(times) < 30 and sum(times) < 0.03):
             start = time.process_time()

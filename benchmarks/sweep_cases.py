@@ -267,7 +267,7 @@ def slices() -> Cases:
 def lists() -> Cases:
     x, count = tf.constant(FLOATS.ravel()), 2**16
     integers, reals = RNG.integers(0, 99, count).tolist(), noise(count).tolist()
-    strings = [tel.encode(np.int8([1, 2]))] * 4096
+    strings = [tel.encode(np.array([1, 2], np.int8))] * 4096
     calls: dict[str, tuple[Any, Callable[[Any], Any]]] = {
         "te.at key": (integers, lambda key: te.at(x)[key].get()),
         "te.at value": (reals, lambda value: te.at(x)[:count].set(value)),
@@ -311,7 +311,7 @@ def layers() -> Cases:
         te.layers.EntropyBottleneck(),
         OwnPrior(),
     )
-    bottleneck.build([None, 192])
+    bottleneck.build((None, 192))
     shapes = {"a photo": (1, -1, 192), "items of 192": (-1, 192), "short items": (-1, 16)}
     y, scale = LATENTS.astype(np.float32), workloads.SCALES[INDEXES].astype(np.float32)
     inputs = {k: [tf.reshape(each, shape) for each in (y, scale)] for k, shape in shapes.items()}
@@ -331,9 +331,9 @@ def layers() -> Cases:
         work = eager(192, layer, *given, times=10)
         yield from plainly(f"{name} layer, eager, 192 values", work, "Dense", dense)
     train = partial(gradients, lambda *x: tf.reduce_sum(gaussian(*x, training=True)[1]))
-    for name, given in ("192 values", one), ("a photo", inputs["a photo"]):
-        count = given[0].shape.num_elements()
-        ours, theirs = (graph(count, f, *given) for f in (train, partial(gradients, erfc_bits)))
+    for name, both in ("192 values", one), ("a photo", inputs["a photo"]):
+        count = both[0].shape.num_elements()
+        ours, theirs = (graph(count, f, *both) for f in (train, partial(gradients, erfc_bits)))
         yield from plainly(f"Gaussian layer, training, {name}", ours, "the erfc formula", theirs)
 
 
@@ -342,7 +342,11 @@ def probabilities() -> Cases:
         return te.StepEncoder().put(symbols, pmf).finish()
 
     pixels = workloads.pmfs("pixels")[0]
-    pmfs = {"pixels": pixels, "tokens": workloads.pmfs("tokens")[0], "float64": np.float64(pixels)}
+    pmfs = {
+        "pixels": pixels,
+        "tokens": workloads.pmfs("tokens")[0],
+        "float64": pixels.astype(float),
+    }
     pmfs |= {"float16": pixels.astype(np.float16), "equal weights": np.ones_like(pixels)}
     pmfs |= {f"short rows of {n}": np.exp(noise(2**17 // n, n)) for n in (2, 16)}
     quantize = partial(te.pmf_to_quantized_cdf, precision=16, normalize=True)
