@@ -92,8 +92,8 @@ test-threads: ## The C++ tests under TSan
 	$(COMPILE) BUILD_DIR=build/tsan CXX=clang++ CXXFLAGS="$(CXXFLAGS) -O1 -fsanitize=thread" cc-tests
 	build/tsan/cc_tests
 
-# The last two feed files to the command. A failing input lands in build/fuzz.
-FUZZ_TARGETS ?= $(CC_FUZZERS) archive safetensors
+# The last four feed files to the command. A failing input lands in build/fuzz.
+FUZZ_TARGETS ?= $(CC_FUZZERS) archive safetensors checkpoint unknown
 FUZZ_SECONDS ?= 600
 FUZZ_OPTIONS = build/fuzz/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=60 \
   -print_final_stats=1 -artifact_prefix=build/fuzz/$$name-
