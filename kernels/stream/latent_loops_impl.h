@@ -201,12 +201,18 @@ void FindOffsets(const LatentBlock block, const int32_t* symbols, uint32_t* offs
 
 void AddSigned(const uint32_t* offsets, const uint32_t* signs, int count, uint32_t* sums) {
   constexpr int kElements = simd::kElements<uint32_t>;
-  int i = 0;
-  for (; i + kElements <= count; i += kElements) {
-    const auto sign = simd::Load(signs + i);
-    simd::Store(simd::Load(sums + i) + ((simd::Load(offsets + i) ^ sign) - sign), sums + i);
+  if (count < kElements) {
+    for (int i = 0; i < count; ++i) sums[i] += (offsets[i] ^ signs[i]) - signs[i];
+    return;
   }
-  for (; i < count; ++i) sums[i] += (offsets[i] ^ signs[i]) - signs[i];
+  const auto added = [&](int i) TE_INLINE_LAMBDA {
+    const auto sign = simd::Load(signs + i);
+    return simd::Load(sums + i) + ((simd::Load(offsets + i) ^ sign) - sign);
+  };
+  // The last vector may overlap the one before it, so it is read first.
+  const auto last = added(count - kElements);
+  for (int i = 0; i + kElements < count; i += kElements) simd::Store(added(i), sums + i);
+  simd::Store(last, sums + count - kElements);
 }
 
 constexpr LatentLoops kLatentLoops = {

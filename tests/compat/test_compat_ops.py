@@ -16,7 +16,11 @@ ESCAPING = [-4, 0, 9, 14, 16]
 PLAIN = [4, 0, 9, 9, 16]
 UNBOUNDED = {"cdf": [[0, 9, 14, 16]], "cdf_size": [4], "offset": [-1], "precision": 4}
 EXTREMES = [0, 1, -1, 2, 2**30, -(2**30), 2**31 - 1, -(2**31) + 1, -(2**31)]
-FUNCTIONS = [name for name in compat.__all__ if getattr(compat, name).__module__.endswith("_ops")]
+FUNCTIONS = [
+    name
+    for name in compat.__all__
+    if getattr(getattr(compat, name), "__module__", "").endswith("_ops")
+]
 
 
 def in_graph(function):

@@ -329,7 +329,10 @@ def test_streams_and_saved_files_hold_in_another_process(tmp_path):
     assert digest == stream_digest() == "1d291cecb2e21dde"
     y, scale, _ = exact_inputs()
     prior, conditional = model.get_layer("prior"), te.layers.GaussianConditional()
+    # The old export picks tables without a guard, so only the new one writes the layer's bytes.
+    np.testing.assert_array_equal(results[0][0][1], conditional.compress(y, scale))
     for strings, decoded, bits in results:
-        np.testing.assert_array_equal(strings, [prior.compress(y), conditional.compress(y, scale)])
+        np.testing.assert_array_equal(strings[0], prior.compress(y))
+        np.testing.assert_array_equal(conditional.decompress(strings[1], scale), np.rint(y))
         np.testing.assert_array_equal(decoded, [prior(y)[0], np.rint(y)])
         np.testing.assert_allclose(bits, model(y[:, :2] / 8)[1], rtol=1e-5)

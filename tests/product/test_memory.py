@@ -225,7 +225,7 @@ def digest(outputs):
     arrays = [
         np.ravel(np.array(x.numpy(), x.dtype.as_numpy_dtype))
         for x in tensors
-        if x.dtype != tf.variant
+        if x.dtype != tf.variant and not tf.is_symbolic_tensor(x)
     ]
     return [zlib.crc32(b"".join(each) if each.dtype == object else each) for each in arrays]
 
