@@ -128,7 +128,7 @@ def _leaf_types(value: ArrayLike) -> set[type]:
         return {type(value)}
     kinds = set(map(type, value))
     if kinds and kinds <= {list, tuple, range}:
-        return _leaf_types(list(chain.from_iterable(value)))
+        return _leaf_types(list(chain(*value)))
     return set().union(*map(_leaf_types, value)) if kinds & {list, tuple, range} else kinds
 
 
