@@ -295,17 +295,15 @@ Array<T> Arguments(int input) {
   return x;
 }
 
-// Functions that come later get a hash of their own.
-constexpr int kFirstFunctions = 46;
-
+// Functions that came later have a hash of their own.
 template <typename T>
-uint64_t HashOfFunctions() {
+uint64_t HashOfFunctions(bool later) {
   const Array<T> x[] = {Arguments<T>(0), Arguments<T>(1), Arguments<T>(2)};
   const View inputs[] = {x[0].view(), x[1].view(), x[2].view()};
   const TypedLoops<T>& loops = ActiveLoopsOf<T>();
-  EXPECT_EQ(loops.function_count, kFirstFunctions);
   uint64_t hash = 0;
-  for (const Function<T>& function : Span(loops.functions, kFirstFunctions)) {
+  for (const Function<T>& function : Span(loops.functions, loops.function_count)) {
+    if ((function.name == std::string_view("interpolate")) != later) continue;
     const Array<T> y(x[0].shape);
     const View to =
         function.gives_bool ? View::Dense(DType::kBool, y.values.data(), y.shape) : y.view();
@@ -317,8 +315,10 @@ uint64_t HashOfFunctions() {
 
 TEST(PortableFunctionsArePinned) {
   ForEachIsa([] {
-    EXPECT_EQ(HashOfFunctions<float>(), 3967653915741668338u);
-    EXPECT_EQ(HashOfFunctions<double>(), 15231403042005781411u);
+    EXPECT_EQ(HashOfFunctions<float>(false), 3967653915741668338u);
+    EXPECT_EQ(HashOfFunctions<double>(false), 15231403042005781411u);
+    EXPECT_EQ(Chain(HashOfFunctions<float>(true), HashOfFunctions<double>(true)),
+              13849261734915435373u);
   });
 }
 
