@@ -30,10 +30,10 @@ int64_t CountFalls(const int32_t* values, int64_t count, bool flat_too) {
   return flat_too ? count - falls : falls;
 }
 
-// Four buckets a symbol leave little to search, but many large tables would not stay in the cache.
+// Two buckets a symbol leave little to search, but many large tables would not stay in the cache.
 int BucketBits(const Cdf& cdf) {
   const int symbol_bits = CeilLog2(cdf.symbols);
-  return std::min(cdf.precision, std::max(std::min(symbol_bits + 2, 8), symbol_bits - 1));
+  return std::min(cdf.precision, symbol_bits + (symbol_bits < 8));
 }
 
 }  // namespace
@@ -92,32 +92,37 @@ Status NoSymbolError(int64_t element, const Dims& dims) {
 }
 
 CdfIndex::CdfIndex(Span<const Cdf> tables) {
-  int64_t bucket_count = 0;
-  for (const Cdf& cdf : tables) bucket_count += (1 << BucketBits(cdf)) + 1;
-  buckets_.reserve(bucket_count);
-  tables_.reserve(tables.size());
+  int64_t bound_count = 0, bucket_count = 0;
   for (const Cdf& cdf : tables) {
-    const int32_t* bounds = cdf.bounds;
+    bound_count += cdf.symbols + 2;
+    bucket_count += 1 << BucketBits(cdf);
+  }
+  bounds_.reset(new int32_t[bound_count]);
+  buckets_.reset(new uint16_t[bucket_count]);
+  tables_.reserve(tables.size());
+  int32_t* bounds = bounds_.get();
+  uint16_t* bucket = buckets_.get();
+  for (const Cdf cdf : tables) {
     const int bits = BucketBits(cdf);
-    Table table = {};
-    table.cdf = cdf;
-    table.first_bucket = buckets_.size();
-    table.bucket_shift = cdf.precision - bits;
-    table.total = bounds[cdf.symbols];
+    Table table = {bounds, bucket, cdf.symbols, bits, 0, 0, 0};
+    for (int32_t i = 0; i < cdf.symbols + 2; ++i) {
+      bounds[i] = cdf.bounds[std::min(i, cdf.symbols)] << (kPrecision - cdf.precision);
+    }
     int32_t symbol = 0;
-    for (int32_t bucket = 0; bucket <= (1 << bits); ++bucket) {
-      const int32_t start = bucket << table.bucket_shift;
+    for (int32_t start = 0; start < 1 << kPrecision; start += 1 << (kPrecision - bits)) {
       while (symbol + 1 < cdf.symbols && bounds[symbol + 1] <= start) ++symbol;
-      buckets_.push_back(std::min(symbol, kLargestEntry));
+      *bucket++ = std::min<int32_t>(symbol, UINT16_MAX);
     }
     // A symbol with more than half of the range must cover its middle.
-    const int32_t middle = FindSymbol(bounds, 0, cdf.symbols, table.total / 2);
-    if (bounds[middle + 1] - bounds[middle] > table.total / 2) {
+    const int32_t half = bounds[cdf.symbols] / 2;
+    const int32_t middle = FindSymbol(bounds, 0, cdf.symbols, half);
+    if (bounds[middle + 1] - bounds[middle] > half) {
       table.likely_symbol = middle;
       table.likely_low = bounds[middle];
       table.likely_high = bounds[middle + 1];
     }
     tables_.push_back(table);
+    bounds += cdf.symbols + 2;
   }
 }
 

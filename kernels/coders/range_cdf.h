@@ -4,6 +4,7 @@
 #define TF_ENTROPY_KERNELS_CODERS_RANGE_CDF_H_
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -98,47 +99,46 @@ TE_INLINE int32_t DecodeSymbol(RangeDecoder& decoder, const Cdf& cdf) {
 // Decodes in nearly constant time. Its size, and the time to build it, are linear in the tables'.
 class CdfIndex {
  public:
-  // The tables must have been checked, and their bounds must outlive the index.
+  // The tables must have been checked.
   explicit CdfIndex(Span<const Cdf> tables);
 
   TE_INLINE int32_t Decode(RangeDecoder& decoder, int64_t table_number) const {
     const Table& table = tables_[table_number];
-    const int precision = table.cdf.precision;
-    if (decoder.IsNext(table.likely_low, table.likely_high, precision)) {
-      decoder.Skip(table.likely_low, table.likely_high, precision);
+    // The first test needs nothing of the stream, so a wrong guess at it costs little.
+    if (table.likely_high != 0 && decoder.IsNext(table.likely_low, table.likely_high, kPrecision)) {
+      decoder.Skip(table.likely_low, table.likely_high, kPrecision);
       return table.likely_symbol;
     }
-    const int32_t target = decoder.Peek(precision);
-    if (TE_UNLIKELY(target >= table.total)) return kNoSymbol;
-    const int32_t* bounds = table.cdf.bounds;
-    const uint16_t* bucket = &buckets_[table.first_bucket + (target >> table.bucket_shift)];
-    int32_t symbol = bucket[0];
-    symbol += target >= bounds[symbol + 1];
-    if (TE_UNLIKELY(target >= bounds[symbol + 1])) {
-      const int32_t last = bucket[1] == kLargestEntry ? table.cdf.symbols - 1 : bucket[1];
-      symbol = FindSymbol(bounds, symbol + 1, last - symbol, target);
-    }
-    decoder.Skip(bounds[symbol], bounds[symbol + 1], precision);
-    return symbol;
+    // These too start while earlier symbols are still being decoded.
+    Prefetch(table.buckets);
+    Prefetch(table.buckets, 64);
+    Prefetch(table.bounds + table.symbols / 2u);
+    const int32_t first = table.buckets[decoder.PeekEarly(table.bucket_bits)];
+    const int which = decoder.SkipEither(table.bounds + first, kPrecision);
+    if (TE_LIKELY(which >= 0)) return first + which;
+    return DecodeSymbol(decoder, {table.bounds, table.symbols, kPrecision});
   }
 
  private:
-  static constexpr int32_t kLargestEntry = 0xFFFF;
+  // All bounds are scaled to this precision, which leaves every interval of the range as it is.
+  static constexpr int kPrecision = kMaxRangePrecision;
 
   struct Table {
-    Cdf cdf;
-    int64_t first_bucket;
-    int bucket_shift;
-    int32_t total;
-    // A symbol likely enough to try before dividing; an empty interval if there is none.
+    // The last bound stands twice, so that every symbol is the first of a pair.
+    const int32_t* bounds;
+    // For each equal part of the range, a symbol that starts no later than the part does.
+    const uint16_t* buckets;
+    int32_t symbols;
+    int bucket_bits;
+    // A symbol likely enough to try before dividing; all 0 if there is none.
     int32_t likely_symbol;
     int32_t likely_low;
     int32_t likely_high;
   };
 
   std::vector<Table> tables_;
-  // The symbol at the start of each equal part of a table's range, or kLargestEntry if larger.
-  std::vector<uint16_t> buckets_;
+  std::unique_ptr<int32_t[]> bounds_;
+  std::unique_ptr<uint16_t[]> buckets_;
 };
 
 }  // namespace tf_entropy

@@ -7,6 +7,7 @@
 #ifndef TF_ENTROPY_KERNELS_CODERS_RANGE_CODER_H_
 #define TF_ENTROPY_KERNELS_CODERS_RANGE_CODER_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 
@@ -56,16 +57,18 @@ class RangeEncoder::Cursor {
   // Codes the interval from `low` to `high`, where 0 <= low < high <= 2^precision.
   TE_INLINE void Put(uint32_t low, uint32_t high, int precision) {
     const uint64_t start = (range_ * low) >> precision;
-    range_ = ((range_ * high) >> precision) - start;
+    const uint64_t range = ((range_ * high) >> precision) - start;
     low_ += start;
     // Without a branch, since when a word leaves the window cannot be predicted.
-    const bool full = range_ <= kRangeToRenormalize;
+    uint64_t wider = range << 16;
+    TE_KEEP_IN_REGISTER(wider);
+    range_ = range <= kRangeToRenormalize ? wider : range;
+    const uint64_t full = (range - kRangeToRenormalize - 1) >> 63;
     *next_ = low_ >> 16;
     next_ += full;
     const int shift = 16 * full;
     const uint64_t kept = ~uint64_t{0} >> (2 * shift);  // The carry leaves with the word.
     low_ = (low_ << shift) & kept;
-    range_ <<= shift;
     if (TE_UNLIKELY(next_ == words_ + kBlockWords)) Flush();
   }
 
@@ -112,13 +115,16 @@ TE_FLATTEN Status RangeEncoder::Write(const ByteSink& sink, const Body& body) {
 class RangeDecoder {
  public:
   explicit RangeDecoder(Bytes encoded) : encoded_(encoded) {
-    offset_ = (WordAt(0) << 16) | WordAt(2);
+    early_offset_ = offset_ = (WordAt(0) << 16) | WordAt(2);
   }
 
   // A number below 2^precision that lies in the next symbol's interval.
   TE_INLINE int32_t Peek(int precision) const {
     return (((offset_ + 1) << precision) - 1) / range_;
   }
+
+  // Peek(bits), or seldom less. It need not wait for the range to move on by a word.
+  TE_INLINE uint64_t PeekEarly(int bits) const { return (early_offset_ << bits) / early_range_; }
 
   // Whether Peek would fall in the interval. Needs no division.
   TE_INLINE bool IsNext(uint32_t low, uint32_t high, int precision) const {
@@ -129,13 +135,34 @@ class RangeDecoder {
   // Moves past the interval, in which Peek must fall.
   TE_INLINE void Skip(uint32_t low, uint32_t high, int precision) {
     const uint64_t start = (range_ * low) >> precision;
-    range_ = ((range_ * high) >> precision) - start;
-    offset_ -= start;
+    early_range_ = range_ = ((range_ * high) >> precision) - start;
+    early_offset_ = offset_ -= start;
     if (range_ <= kRangeToRenormalize) {
       range_ <<= 16;
       offset_ = (offset_ << 16) | WordAt(position_);
       position_ += 2;
     }
+  }
+
+  // Of the two intervals between three `bounds`, moves past the one in which Peek falls, and says
+  // which. Returns -1 if it falls after both; it must not fall before. Has no branch on which it
+  // is, nor on whether a word is read, since neither can be predicted.
+  TE_INLINE int SkipEither(const int32_t* bounds, int precision) {
+    const uint64_t start = (range_ * uint32_t(bounds[0])) >> precision;
+    const uint64_t middle = (range_ * uint32_t(bounds[1])) >> precision;
+    const uint64_t end = (range_ * uint32_t(bounds[2])) >> precision;
+    if (TE_UNLIKELY(offset_ >= end)) return -1;
+    const bool is_second = offset_ >= middle;
+    // The distance to a bound on the wrong side wraps around, and so is never the least.
+    const uint64_t above = std::min(middle - offset_ - 1, end - offset_ - 1);
+    early_offset_ = std::min(offset_ - start, offset_ - middle);
+    early_range_ = early_offset_ + above + 1;
+    uint64_t reads = early_range_ <= kRangeToRenormalize;
+    TE_KEEP_IN_REGISTER(reads);
+    range_ = early_range_ << (16 * reads);
+    offset_ = (early_offset_ << (16 * reads)) | (WordAt(position_) & -reads);
+    position_ += 2 * reads;
+    return is_second;
   }
 
   TE_INLINE uint32_t GetRaw(int bits) {
@@ -163,6 +190,9 @@ class RangeDecoder {
   int64_t position_ = 4;
   uint64_t offset_;  // From the start of the range; always below range_.
   uint64_t range_ = uint64_t{1} << 32;
+  // The two as the last symbol left them, before any word was read.
+  uint64_t early_offset_;
+  uint64_t early_range_ = range_;
 };
 
 }  // namespace tf_entropy

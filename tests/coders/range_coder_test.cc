@@ -159,13 +159,15 @@ TEST(RangeCoderIndexFindsWhatAScanFinds) {
     const CdfIndex index({&cdf, 1});
     for (int probe = 0; probe < 200; ++probe) {
       std::string bytes;
-      AppendFixed(bytes, random.Next(), 4);
+      for (int word = 0; word < 3; ++word) AppendFixed(bytes, random.Next(), 4);
       RangeDecoder indexed(AsBytes(bytes)), bisected = indexed;
-      const auto above = std::upper_bound(bounds.begin(), bounds.end(), indexed.Peek(precision));
-      const int32_t expected = above == bounds.end() ? kNoSymbol : above - bounds.begin() - 1;
-      EXPECT_EQ(index.Decode(indexed, 0), expected);
-      EXPECT_EQ(DecodeSymbol(bisected, cdf), expected);
-      EXPECT_EQ(indexed.Peek(16), bisected.Peek(16));
+      for (int i = 0; i < 30; ++i) {  // Often past the last byte.
+        const auto above = std::upper_bound(bounds.begin(), bounds.end(), bisected.Peek(precision));
+        const int32_t expected = above == bounds.end() ? kNoSymbol : above - bounds.begin() - 1;
+        EXPECT_EQ(index.Decode(indexed, 0), expected);
+        EXPECT_EQ(DecodeSymbol(bisected, cdf), expected);
+        EXPECT_EQ(indexed.Peek(16), bisected.Peek(16));
+      }
     }
   }
 }
