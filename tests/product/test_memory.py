@@ -103,6 +103,10 @@ def steps():
     decoder = te.StepDecoder(te.StepEncoder([streams]).put(symbols([streams]), pmf).finish())
     decoder.remaining()
     decoder.get(pmf)
+    y, mixture = floats([4, 2**17]), te.layers.GaussianMixtureConditional()
+    for layer, given in (te.layers.GaussianConditional(), [y]), (mixture, [[200.0]] * 3):
+        data = layer.put(te.StepEncoder([4]), y, *given)[1].finish()
+        layer.get(te.StepDecoder(data), *given, shape=y.shape[1:])
 
 
 def integer_arithmetic():
@@ -225,7 +229,7 @@ def digest(outputs):
     arrays = [
         np.ravel(np.array(x.numpy(), x.dtype.as_numpy_dtype))
         for x in tensors
-        if x.dtype != tf.variant and not tf.is_symbolic_tensor(x)
+        if x.dtype != tf.variant
     ]
     return [zlib.crc32(b"".join(each) if each.dtype == object else each) for each in arrays]
 
@@ -245,7 +249,8 @@ def results_of(use, refused=None):
 
             print(name, flush=True)  # Shown if the process ends.
             outputs = run() if refused is None else squeezed(run)
-            results.append((name, digest(outputs)))
+            if tf.executing_eagerly():  # A function is traced only the first time.
+                results.append((name, digest(outputs)))
             return outputs
 
         return call
