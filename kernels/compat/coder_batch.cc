@@ -9,8 +9,6 @@ namespace {
 
 constexpr int64_t kValuesPerTask = 1 << 13;
 
-bool MayBeEqual(int64_t a, int64_t b) { return a == b || a == kUnknownDim || b == kUnknownDim; }
-
 // Runs code(coder, begin, end) for each coder's share of `count` values.
 Status ForEachShare(int64_t coders, int64_t count, const Executor& executor,
                     const std::function<Status(int64_t, int64_t, int64_t)>& code) {

@@ -16,6 +16,10 @@
 
 namespace tf_entropy::compat {
 
+inline bool MayBeEqual(int64_t a, int64_t b) {
+  return a == b || a == kUnknownDim || b == kUnknownDim;
+}
+
 // The shape of `values`, called `name` in errors, must begin with the handle's.
 Status CheckBeginsWithHandle(const PartialShape& handle, const PartialShape& values,
                              std::string_view name);

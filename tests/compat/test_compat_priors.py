@@ -130,6 +130,17 @@ def test_universal_models_in_a_graph_of_unknown_shapes():
         indexed.compress(X, X)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "levels"), [("float16", 1), ("bfloat16", 7), ("float32", 15), ("float64", 256)]
+)
+def test_a_long_dither_is_the_one_that_tensorflow_draws(dtype, levels):
+    """A call draws it with TensorFlow's op, and coding with ours."""
+    options = {"bottleneck_dtype": dtype, "num_noise_levels": levels}
+    model = tfc.UniversalBatchedEntropyModel(prior_of(tfc, "Normal", [3]), 2, True, **options)
+    y = tf.cast(np.random.default_rng(0).normal(0, 2, (2, 23_457, 3)), dtype)
+    np.testing.assert_array_equal(model.decompress(model.compress(y), [23_457]), model(y, False)[0])
+
+
 def assert_only_its_own_strings_decode(model, shape):
     for y in 3 * numbers((12, 3, 2)):
         good = model.compress(y).numpy()

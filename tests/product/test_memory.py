@@ -160,6 +160,7 @@ def compat_models():
     compat, x = te.compat, floats()
     indexed = compat.LocationScaleIndexedEntropyModel(compat.NoisyNormal, 2, tf.exp, 1, True)
     indexed.decompress(indexed.compress(x, x), x)
+    compat.UniversalBatchedEntropyModel(compat.NoisyNormal(loc=0, scale=1), 2, True).compress(x)
     power_law = compat.PowerLawEntropyModel(1)
     power_law.decompress(power_law.compress(x), x.shape[-1:])
 

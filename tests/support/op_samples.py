@@ -168,6 +168,7 @@ def compat_models():
     model = tf.constant([-4, 0, 4, 9, 16]), tf.constant([0]), [index]
     strings = ops.tf_entropy_range_encode_units(VALUES, *model, 1)
     ops.tf_entropy_range_decode_units(strings, tf.constant([3]), *model, True)
+    ops.tf_entropy_dither(tf.constant([2, 3]), VALUES, tf.constant([-0.25, 0.25]), 3)
     laplace = te.compat.LaplaceEntropyModel(1)
     laplace.decompress(laplace.compress(FLOATS), [3])
 

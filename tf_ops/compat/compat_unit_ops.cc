@@ -1,5 +1,6 @@
 // The ops behind our entropy models. Each codes a whole batch of coding units, one string a unit.
 
+#include "kernels/compat/dither.h"
 #include "kernels/compat/table_numbers.h"
 #include "tf_ops/compat/compat_support.h"
 
@@ -39,6 +40,14 @@ Status InferTableNumbers(InferenceContext* context) {
                       TableNumbersShape(InputShape(context, "indexes"), ranges));
   SetOutputShape(context, 0, shape);
   return {};
+}
+
+Status InferDither(InferenceContext* context) {
+  TE_ASSIGN_OR_RETURN(const PartialShape shape, ShapeArgument(context));
+  SetOutputShape(context, 0, shape);
+  SetOutputShape(context, 1, shape);
+  return CheckDitherShapes(shape, InputShape(context, "tables"),
+                           InputShape(context, "level_offsets"));
 }
 
 REGISTER_OP("TfEntropy>RangeEncodeUnits")
@@ -95,6 +104,21 @@ REGISTER_OP("TfEntropy>TableNumbers")
     .Attr("T: {float, double}")
     .SetShapeFn(ShapeFn<InferTableNumbers>)
     .Doc("Clamps and rounds down the indexes on the last axis, and reads them as digits.");
+
+REGISTER_OP("TfEntropy>Dither")
+    .Input("shape: int32")
+    .Input("tables: int32")
+    .Input("level_offsets: T")
+    .Output("offsets: T")
+    .Output("index: int32")
+    .Attr("tables_per_level: int >= 0")
+    .Attr("T: {half, bfloat16, float, double}")
+    .SetShapeFn(ShapeFn<InferDither>)
+    .Doc(R"(Draws the level of the universal models' dither for each value of a tensor of `shape`.
+
+tables: Each value's table within its level. Its axes are the last ones of `shape`.
+index: `level * tables_per_level + tables`.
+)");
 
 // The tables for the values of one call, and each value's number among them, or null.
 struct Model {
@@ -262,7 +286,33 @@ class TableNumbersOp : public Op {
   const std::vector<int32_t> ranges_;
 };
 
+class DitherOp : public Op {
+ public:
+  explicit DitherOp(OpKernelConstruction* context)
+      : Op(context), tables_per_level_(Attr<int32_t>(context, "tables_per_level")) {}
+
+  Status Run(OpKernelContext* context) override {
+    const Tensor &tables = Input(context, "tables"), &levels = Input(context, "level_offsets");
+    TE_ASSIGN_OR_RETURN(const Dims shape, ShapeArgument(context));
+    TE_RETURN_IF_ERROR(CheckDitherShapes(shape, DimsOf(tables), DimsOf(levels)));
+    TE_ASSIGN_OR_RETURN(Tensor * offsets, AllocateOutput(context, 0, shape));
+    TE_ASSIGN_OR_RETURN(Span<int32_t> index, Output<int32_t>(context, 1, shape));
+    const auto dither = [&](auto bits) {
+      using Bits = decltype(bits);
+      Dither(Values<Bits>(levels), Values<int32_t>(tables), tables_per_level_,
+             MutableValues<Bits>(*offsets), index, PoolOf(context));
+    };
+    const int size = tensorflow::DataTypeSize(levels.dtype());
+    size == 2 ? dither(uint16_t()) : size == 4 ? dither(uint32_t()) : dither(uint64_t());
+    return {};
+  }
+
+ private:
+  const int32_t tables_per_level_;
+};
+
 using tensorflow::DEVICE_CPU;
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>Dither").Device(DEVICE_CPU), DitherOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>RangeEncodeUnits").Device(DEVICE_CPU), RangeEncodeUnitsOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>RangeDecodeUnits").Device(DEVICE_CPU), RangeDecodeUnitsOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>RunLengthEncodeUnits").Device(DEVICE_CPU),

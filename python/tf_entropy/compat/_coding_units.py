@@ -10,7 +10,7 @@ from tf_entropy._base._loader import ops
 from tf_entropy.layers._keras import TrackedModule
 from tf_entropy.layers._keras_state import default_compute_dtype
 
-for _op in ("RangeEncodeUnits", "RangeDecodeUnits", "TableNumbers"):
+for _op in ("RangeEncodeUnits", "RangeDecodeUnits", "TableNumbers", "Dither"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 

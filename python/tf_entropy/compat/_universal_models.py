@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_entropy._base._convert import TensorLike, as_int, as_streams, as_tensor, checked
+from tf_entropy._base._convert import TensorLike, as_int, as_streams, as_tensor
+from tf_entropy._base._loader import ops
 from tf_entropy.compat._distribution import Prior
 from tf_entropy.compat._entropy_models import BatchedModel
 from tf_entropy.compat._indexed_models import IndexedModel, ParameterFns
@@ -35,11 +36,21 @@ class _Dithered(RangeCodedModel):
         offsets = self._level_offsets(self.bottleneck_dtype)
         return tf.reshape(offsets, [-1] + [1] * len(self._table_shape()))
 
-    def _dither(self, shape: tf.Tensor, computed_in: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
-        """For each value, its offset, and the number of the first table of that level."""
+    def _dither(
+        self, shape: tf.Tensor, tables: TensorLike, computed_in: tf.DType
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """For each value, its offset, and the number that its table has at that level."""
+        per_level = math.prod(self._table_shape())
+        offsets, numbers = ops.tf_entropy_dither(
+            shape, tables, self._level_offsets(computed_in), per_level
+        )
+        return offsets, numbers
+
+    def _rounded(self, values: tf.Tensor, shape: tf.Tensor, computed_in: tf.DType) -> tf.Tensor:
+        """Around the offsets of `_dither`, but from ops that any device has, and XLA."""
         levels = tf.random.stateless_uniform(shape, _SEED, 0, self._levels, tf.int32)
         offsets = tf.gather(self._level_offsets(computed_in), levels)
-        return offsets, levels * math.prod(self._table_shape())
+        return tf.round(values - offsets) + offsets
 
 
 class UniversalBatchedEntropyModel(_Dithered, BatchedModel):
@@ -76,8 +87,7 @@ class UniversalBatchedEntropyModel(_Dithered, BatchedModel):
         """The values with noise, or as decoded if not `training`, and the bits of each unit."""
 
         def rounded(values: tf.Tensor) -> tf.Tensor:
-            offsets, _ = self._dither(self._unit_shape(values), tf.float64)
-            return tf.round(values - offsets) + offsets
+            return self._rounded(values, self._unit_shape(values), tf.float64)
 
         return self._with_bits(bottleneck, self.prior, training, rounded)
 
@@ -93,12 +103,9 @@ class UniversalBatchedEntropyModel(_Dithered, BatchedModel):
 
     def _choices(self, shape: tf.Tensor, unit: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The offsets and the table numbers."""
-        ending = unit[tf.size(unit) - self.prior_shape.rank :]
-        problem = f"the shape of bottleneck must end with the prior's, {self.prior_shape}"
-        unit = checked(unit, tf.equal(ending, self.prior_shape_tensor), problem)
-        offsets, firsts = self._dither(unit, tf.float64)
         places = np.arange(self.prior_shape.num_elements(), dtype=np.int32)
-        return offsets, tf.broadcast_to(firsts + places.reshape(self._table_shape()), shape)
+        offsets, numbers = self._dither(unit, places.reshape(self._table_shape()), tf.float64)
+        return offsets, tf.broadcast_to(numbers, shape)
 
 
 class UniversalIndexedEntropyModel(_Dithered, IndexedModel):
@@ -140,8 +147,7 @@ class UniversalIndexedEntropyModel(_Dithered, IndexedModel):
 
         def rounded(values: tf.Tensor) -> tf.Tensor:
             given = as_tensor(indexes, "indexes")
-            offsets, _ = self._dither(tf.shape(given)[:-1], given.dtype)
-            return tf.round(values - offsets) + offsets
+            return self._rounded(values, tf.shape(given)[:-1], given.dtype)
 
         return self._with_bits(bottleneck, self._prior_at(indexes), training, rounded)
 
@@ -157,5 +163,4 @@ class UniversalIndexedEntropyModel(_Dithered, IndexedModel):
         """The offsets and the table numbers."""
         indexes = as_tensor(indexes, "indexes")
         numbers = self._table_numbers(indexes)
-        offsets, firsts = self._dither(tf.shape(numbers), indexes.dtype)
-        return offsets, firsts + numbers
+        return self._dither(tf.shape(numbers), numbers, indexes.dtype)
