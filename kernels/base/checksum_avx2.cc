@@ -32,18 +32,35 @@ uint64_t Shifted(uint64_t crc) {
   return _mm_crc32_u64(0, _mm_cvtsi128_si64(product));
 }
 
-// The instruction takes three cycles but starts every cycle, so run three parts side by side.
-template <int kPart>
-uint64_t AdvanceInThrees(uint64_t crc, const uint8_t*& data, int64_t& size) {
-  for (; size >= 3 * kPart; data += 3 * kPart, size -= 3 * kPart) {
-    uint64_t second = 0, third = 0;
-    TE_UNROLL(4)
-    for (int i = 0; i < kPart; i += 8) {
-      crc = _mm_crc32_u64(crc, Word(data + i));
-      second = _mm_crc32_u64(second, Word(data + kPart + i));
-      third = _mm_crc32_u64(third, Word(data + 2 * kPart + i));
+// The CRC instruction takes three cycles but starts every cycle, so three parts run side by side.
+// Meanwhile the multiplier folds a fourth into 32 bytes with the same CRC.
+template <int kTurns>
+uint64_t AdvanceInParts(uint64_t crc, const uint8_t*& data, int64_t& size) {
+  constexpr int kStep = 24, kFold = 32, kPart = kTurns * kStep, kFolded = kTurns * kFold;
+  constexpr uint32_t kForLow = PowerOfX(8 * kFold + 31), kForHigh = PowerOfX(8 * kFold - 33);
+  const __m128i factors = _mm_set_epi64x(kForHigh, kForLow);
+  for (; size >= 3 * kPart + kFolded; data += 3 * kPart + kFolded, size -= 3 * kPart + kFolded) {
+    uint64_t second = 0, third = 0, fourth = 0;
+    __m128i folded[2] = {};
+    const auto* next = reinterpret_cast<const __m128i*>(data + 3 * kPart);
+    for (const uint8_t* words = data; words < data + kPart; words += kStep) {
+      TE_UNROLL(3)
+      for (int i = 0; i < kStep; i += 8) {
+        crc = _mm_crc32_u64(crc, Word(words + i));
+        second = _mm_crc32_u64(second, Word(words + kPart + i));
+        third = _mm_crc32_u64(third, Word(words + 2 * kPart + i));
+      }
+      TE_UNROLL(2)
+      for (__m128i& half : folded) {
+        half = _mm_clmulepi64_si128(half, factors, 0) ^ _mm_clmulepi64_si128(half, factors, 0x11) ^
+               _mm_loadu_si128(next++);
+      }
     }
-    crc = Shifted<2 * kPart>(crc) ^ Shifted<kPart>(second) ^ third;
+    TE_UNROLL(2)
+    for (const __m128i half : folded)
+      fourth = _mm_crc32_u64(_mm_crc32_u64(fourth, half[0]), half[1]);
+    crc = Shifted<2 * kPart + kFolded>(crc) ^ Shifted<kPart + kFolded>(second) ^
+          Shifted<kFolded>(third) ^ fourth;
   }
   return crc;
 }
@@ -51,8 +68,8 @@ uint64_t AdvanceInThrees(uint64_t crc, const uint8_t*& data, int64_t& size) {
 }  // namespace
 
 uint32_t AdvanceCrc32cAvx2(uint32_t crc, const uint8_t* data, int64_t size) {
-  crc = AdvanceInThrees<1344>(crc, data, size);
-  crc = AdvanceInThrees<160>(crc, data, size);
+  crc = AdvanceInParts<78>(crc, data, size);  // Nearly all of a block's indexes.
+  crc = AdvanceInParts<5>(crc, data, size);
   for (; size >= 8; data += 8, size -= 8) crc = _mm_crc32_u64(crc, Word(data));
   for (; size > 0; --size) crc = _mm_crc32_u8(crc, *data++);
   return crc;

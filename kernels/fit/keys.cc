@@ -1,5 +1,7 @@
 #include "kernels/fit/keys.h"
 
+#include "kernels/base/cpu.h"
+
 namespace tf_entropy {
 namespace {
 
@@ -19,10 +21,12 @@ Status NoSuchValue(DType type) {
 
 }  // namespace
 
-KeyFormat KeyFormat::Of(DType type, std::optional<double> tolerance) {
+KeyFormat KeyFormat::Of(DType type, std::optional<double> tolerance, SharedGrid grid) {
   if (!tolerance) return {type, BitsType(type), false, nullptr};
-  return {type, IntegerOfSize(SizeOf(type), /*is_signed=*/true), false,
-          std::make_shared<ToleranceGrid>(type, *tolerance)};
+  const ScopedIeeeArithmetic ieee;
+  if (grid == nullptr || !grid->IsFor(type, *tolerance))
+    grid = std::make_shared<ToleranceGrid>(type, *tolerance);
+  return {type, IntegerOfSize(SizeOf(type), /*is_signed=*/true), false, std::move(grid)};
 }
 
 KeyFormat KeyFormat::ForTables(DType type) {

@@ -13,9 +13,12 @@
 
 namespace tf_entropy {
 
+using SharedGrid = std::shared_ptr<const ToleranceGrid>;
+
 struct KeyFormat {
-  // For a stream that carries its codebook. Needs ScopedIeeeArithmetic.
-  static KeyFormat Of(DType type, std::optional<double> tolerance);
+  // For a stream that carries its codebook. Takes `likely_grid` if that is the right one.
+  static KeyFormat Of(DType type, std::optional<double> tolerance,
+                      SharedGrid likely_grid = nullptr);
   // Tables code integers that fit int32, so there the key is the value.
   static KeyFormat ForTables(DType type);
 
@@ -25,7 +28,7 @@ struct KeyFormat {
   DType type;
   DType narrowest;  // The integer type that just holds the keys.
   bool for_tables;
-  std::shared_ptr<const ToleranceGrid> grid;
+  SharedGrid grid;
 };
 
 // A view's keys, as BlockAccess gives its elements. Keeps a reference to the format.

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "kernels/base/platform.h"
+#include "kernels/base/vector_loop.h"
 
 namespace tf_entropy {
 namespace {
@@ -69,7 +69,10 @@ int UnchainedBitWidth(uint64_t number) {
 int FractionBits(DType type) { return LayoutOf(type).fraction_bits; }
 
 ToleranceGrid::ToleranceGrid(DType type, double tolerance)
-    : sign_bit_(8 * SizeOf(type) - 1), fraction_bits_(LayoutOf(type).fraction_bits) {
+    : type_(type),
+      tolerance_(tolerance),
+      sign_bit_(8 * SizeOf(type) - 1),
+      fraction_bits_(LayoutOf(type).fraction_bits) {
   const FloatLayout layout = LayoutOf(type);
   const uint64_t binade = uint64_t{1} << fraction_bits_;
   uint64_t next = 0, code = 0;
@@ -96,15 +99,27 @@ ToleranceGrid::ToleranceGrid(DType type, double tolerance)
   const size_t last = runs_.size() - 1;
   for (int i = 0; i < 3; ++i) add_cells(0, 1, 0);
 
-  by_exponent_.resize(next >> fraction_bits_);
-  by_code_width_.resize(65);
-  // Each run takes the exponents and the widths whose least number it holds.
-  for (size_t run = 0, exponent = 0, width = 1; run <= last; ++run) {
-    const Run& following = runs_[run + 1];
-    for (; exponent < (following.first_magnitude + binade - 1) >> fraction_bits_; ++exponent)
-      by_exponent_[exponent] = run;
-    const size_t widest = run == last ? 64 : BitWidth(following.first_code - 1);
+  // Each run takes the widths whose least number it holds.
+  for (size_t run = 0, width = 1; run <= last; ++run) {
+    const size_t widest = run == last ? 64 : BitWidth(runs_[run + 1].first_code - 1);
     for (; width <= widest; ++width) by_code_width_[width] = run;
+  }
+  DescribeBinades();
+}
+
+// A binade has the end of a cell, equal cells, and one that leaves it. The first and the last are
+// no longer there than the equal ones, so one division serves all three.
+void ToleranceGrid::DescribeBinades() {
+  const uint64_t width = uint64_t{1} << fraction_bits_;
+  const Run* run = &runs_[1];
+  for (uint64_t start = (run->first_magnitude - 1) & -width; start < singles().first_magnitude;
+       start += width) {
+    while (run->first_magnitude < start) ++run;
+    const uint64_t end = std::min(start + width, singles().first_magnitude);
+    const uint64_t first = std::min(run->first_magnitude, end);
+    // A cell that reaches the end may be the shorter one.
+    const uint64_t size = first + run->size < end ? run->size : width;
+    binades_.push_back({first - size, run->first_code - 1, size, 1.0 / size});
   }
 }
 
@@ -114,15 +129,18 @@ void ToleranceGrid::ToCodes(const Key* floats, int count, Key* codes) const {
   // Copies, which the compiler knows that the stores cannot change.
   const int sign_bit = sign_bit_, fraction_bits = fraction_bits_;
   const Bits magnitude_mask = (Bits{1} << sign_bit) - 1;
+  const Bits lowest = runs_[1].first_magnitude - 1, highest = singles().first_magnitude - 1;
+  const Bits first_exponent = lowest >> fraction_bits;
+  const Binade* const binades = binades_.data();
   for (int i = 0; i < count; ++i) {
-    const Bits bits = floats[i], magnitude = bits & magnitude_mask, sign = -(bits >> sign_bit);
-    const Run* run = &runs_[by_exponent_[magnitude >> fraction_bits]];
-    // A binade has the end of a cell, equal cells, and one that leaves it. No branch could tell
-    // which.
-    run += (run[1].first_magnitude <= magnitude) + (run[2].first_magnitude <= magnitude);
-    while (TE_UNLIKELY(run[1].first_magnitude <= magnitude)) ++run;
-    const Bits code = run->first_code + static_cast<Bits>(magnitude - run->first_magnitude) /
-                                            static_cast<Bits>(run->size);
+    const Bits bits = floats[i], sign = -(bits >> sign_bit);
+    const Bits magnitude = std::max(bits & magnitude_mask, lowest),
+               in_cells = std::min(magnitude, highest);
+    const Binade& binade = binades[(in_cells >> fraction_bits) - first_exponent];
+    const Key distance = in_cells - binade.origin;
+    const Key cells = sizeof(Key) == 4 ? static_cast<Key>((distance + 0.5) * binade.reciprocal)
+                                       : static_cast<Key>(distance / binade.size);
+    const Bits code = binade.first_code + cells + (magnitude - in_cells);
     codes[i] = (code ^ sign) - sign;
   }
 }
@@ -130,16 +148,31 @@ void ToleranceGrid::ToCodes(const Key* floats, int count, Key* codes) const {
 template <typename Key>
 bool ToleranceGrid::ToFloats(const Key* codes, int count, Key* floats) const {
   using Bits = std::make_unsigned_t<Key>;
-  for (int i = 0; i < count; ++i) {
-    const Bits sign = -Bits{codes[i] < 0}, code = (codes[i] ^ sign) - sign;
-    if (code >= runs_.back().first_code) return false;
+  const auto decode = [&](Key signed_code) {
+    const Bits sign = -Bits{signed_code < 0}, code = (signed_code ^ sign) - sign;
     const Run* run = &runs_[by_code_width_[UnchainedBitWidth(code)]];
     run += (run[1].first_code <= code) + (run[2].first_code <= code) + (run[3].first_code <= code);
     while (TE_UNLIKELY(run[1].first_code <= code)) ++run;
     const Bits magnitude =
         run->first_magnitude + (code - run->first_code) * run->size + run->decoded_place;
-    floats[i] = magnitude | ((sign & 1) << sign_bit_);
+    return magnitude | ((sign & 1) << sign_bit_);
+  };
+  Key least = 0, most = 0;
+  VectorLoop(count, [&](int64_t i) {
+    least = codes[i] < least ? codes[i] : least;
+    most = codes[i] > most ? codes[i] : most;
+  });
+  if (std::max<Bits>(most, -static_cast<Bits>(least)) >= runs_.back().first_code) return false;
+  // Where the codes are few, each is decoded once.
+  constexpr int kMostListed = 2048;
+  if (static_cast<Bits>(most) - least >= static_cast<Bits>(std::min(count / 2, kMostListed))) {
+    std::transform(codes, codes + count, floats, decode);
+    return true;
   }
+  Key listed[kMostListed];
+  for (Key code = least; code <= most; ++code) listed[code - least] = decode(code);
+  TE_UNROLL(4)
+  for (int i = 0; i < count; ++i) floats[i] = listed[codes[i] - least];
   return true;
 }
 

@@ -27,6 +27,10 @@ class ToleranceGrid {
   // `type` is a float type. `tolerance` is positive and finite. Needs ScopedIeeeArithmetic.
   ToleranceGrid(DType type, double tolerance);
 
+  bool IsFor(DType type, double tolerance) const {
+    return type == type_ && tolerance == tolerance_;
+  }
+
   // Key is int64_t for float64 and int32_t for the rest. Both may work in place.
   template <typename Key>
   void ToCodes(const Key* floats, int count, Key* codes) const;
@@ -42,11 +46,24 @@ class ToleranceGrid {
     uint64_t decoded_place;  // Within each cell.
   };
 
+  // Inside a binade, the code of a magnitude is first_code + (magnitude - origin) / size.
+  struct Binade {
+    uint64_t origin, first_code, size;
+    double reciprocal;
+  };
+
+  void DescribeBinades();
+  // The run of cells that each hold one float.
+  const Run& singles() const { return runs_.end()[-4]; }
+
+  DType type_;
+  double tolerance_;
   int sign_bit_, fraction_bits_;
   // The last three mark the end of the magnitudes and of the codes.
   std::vector<Run> runs_;
-  // Where to start searching, for each exponent and for each bit width of a code.
-  std::vector<uint8_t> by_exponent_, by_code_width_;
+  // From that of the end of cell 0 to that of the last magnitude before the singles.
+  std::vector<Binade> binades_;
+  uint8_t by_code_width_[65] = {};  // Where to start searching the runs.
 };
 
 }  // namespace tf_entropy

@@ -103,9 +103,11 @@ Status EncodeBatch(const Batch& batch, const Operands& operands, const EncodeOpt
                    const ItemAllocator& allocate, const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckEncodeOptions(operands, options));
   TE_ASSIGN_OR_RETURN(const Operands all, operands.ForEncoding());
+  EncodeOptions shared = options;
+  shared.likely_grid = KeyFormat::Of(all.values.type, options.tolerance).grid;
   const auto encode = [&](int64_t number, const Operands& item) {
     const auto allocate_item = [&allocate, number](int64_t size) { return allocate(number, size); };
-    return EncodeItem(item, options, allocate_item, executor);
+    return EncodeItem(item, shared, allocate_item, executor);
   };
   return operands.ExplainEncoding(ForItems(batch, all, "item ", executor, encode));
 }
@@ -182,9 +184,14 @@ Status BatchDecoder::Decode(const DecodeOptions& options, const Operands& operan
   TE_ASSIGN_OR_RETURN(const Batch batch, row_splits_.empty()
                                              ? Batch::Dense(shape_, batch_shape_.size())
                                              : Batch::Ragged(shape_, row_splits_));
+  DecodeOptions shared = options;
+  if (!readers_.empty()) {
+    const Header& first = readers_[0].header();
+    shared.likely_grid = KeyFormat::Of(first.type, first.tolerance).grid;
+  }
   const auto decode = [&](int64_t number, const Operands& item) {
     return bare_ ? DecodeBare(streams_[number], options.tables, item)
-                 : DecodeItem(readers_[number], options, item, executor);
+                 : DecodeItem(readers_[number], shared, item, executor);
   };
   return operands.ExplainDecoding(ForItems(batch, all, "data", executor, decode));
 }

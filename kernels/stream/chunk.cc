@@ -199,8 +199,9 @@ Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, const DecodeOptio
     return InvalidArgument("the stream carries its own tables; leave tables out")
         .Because(Status::kTablesDiffer);
   }
-  KeyFormat format = header.version == 1 ? KeyFormat::ForTables(header.type)
-                                         : KeyFormat::Of(header.type, header.tolerance);
+  KeyFormat format = header.version == 1
+                         ? KeyFormat::ForTables(header.type)
+                         : KeyFormat::Of(header.type, header.tolerance, options.likely_grid);
   if (header.codebook == Header::kNone) return ChunkCoder(header, std::move(format), {});
   const auto parse = [&] { return ParseCarried(header); };
   TE_ASSIGN_OR_RETURN(const auto carried,

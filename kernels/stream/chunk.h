@@ -38,6 +38,7 @@ struct DecodeOptions {
   SharedTables tables = nullptr;  // Null unless the stream was given some.
   CodebookCache* cache = nullptr;
   bool nested = false;  // The stream is a chunk of another, so none of its own chunks may be one.
+  SharedGrid likely_grid = nullptr;  // The items of a batch share one.
 };
 
 // rANS encodes backwards, so chunks are written from the last to the first, each before the one

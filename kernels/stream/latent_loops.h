@@ -27,6 +27,9 @@ struct LadderSpan {
   int32_t margin;  // How near that is. A decoder's is 0.
 };
 
+// A prime, so that a channel's values spread over all of them; and that many in whole vectors.
+inline constexpr int kSketchColumns = 251, kSketchRoom = 256;
+
 // The first three return whether all the numbers that it read inside `where` were sound.
 struct LatentLoops {
   bool (*find_marks)(const LatentBlock&, const void* scale, bool double_scale, LadderSpan,
@@ -41,8 +44,10 @@ struct LatentLoops {
 
   // Numbers that move as y_hat does, in steps, when `loc` or `step` does. They are 0 without those.
   void (*find_offsets)(const LatentBlock&, const int32_t* symbols, uint32_t* offsets);
-  // sums += offsets, negated where `signs` is all ones.
-  void (*add_signed)(const uint32_t* offsets, const uint32_t* signs, int count, uint32_t* sums);
+  // Adds each row of offsets to `sums`, negated where its list of signs is all ones. It reads and
+  // writes kSketchRoom of each.
+  void (*add_signed)(const uint32_t* offsets, const uint32_t* const* signs, int rows,
+                     uint32_t* sums);
 };
 
 // No power of two, or an error of one could vanish from a sum that wraps.

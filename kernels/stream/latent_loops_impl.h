@@ -57,7 +57,13 @@ TE_INLINE bool ForGroups(const LatentBlock& block, Each each) {
     wrong |= inside & ~each(group, inside);
   };
   int i = 0;
-  for (; i + kElements <= block.count; i += kElements) run(Group<Real, true>{i});
+  const auto run_whole_groups = [&]() TE_INLINE_LAMBDA {
+    TE_UNROLL(2)
+    for (; i + kElements <= block.count; i += kElements) run(Group<Real, true>{i});
+  };
+  // The usual block gets a copy of the loop, from which the compiler drops these tests.
+  if (block.where == nullptr && block.step == nullptr) run_whole_groups();
+  run_whole_groups();
   for (; i < block.count; ++i) run(Group<Real, false>{i});
   return !simd::Any(wrong);
 }
@@ -71,6 +77,22 @@ template <typename Reals>
 TE_INLINE Reals Magnitude(Reals value) {
   using Mask = decltype(value < 0);
   return reinterpret_cast<Reals>(reinterpret_cast<Mask>(value) & ~reinterpret_cast<Mask>(-Reals{}));
+}
+
+template <typename Real>
+TE_INLINE simd::Vector<Real> RoundToEven(simd::Vector<Real> value) {
+#if TE_VECTOR_BYTES == 32
+  constexpr int kMode = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+  if constexpr (sizeof(Real) == 4) return _mm256_round_ps(value, kMode);
+#endif
+  using Reals = simd::Vector<Real>;
+  using Mask = decltype(value < 0);
+  // From here up every value is whole, so adding it rounds a smaller magnitude.
+  constexpr Real kWhole = 1 / std::numeric_limits<Real>::epsilon();
+  const Reals magnitude = Magnitude(value);
+  const Mask sign = reinterpret_cast<Mask>(value) ^ reinterpret_cast<Mask>(magnitude);
+  const Reals pivot = magnitude < kWhole ? simd::Splat(kWhole) : Reals{};
+  return reinterpret_cast<Reals>(reinterpret_cast<Mask>((magnitude + pivot) - pivot) | sign);
 }
 
 template <typename Step, typename Reals>
@@ -115,15 +137,9 @@ bool Round(const LatentBlock block, const void* y, int32_t* symbols) {
       sound = IsSoundStep<Real>(step);
       residual /= step;
     }
-    // From here up every value is whole, so adding it rounds a smaller magnitude.
-    constexpr Real kWhole = 1 / std::numeric_limits<Real>::epsilon();
-    const Reals magnitude = Magnitude(residual);
-    const Mask sign = reinterpret_cast<Mask>(residual) ^ reinterpret_cast<Mask>(magnitude);
-    const Reals pivot = magnitude < kWhole ? simd::Splat(kWhole) : Reals{};
-    const Mask rounded = reinterpret_cast<Mask>((magnitude + pivot) - pivot) | sign;
-    sound &= (reinterpret_cast<Reals>(rounded) >= Real{-0x1p31}) &
-             (reinterpret_cast<Reals>(rounded) < Real{0x1p31});
-    const auto kept = reinterpret_cast<Reals>(rounded & sound & inside);
+    const Reals rounded = RoundToEven<Real>(residual);
+    sound &= (rounded >= Real{-0x1p31}) & (rounded < Real{0x1p31});
+    const auto kept = reinterpret_cast<Reals>(reinterpret_cast<Mask>(rounded) & sound & inside);
     group.template Store<int32_t>(simd::Convert<int32_t>(kept), symbols);
     return sound;
   });
@@ -153,13 +169,19 @@ bool Restore(const LatentBlock block, const int32_t* symbols, void* y_hat) {
 }
 
 uint32_t UnsafeShifts(const uint16_t* marks, int count) {
-  uint32_t unsafe = 0;
-  VectorLoop(count, [&](int64_t i) {
-    const uint32_t turned =
-        33 - uint32_t{marks[i]};  // Twice the bit's number, if the mark is near.
-    unsafe |= uint32_t{(turned & 0xC1) == 0} << ((turned >> 1) & 31);
-  });
-  return unsafe;
+  using Pairs = simd::Vector<uint32_t>;
+  constexpr int kElements = simd::kElements<uint16_t>;
+  Pairs unsafe = {};
+  const auto add = [&](simd::Vector<uint16_t> some) TE_INLINE_LAMBDA {
+    const auto turned = 33 - some;  // Twice the bit's number, if the mark is near.
+    const auto near = reinterpret_cast<Pairs>((turned & 0xC1) == 0);
+    const auto numbers = reinterpret_cast<Pairs>((turned >> 1) & 31);
+    unsafe |= ((near & 1) << (numbers & 31)) | ((near >> 31) << (numbers >> 16));
+  };
+  int i = 0;
+  for (; i + kElements <= count; i += kElements) add(simd::Load(marks + i));
+  if (i < count) add(simd::LoadFirst(marks + i, count - i));  // A mark of 0 is not near.
+  return simd::Reduce(unsafe, [](auto a, auto b) { return a | b; });
 }
 
 void ToIndexes(uint16_t* marks, int count, int shift, int last) {
@@ -199,20 +221,23 @@ void FindOffsets(const LatentBlock block, const int32_t* symbols, uint32_t* offs
   });
 }
 
-void AddSigned(const uint32_t* offsets, const uint32_t* signs, int count, uint32_t* sums) {
-  constexpr int kElements = simd::kElements<uint32_t>;
-  if (count < kElements) {
-    for (int i = 0; i < count; ++i) sums[i] += (offsets[i] ^ signs[i]) - signs[i];
-    return;
+void AddSigned(const uint32_t* offsets, const uint32_t* const* signs, int rows, uint32_t* sums) {
+  constexpr int kElements = simd::kElements<uint32_t>, kVectors = 4;
+  for (int first = 0; first < kSketchRoom; first += kVectors * kElements) {
+    simd::Vector<uint32_t> own[kVectors];
+    TE_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) own[v] = simd::Load(sums + first + v * kElements);
+    for (int row = 0; row < rows; ++row) {
+      TE_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        const int column = first + v * kElements;
+        const auto sign = simd::Load(signs[row] + column);
+        own[v] += (simd::Load(offsets + row * kSketchColumns + column) ^ sign) - sign;
+      }
+    }
+    TE_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) simd::Store(own[v], sums + first + v * kElements);
   }
-  const auto added = [&](int i) TE_INLINE_LAMBDA {
-    const auto sign = simd::Load(signs + i);
-    return simd::Load(sums + i) + ((simd::Load(offsets + i) ^ sign) - sign);
-  };
-  // The last vector may overlap the one before it, so it is read first.
-  const auto last = added(count - kElements);
-  for (int i = 0; i + kElements < count; i += kElements) simd::Store(added(i), sums + i);
-  simd::Store(last, sums + count - kElements);
 }
 
 constexpr LatentLoops kLatentLoops = {

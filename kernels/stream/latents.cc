@@ -149,10 +149,7 @@ Status LatentBlocks::Restore(int64_t begin, int count, const int32_t* symbols) {
 
 void LatentBlocks::AddTo(Sketch& sketch, int64_t place, int64_t begin, int count,
                          const int32_t* symbols) {
-  if (!loc_ && !step_) return;
-  uint32_t* const offsets = offsets_.Get<uint32_t>(count);
-  loops_.find_offsets(Block(begin, count, /*with_loc=*/true), symbols, offsets);
-  sketch.Add(place, {offsets, count});
+  if (loc_ || step_) sketch.Add(place, Block(begin, count, /*with_loc=*/true), symbols);
 }
 
 Status FindScaleIndexes(const View& scale, ScaleLadder ladder, uint8_t* indexes,

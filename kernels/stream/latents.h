@@ -75,7 +75,7 @@ class LatentBlocks {
   std::optional<BlockAccess> y_hat_, scale_, loc_, step_, where_;
   int32_t low_bits_ = 0, high_bits_ = 0;
   int last_index_ = 0;
-  Scratch indexes_, symbols_, offsets_;
+  Scratch indexes_, symbols_;
 };
 
 // The same steps on whole tensors, one at a time. Parameters broadcast, and outputs are dense.

@@ -4,8 +4,7 @@
 #include <cmath>
 
 #include "kernels/base/checksum.h"
-#include "kernels/base/vector_loop.h"
-#include "kernels/stream/latent_loops.h"
+#include "kernels/tensor/blocks.h"
 
 namespace tf_entropy {
 namespace {
@@ -41,22 +40,27 @@ const Randomness& Random() {
 
 }  // namespace
 
-void Sketch::Add(int64_t begin, Span<const uint32_t> offsets) {
-  const auto add_signed = ActiveLatentLoops().add_signed;
+void Sketch::Add(int64_t begin, const LatentBlock& block, const int32_t* symbols) {
+  const LatentLoops& loops = ActiveLatentLoops();
+  // Zeros make whole rows of them.
+  alignas(64) uint32_t room[kBlockSize + 2 * kSketchRoom];
+  uint32_t *const offsets = room + kSketchRoom, *const first = offsets - begin % kSketchColumns;
+  const int rows = (offsets + block.count - first + kSketchColumns - 1) / kSketchColumns;
+  std::fill(first, offsets, 0);
+  loops.find_offsets(block, symbols, offsets);
+  std::fill_n(offsets + block.count, kSketchRoom, 0);
   const Randomness& random = Random();
-  int64_t row = begin / kColumns;
-  for (int64_t done = 0, column = begin % kColumns; done < offsets.size(); ++row, column = 0) {
-    const int count = std::min(kColumns - column, offsets.size() - done);
-    const uint32_t pick = DigestTerm(row, 1);
-    add_signed(&offsets[done], &random.signs[pick >> 31][pick % kSignOffsets + column], count,
-               &columns_[column]);
-    done += count;
+  const uint32_t* signs[kBlockSize / kSketchColumns + 2];
+  for (int row = 0; row < rows; ++row) {
+    const uint32_t pick = DigestTerm(begin / kSketchColumns + row, 1);
+    signs[row] = &random.signs[pick >> 31][pick % kSignOffsets];
   }
+  loops.add_signed(first, signs, rows, columns_.data());
 }
 
 void Sketch::Add(const Sketch& other) {
-  static constexpr uint32_t kAllPositive[kColumns] = {};
-  ActiveLatentLoops().add_signed(other.columns_.data(), kAllPositive, kColumns, columns_.data());
+  const auto added = other.columns_;  // A copy overlaps nothing, so the loop is vectorised.
+  for (int column = 0; column < kSketchRoom; ++column) columns_[column] += added[column];
 }
 
 std::array<uint32_t, Sketch::kSums> Sketch::Sums(int64_t count) const {
@@ -67,7 +71,7 @@ std::array<uint32_t, Sketch::kSums> Sketch::Sums(int64_t count) const {
                                            (kDriftsPerCell * drift * kRootMeanSquareOfWeights));
   const int16_t* const weights = Random().weights;
   std::array<uint32_t, kSums> sums = {};
-  for (int column = 0, end = std::min<int64_t>(count, kColumns); column < end; ++column) {
+  for (int column = 0, end = std::min<int64_t>(count, kSketchColumns); column < end; ++column) {
     for (int sum = 0; columns_[column] != 0 && sum < kSums; ++sum) {
       sums[sum] +=
           static_cast<uint32_t>((weights[kSums * column + sum] * factor) >> 20) * columns_[column];

@@ -10,8 +10,8 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/base/span.h"
 #include "kernels/base/status.h"
+#include "kernels/stream/latent_loops.h"
 
 namespace tf_entropy {
 
@@ -19,8 +19,8 @@ class Sketch {
  public:
   static constexpr int kBytes = 5;
 
-  // Those of the values from `begin` on. Each value is added once, in any order.
-  void Add(int64_t begin, Span<const uint32_t> offsets);
+  // Those of a block whose values are numbered from `begin`. Each is added once, in any order.
+  void Add(int64_t begin, const LatentBlock& block, const int32_t* symbols);
   void Add(const Sketch& other);
 
   // What is stored for this many values. It is 0 if there was no offset.
@@ -29,12 +29,11 @@ class Sketch {
   Status Check(uint64_t summary, int64_t count) const;
 
  private:
-  // A prime, so that a channel's values spread over all of them.
-  static constexpr int kColumns = 251, kSums = 8;
+  static constexpr int kSums = 8;
 
   std::array<uint32_t, kSums> Sums(int64_t count) const;
 
-  std::array<uint32_t, kColumns> columns_ = {};
+  std::array<uint32_t, kSketchRoom> columns_ = {};  // Those past the last mean nothing.
 };
 
 }  // namespace tf_entropy

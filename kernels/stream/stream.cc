@@ -99,7 +99,7 @@ int64_t SizeIfStored(Header header, const KeyFormat& format) {
 
 Status WriteFitted(const Header& plain, const EncodeOptions& options, const Operands& item,
                    const StringAllocator& allocate, const Executor& executor) {
-  const KeyFormat format = KeyFormat::Of(plain.type, plain.tolerance);
+  const KeyFormat format = KeyFormat::Of(plain.type, plain.tolerance, options.likely_grid);
   if (const int64_t count = item.values.size(); count > 0) {
     TE_ASSIGN_OR_RETURN(Fitted fitted,
                         Fit({item.values, item.indexes, item.base, format, plain.tolerance,

@@ -19,6 +19,7 @@ struct EncodeOptions {
   bool bare = false;  // See bare.h.
   // Values that were decoded from cells stay as they are in cells, but an interpolation moves them.
   bool may_interpolate = true;
+  SharedGrid likely_grid = nullptr;  // The items of a batch share one.
 };
 
 // The operands are as the user gave them: all three broadcast them.

@@ -160,12 +160,13 @@ class Program {
   void Encode() {
     const te_tensor* const values = Tensor(TE_INT8 + Below(TE_FLOAT64));
     const double tolerance = Real();
-    const te_encode_options options = {MaybeTables(), Maybe(AnyInteger(), values),
-                                       Shape(),       Below(4) == 3 ? &tolerance : nullptr,
-                                       Below(4) == 3, nullptr};
+    const te_encode_options options = {
+        MaybeTables(), Maybe(AnyInteger(), values),
+        Shape(),       Below(4) == 3 ? &tolerance : nullptr,
+        Below(4) == 3, Below(4) == 3 ? Tensor(values->type, values) : nullptr};
     if (!Wrote(te_encode(context_.get(), values, &options, Output()))) return;
     decoding_ = {options.tables, options.indexes, values->type, {values->rank, values->shape},
-                 &kMaxElements,  options.bare,    nullptr};
+                 &kMaxElements,  options.bare,    options.base};
     Require(Done(te_decode(context_.get(), last_, &decoding_, Output())));
     if (options.tolerance == nullptr) RequireSame(*values, outputs_.back());
   }
@@ -185,7 +186,12 @@ class Program {
     const te_decode_options options = Decoding();
     te_info info;
     Done(te_stream_info(context_.get(), last_, &info));
-    Done(te_decode(context_.get(), last_, &options, Output()));
+    if (!Done(te_decode(context_.get(), last_, &options, Output()))) return;
+    const te_output& decoded = outputs_.back();
+    const te_tensor target = {Keep<char>(decoded.size), decoded.type, decoded.rank, decoded.shape,
+                              nullptr};
+    Require(Done(te_decode_into(context_.get(), last_, &options, &target)));
+    RequireSame(target, decoded);
   }
 
   void Access() {
