@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -24,17 +25,19 @@ class BitWriter {
   // then all but their leading one.
   void Number(uint64_t value, int order) {
     const int width = BitWidth(value >> order);
-    Bits(0, width);
-    Bits(1, 1);
-    Bits(value >> order, std::max(width - 1, 0));
-    Bits(value, order);
+    const int rest = std::max(width - 1, 0), size = width + 1 + rest + order;
+    if (size >= 64)
+      return Bits(0, width), Bits(1, 1), Bits(value >> order, rest), Bits(value, order);
+    const uint64_t upper = (value >> order) & ((uint64_t{1} << rest) - 1);
+    Bits(((((value << rest) | upper) << 1) | 1) << width, size);
   }
 
   void Bits(uint64_t value, int count) {
-    for (int i = 0; out_ != nullptr && i < count; ++i) {
-      const int place = (size_ + i) % 8;
-      if (place == 0) out_->push_back(0);
-      out_->back() |= ((value >> i) & 1) << place;
+    for (int done = 0, place = size_ % 8; out_ != nullptr && done < count; place = 0) {
+      const int part = std::min(count - done, 8 - place);
+      const auto bits = static_cast<char>(((value >> done) & ((1 << part) - 1)) << place);
+      place == 0 ? out_->push_back(bits) : void(out_->back() |= bits);
+      done += part;
     }
     size_ += count;
   }
@@ -53,7 +56,9 @@ class BitReader {
   int64_t left() const { return 8 * bytes_.size() - position_; }
 
   uint64_t Number(int order) {
-    int width = 0;
+    int width = std::min<int64_t>(CountTrailingZeros(Peek() | (uint64_t{1} << kPeeked)), left());
+    position_ += width;
+    ok_ &= width + order <= 64;
     while (ok_ && Bits(1) == 0) ok_ &= ++width + order <= 64;
     if (!ok_) return 0;
     const uint64_t rest = width == 0 ? 0 : (uint64_t{1} << (width - 1)) | Bits(width - 1);
@@ -69,14 +74,31 @@ class BitReader {
 
   uint64_t Bits(int count) {
     ok_ &= count <= left();
-    uint64_t value = 0;
-    for (int i = 0; ok_ && i < count; ++i, ++position_) {
-      value |= static_cast<uint64_t>((bytes_[position_ / 8] >> (position_ % 8)) & 1) << i;
+    if (!ok_) return 0;
+    if (count > kPeeked) {
+      const uint64_t low = Bits(32);
+      return low | (Bits(count - 32) << 32);
     }
+    const uint64_t value = Peek() & ((uint64_t{1} << count) - 1);
+    position_ += count;
     return value;
   }
 
  private:
+  static constexpr int kPeeked = 56;
+
+  // At least that many of the next bits, with zeros past the end.
+  uint64_t Peek() const {
+    const Bytes rest = bytes_.subspan(position_ / 8);
+    uint64_t word = 0;
+    if (rest.size() >= 8) {
+      std::memcpy(&word, rest.data(), 8);
+    } else {
+      for (int i = 0; i < rest.size(); ++i) word |= uint64_t{rest[i]} << (8 * i);
+    }
+    return word >> (position_ % 8);
+  }
+
   Bytes bytes_;
   int64_t position_ = 0;
   bool ok_ = true;

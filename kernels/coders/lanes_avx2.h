@@ -25,6 +25,7 @@ TE_INLINE Vector Load(const void* from) {
 TE_INLINE __m128i LoadHalf(const void* from) {
   return _mm_loadu_si128(static_cast<const __m128i*>(from));
 }
+TE_INLINE Vector LoadIndexes(const uint16_t* from) { return _mm256_cvtepu16_epi32(LoadHalf(from)); }
 TE_INLINE void Store(void* to, Vector value) {
   _mm256_storeu_si256(static_cast<Vector*>(to), value);
 }
@@ -44,7 +45,7 @@ TE_INLINE Vector Gather(const uint32_t* from, const Index* at) {
 // Picks among kFewTables numbers with no look-up in memory.
 class FewTables {
  public:
-  TE_INLINE explicit FewTables(const uint16_t* at) : index_(_mm256_cvtepu16_epi32(LoadHalf(at))) {}
+  TE_INLINE explicit FewTables(Vector index) : index_(index) {}
 
   TE_INLINE Vector Pick(const uint32_t* from) const {
     const auto half = [&](int first) TE_INLINE_LAMBDA {
@@ -106,19 +107,29 @@ struct EncodeRun {
   TE_INLINE void LookUp(const EncodeLookup& lookup, const LaneBlock& block, const int32_t* values,
                         int begin, int size) {
     const EncodeTable& lone = lookup.tables[0];
-    EncodeTables tables = {All(lone.offset), All(lone.width), All(0), All(lone.precision)};
-    for (int i = 0; i < size; i += 8) {
-      if (const FewEncodeTables* few = lookup.few; kIndexed && few != nullptr) {
-        const FewTables at(block.indexes + begin + i);
-        tables = {at.Pick(few->offset), at.Pick(few->width), at.Pick(few->first_entry),
-                  at.Pick(few->precision)};
-      } else if (kIndexed) {
-        tables = GatherTables(lookup.tables, block.indexes + begin + i);
+    const Vector offset = All(lone.offset), width = All(lone.width), stride = All(lone.width + 1);
+    const auto find_places = [&](auto tables_at) TE_INLINE_LAMBDA {
+      for (int i = 0; i < size; i += 8) {
+        const EncodeTables tables = tables_at(block.indexes + (kIndexed ? begin + i : 0));
+        const Vector symbol = _mm256_sub_epi32(Load(values + begin + i), tables.offset);
+        Store(entries + i,
+              _mm256_add_epi32(_mm256_min_epu32(symbol, tables.width), tables.first_entry));
+        if (kIndexed) Store(precisions + i, tables.precision);
       }
-      const Vector symbol = _mm256_sub_epi32(Load(values + begin + i), tables.offset);
-      Store(entries + i,
-            _mm256_add_epi32(_mm256_min_epu32(symbol, tables.width), tables.first_entry));
-      if (kIndexed) Store(precisions + i, tables.precision);
+    };
+    if (!kIndexed) {
+      find_places([&](auto) TE_INLINE_LAMBDA { return EncodeTables{offset, width, {}, {}}; });
+    } else if (lookup.even == nullptr) {
+      find_places([&](auto at) TE_INLINE_LAMBDA { return GatherTables(lookup.tables, at); });
+    } else {
+      const EvenTables even = *lookup.even;
+      find_places([&](auto at) TE_INLINE_LAMBDA {
+        const Vector index = LoadIndexes(at);
+        const Vector eight = FewTables(_mm256_srli_epi32(index, 3)).Pick(even.precisions);
+        const Vector own = _mm256_srlv_epi32(eight, _mm256_slli_epi32(index & All(7), 2));
+        return EncodeTables{offset, width, _mm256_madd_epi16(index, stride),
+                            _mm256_add_epi32(own & All(15), All(1))};
+      });
     }
     for (int i = 0; i < size; i += 8) Store(entries + i, Gather(lookup.entries, entries + i));
   }

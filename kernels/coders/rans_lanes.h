@@ -23,11 +23,14 @@ struct alignas(16) EncodeTable {
   uint32_t precision;
 };
 
-// Up to this many tables are described in registers. Their lists are padded to that size.
+// Up to this many tables have their places in registers. That list is padded to this size.
 inline constexpr int kFewTables = 16;
 
-struct FewEncodeTables {
-  uint32_t offset[kFewTables], width[kFewTables], first_entry[kFewTables], precision[kFewTables];
+// Tables that are padded to one offset and width, so that a value's entry needs no EncodeTable.
+struct EvenTables {
+  static constexpr int kMost = 8 * kFewTables;
+
+  uint32_t precisions[kMost / 8];  // Four bits for each, less one.
 };
 
 struct EncodeLookup {
@@ -35,7 +38,7 @@ struct EncodeLookup {
   // start | (count << 16), for each value of a table and then for its escape.
   const uint32_t* entries;
   const TableCenters* centers;  // Null for a lone table.
-  const FewEncodeTables* few;   // Null if there are more.
+  const EvenTables* even;       // Null if they are not.
 };
 
 // The slots of one value. The escape's come first, so it alone has start 0.

@@ -128,7 +128,7 @@ const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBl
   // The output holds each value's table until the value replaces it.
   for (int i = 0; kIndexed && i < block.count; i += 8) {
     Store(values + i, lookup.table_count <= kFewTables
-                          ? FewTables(block.indexes + i).Pick(lookup.tables)
+                          ? FewTables(LoadIndexes(block.indexes + i)).Pick(lookup.tables)
                           : Gather(lookup.tables, block.indexes + i));
   }
   const Vector lone_table = All(lookup.tables[0]);

@@ -24,30 +24,29 @@ const DecodeEntry& LastThat(Span<const DecodeEntry> entries, Passes passes) {
 
 struct TableSet::Encoding {
   explicit Encoding(const TableSet& set) {
-    entries.reserve(set.total_width_ + set.size());
+    const std::optional<IntegerRange> common = set.CommonRange();
+    entries.reserve(set.encode_places_);
     for (int64_t number = 0; number < set.size(); ++number) {
       const Summary& table = set[number];
       const Span<const DecodeEntry> owners = set.EntriesOf(number);
+      const int32_t offset = common ? common->low : table.offset;
+      const uint32_t width = common ? common->high + 1 - common->low : table.width;
       const auto first = static_cast<uint32_t>(entries.size());
-      tables.push_back({table.offset, static_cast<uint32_t>(table.width), first,
-                        static_cast<uint32_t>(table.precision)});
-      entries.resize(first + table.width + 1, uint32_t{owners[0].count} << 16);
+      tables.push_back({offset, width, first, static_cast<uint32_t>(table.precision)});
+      entries.resize(first + width + 1, uint32_t{owners[0].count} << 16);
       for (const DecodeEntry owner : owners.subspan(1)) {
-        entries[first + (owner.value - table.offset)] = owner.start | (uint32_t{owner.count} << 16);
+        entries[first + (owner.value - offset)] = owner.start | (uint32_t{owner.count} << 16);
       }
-    }
-    for (int i = 0; i < set.size() && i < kFewTables; ++i) {
-      few.offset[i] = tables[i].offset, few.width[i] = tables[i].width;
-      few.first_entry[i] = tables[i].first_entry, few.precision[i] = tables[i].precision;
+      if (common) even.precisions[number / 8] |= (table.precision - 1u) << (number % 8 * 4);
     }
     lookup = {tables.data(), entries.data(), centers.Fill(set) ? &centers : nullptr,
-              set.size() <= kFewTables ? &few : nullptr};
+              common ? &even : nullptr};
   }
 
   std::vector<EncodeTable> tables;
   std::vector<uint32_t> entries;
   TableCenters centers = {};
-  FewEncodeTables few = {};
+  EvenTables even = {};
   EncodeLookup lookup;
 };
 
@@ -133,9 +132,28 @@ TableSet::TableSet(Span<const Table> tables, uint32_t fingerprint, Origin origin
     }
     tables_.push_back({table.precision, table.offset, table.width, first_entry,
                        static_cast<uint32_t>(table.owners.size() + 1), likeliest});
-    total_width_ += table.width;
+    encode_places_ += table.width;
     if (!table.owners.empty() || !std::exchange(has_empty_table, true)) total_slots_ += start;
   }
+  encode_places_ += size();
+  if (const std::optional<IntegerRange> common = CommonRange())
+    encode_places_ = size() * (common->high + 2 - common->low);
+}
+
+std::optional<IntegerRange> TableSet::CommonRange() const {
+  constexpr int64_t kMostWidth = 1 << 12, kMostPadding = 16;
+  if (size() == 1 || size() > EvenTables::kMost) return std::nullopt;
+  IntegerRange range = {INT32_MAX, INT32_MIN};
+  int64_t places = 0;
+  for (const Summary& table : tables_) {
+    places += table.width + 1;
+    if (table.width == 0) continue;
+    range.low = std::min<int64_t>(range.low, table.offset);
+    range.high = std::max(range.high, int64_t{table.offset} + table.width - 1);
+  }
+  const int64_t width = range.high + 1 - range.low;
+  const bool pays = width > 0 && width <= kMostWidth && size() * width <= kMostPadding * places;
+  return pays ? std::optional(range) : std::nullopt;
 }
 
 const DecodeEntry& TableSet::EntryOfValue(int64_t table, int32_t value) const {
@@ -168,7 +186,7 @@ int TableSet::RoughCost(int64_t table, int32_t value) const {
 }
 
 const EncodeLookup* TableSet::encode_lookup(int64_t values) const {
-  const Encoding* encoding = Prepare(encoding_, total_width_ + size(), values);
+  const Encoding* encoding = Prepare(encoding_, encode_places_, values);
   return encoding ? &encoding->lookup : nullptr;
 }
 

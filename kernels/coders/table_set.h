@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "kernels/coders/rans_lanes.h"
 #include "kernels/tables/table.h"
+#include "kernels/tensor/blocks.h"
 
 namespace tf_entropy {
 
@@ -37,7 +39,7 @@ class TableSet {
   const Summary& operator[](int64_t table) const { return tables_[table]; }
   uint32_t fingerprint() const { return fingerprint_; }
   // At most this many bytes, with both look-ups prepared.
-  int64_t memory() const { return 16 * entries_.size() + 4 * total_width_ + 6 * total_slots_; }
+  int64_t memory() const { return 16 * entries_.size() + 4 * encode_places_ + 6 * total_slots_; }
 
   // The escape's, and then the values' in rising order.
   Span<const DecodeEntry> EntriesOf(int64_t table) const {
@@ -75,11 +77,14 @@ class TableSet {
   template <typename Prepared>
   const Prepared* Prepare(Lazy<Prepared>& lazy, int64_t size, int64_t values) const;
 
+  // That of the values of all the tables, if it pays to pad them to it. See EvenTables.
+  std::optional<IntegerRange> CommonRange() const;
+
   std::vector<Summary> tables_;
   std::vector<DecodeEntry> entries_;
   uint32_t fingerprint_;
   Origin origin_;
-  int64_t total_width_ = 0, total_slots_ = 0;
+  int64_t encode_places_ = 0, total_slots_ = 0;
   mutable Lazy<Encoding> encoding_;
   mutable Lazy<Decoding> decoding_;
 };

@@ -34,6 +34,9 @@ class Tally {
   template <typename Key>
   void Add(const Key* keys, int count) {
     if (AddIfClose(keys, count)) return;
+    // Collisions are mispredicted branches, so a table that is in long use stays nearly empty.
+    const int64_t cells = rows_.size();
+    if ((added_ += count) > 8 * cells && 16 * size_ > cells && cells <= kMostCellsToThin) Grow();
     Census::Row* rows = rows_.data();
     const int64_t high_bits = high_bits_;
     int shift = shift_;
@@ -64,6 +67,7 @@ class Tally {
  private:
   // Only keys made to collide need more. They go uncounted, which costs bytes but no time.
   static constexpr int kMostProbes = 64;
+  static constexpr int kMostCellsToThin = 1 << 12;
 
   static size_t Home(int64_t key, int shift) {
     const uint64_t bits = key;
@@ -114,7 +118,7 @@ class Tally {
   const int64_t high_bits_;
   int shift_;
   std::vector<Census::Row> rows_ = std::vector<Census::Row>(size_t{1} << (64 - shift_));
-  int64_t size_ = 0;
+  int64_t size_ = 0, added_ = 0;
 };
 
 // A radix sort, over only the bytes in which the keys differ.

@@ -20,6 +20,7 @@ constexpr int kBits = 8 * sizeof(T);
 // end 1.
 template <typename T, typename Each>
 TE_INLINE void Upwards(int64_t begin, int64_t end, Each each) {
+  TE_UNROLL(2)
   for (; begin + kElements<T> <= end; begin += kElements<T>)
     each(begin, std::integral_constant<int, kElements<T>>());
   for (; begin < end; ++begin) each(begin, std::integral_constant<int, 1>());
@@ -27,6 +28,7 @@ TE_INLINE void Upwards(int64_t begin, int64_t end, Each each) {
 
 template <typename T, typename Each>
 TE_INLINE void Downwards(int64_t begin, int64_t end, Each each) {
+  TE_UNROLL(2)
   while (end - kElements<T> >= begin)
     each(end -= kElements<T>, std::integral_constant<int, kElements<T>>());
   while (end > begin) each(--end, std::integral_constant<int, 1>());

@@ -28,6 +28,7 @@ class FoldedBlocks {
   // Adds the plain bits to folded(), and stores the residuals.
   void Write(int64_t begin, int count);
 
+  const char* Upcoming(int64_t begin) const { return access_.Upcoming(begin); }
   void* folded() { return folded_; }
   uint64_t Get(int i) const;
   void Set(int i, uint64_t folded);

@@ -158,7 +158,8 @@ std::optional<SplitMessage> PutLanes(const SplitChunk& chunk, FoldedBlocks& bloc
       while (passes-- > 0)
         encoder.rans().PutRaw(count, {symbols.fields, 0, kBitsPerPass * passes}, symbols.word(0));
     }
-    encoder.Put({count, classes.Tables(begin, count)}, static_cast<const void*>(symbols.keys()));
+    encoder.Put({count, classes.Tables(begin, count), {blocks.Upcoming(begin - step)}},
+                static_cast<const void*>(symbols.keys()));
     if (!fits()) return std::nullopt;
   }
   for (int64_t begin = (groups.size() - 1) & -kBlockSize; begin >= 0; begin -= kBlockSize) {
@@ -185,7 +186,8 @@ bool TakeLanes(const SplitChunk& chunk, FoldedBlocks& blocks, int lanes, Bytes s
   }
   for (int64_t begin = 0, step = classes.block_size(); begin < blocks.size(); begin += step) {
     const int count = std::min(step, blocks.size() - begin);
-    decoder.Take({count, classes.Tables(begin, count)}, static_cast<void*>(symbols.keys()));
+    decoder.Take({count, classes.Tables(begin, count), {blocks.Upcoming(begin)}},
+                 static_cast<void*>(symbols.keys()));
     if (decoder.failed()) return false;
     classes.Remember(begin, count, symbols.values);
     const uint32_t* words[2] = {};
