@@ -52,7 +52,7 @@ struct DecodeLookup {
   // Where each table's slots begin. The low five bits of that place equal the table's precision.
   const uint32_t* tables;
   int table_count;
-  // The entry that owns each slot. One of the two is null.
+  // The entry that owns each slot. One of the two is null, and with `packed` both are.
   const uint16_t* narrow_slots;
   const uint32_t* wide_slots;
   const DecodeEntry* entries;

@@ -53,7 +53,10 @@ struct TableSet::Encoding {
 struct TableSet::Decoding {
   explicit Decoding(const TableSet& set) {
     lookup.entries = set.entries_.data();
-    if (set.entries_.size() <= 1 << 16) {
+    if (set.HasByteSymbols()) lookup.symbol_base = set.symbol_base();
+    if (set.HasByteSymbols() && set[0].likeliest.count < 4096 && set.entries_[0].count < 4096) {
+      Pack(set);
+    } else if (set.entries_.size() <= 1 << 16) {
       lookup.narrow_slots = FillSlots(set, narrow_slots);
     } else {
       lookup.wide_slots = FillSlots(set, wide_slots);
@@ -64,9 +67,6 @@ struct TableSet::Decoding {
     if (small.Fill(set)) lookup.small = &small;
     if (tree.Fill(set)) lookup.tree = &tree;
     if (centers.Fill(set)) lookup.centers = &centers;
-    if (!set.HasByteSymbols()) return;
-    lookup.symbol_base = set.symbol_base();
-    if (set[0].likeliest.count < 4096 && set.entries_[0].count < 4096) Pack(set);
   }
 
   template <typename Slot>
@@ -91,20 +91,25 @@ struct TableSet::Decoding {
 
   void Pack(const TableSet& set) {
     const Span<const DecodeEntry> entries = set.EntriesOf(0);
-    packed.resize(entries.back().start + entries.back().count);
+    // Each entry writes whole groups, over which the next one writes.
+    constexpr uint32_t kGroup = 8;
+    uint32_t* const slots = packed.Get<uint32_t>(set.total_slots_ + kGroup);
     for (const DecodeEntry entry : entries) {
-      const uint32_t first = entry.count | (uint32_t{set.ByteSymbol(entry)} << 24);
-      for (uint32_t within = 0; within < entry.count; ++within) {
-        packed[entry.start + within] = first | (within << 12);
+      uint32_t* group = slots + entry.start;
+      uint32_t first = entry.count | (uint32_t{set.ByteSymbol(entry)} << 24);
+      for (int left = entry.count; left > 0;
+           left -= kGroup, group += kGroup, first += kGroup << 12) {
+        for (uint32_t i = 0; i < kGroup; ++i) group[i] = first + (i << 12);
       }
     }
-    lookup.packed = packed.data();
+    lookup.packed = slots;
+    tables = {static_cast<uint32_t>(set[0].precision)};
   }
 
   std::vector<uint32_t> tables;
   std::vector<uint16_t> narrow_slots;
   std::vector<uint32_t> wide_slots;
-  std::vector<uint32_t> packed;
+  Scratch packed;
   SmallTable small = {};
   TableTree tree = {};
   TableCenters centers = {};
