@@ -26,9 +26,10 @@ _NUMBERS = (numbers.Number, np.generic, np.ndarray, tf.Tensor, tf.Variable)
 class CompressedTensor(RestorableFields, tf.experimental.ExtensionType):
     """A stream that is indexed like a tensor, decoding and verifying only the chunks it touches.
 
-    `packed[key]` takes the subscripts of `te.at`, and `te.at(packed)[key].set(value)` returns an
-    updated copy. It passes through `tf.function`, `tf.while_loop` and SavedModels. Each argument
-    becomes a read-only attribute. `np.asarray` decodes it whole.
+    `packed[key]` takes the subscripts of `te.at` except arrays and masks, and
+    `te.at(packed)[key].set(value)` returns an updated copy. It passes through `tf.function`,
+    `tf.while_loop` and SavedModels. Each argument becomes a read-only attribute. `np.asarray`
+    decodes it whole.
 
     As an attribute of a `tf.Module`, a Keras layer or a checkpoint it is saved with it, as `Tables`
     are. Loading replaces `data`, `tables`, `indexes` and `base`; the stream must fit `shape`.

@@ -35,7 +35,7 @@ options:
   -f, --force        overwrite the output; write an archive to a terminal
   -k, --keep         keep the input, as always
   -q, --quiet        print only errors
-  -T, --threads N    use N threads (default, or 0: one for each core)
+  -T, --threads N    use N threads, up to 16 (default, or 0: one for each core)
   -h, --help         print this help
   -V, --version      print the version
 
