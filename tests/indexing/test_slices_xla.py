@@ -263,11 +263,40 @@ def test_a_short_window_works_on_its_own_rows_alone(window):
     assert not any(op.type == "Pad" for op in graph.get_operations())
 
 
+@pytest.mark.parametrize(
+    ("window", "value"),
+    [
+        (lambda k, rows: s_[rows, k : k + 2], [[1], [2], [3]]),
+        (lambda k, _: s_[k - 1 : k + 2, k : k + 2], 4),
+    ],
+)
+def test_a_short_window_beside_another_index(window, value):
+    def run(x, value, k, rows):
+        subscript = window(k, rows)
+        return *all_three(x, subscript, value)[1:], *gradients(x, value, subscript)
+
+    def gradients(x, value, subscript):
+        with tf.GradientTape() as tape:
+            tape.watch([x, value])
+            loss = weights * (te.at(x)[subscript].set(value) + 2 * te.at(x)[subscript].add(value))
+        return tape.gradient(loss, [x, value])
+
+    x, weights = np.random.default_rng(0).integers(1, 99, (2, 12, 9)).astype(float)
+    function = tf.function(run, autograph=False, jit_compile=True)
+    for rows in [0, 5, 0], [3, 3, 0]:
+        for k in 1, 7, 8, 9, -3, -2:
+            arguments = list(map(tf.constant, (x, np.float64(value), k, rows)))
+            assert_all_same(function(*arguments), [y.numpy() for y in run(*arguments)])
+
+
 @pytest.mark.parametrize("size", [8, 100])
 def test_the_last_of_equal_positions_wins(size):
     x, rows = np.zeros(size, np.float32), np.int32([3, 0, 3, -size, 5, 3])
     found = compiled(lambda x, rows: te.at(x)[rows].set(tf.range(1.0, 7.0)), x, rows)
     x[[0, 5, 3]] = 4, 5, 6
+    assert_array_equal(found, x)
+    found = compiled(lambda x, rows: te.at(x)[rows].set(tf.range(1.0, 5.0)), x, rows[:4])
+    x[[0, 3]] = 4, 3
     assert_array_equal(found, x)
 
 

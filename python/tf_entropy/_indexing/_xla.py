@@ -225,13 +225,33 @@ def _last_of_each(rows: tf.Tensor, updates: tf.Tensor, row_count: Size) -> tf.Te
     turns, places = tf.range(tf.size(rows)), tf.maximum(rows, 0)
     ranks = tf.where(rows < 0, ~turns, turns)
     if _are_few(count * count, row_count):  # Comparing all pairs costs less than a pass over x.
-        last = tf.reduce_max(tf.where(tf.equal(places[:, None], places), ranks, tf.int32.min), 1)
+        pairs = tf.where(tf.equal(places[:, None], places), ranks, tf.int32.min)
+        if count <= 4:  # XLA fuses maxima with what uses them, but starts a kernel to reduce.
+            last = functools.reduce(tf.maximum, tf.unstack(pairs, axis=1))
+        else:
+            last = tf.reduce_max(pairs, 1)
     else:
         never = tf.fill(_vector([row_count + 1]), tf.int32.min)
         last = tf.gather(tf.tensor_scatter_nd_max(never, _as_indices(places), ranks[None]), places)
     last = tf.maximum(last, ~last)
     copies = tf.gather(tf.stop_gradient(updates), last, axis=1)
     return tf.where(_as_indices(tf.equal(last, turns)), updates, copies)
+
+
+def _padding_as_first(
+    target: tf.Tensor, rows: tf.Tensor, updates: tf.Tensor, adds: bool
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Rows and their new values, in which padding writes just what the first place does.
+
+    If that is padding too then all are, and they write row 0 as it was.
+    """
+    is_real = _as_indices(rows >= 0)
+    rows = tf.maximum(tf.where(rows >= 0, rows, rows[:1]), 0)
+    updates = tf.where(is_real, updates, updates[:, :1])
+    old = tf.gather_nd(target, _as_indices(rows)) if adds else target[None, :1]
+    new = tf.where(is_real[:, :1], old + updates if adds else updates, old)
+    counts = is_real | _as_indices(np.arange(rows.shape[0]) == 0)
+    return rows, tf.where(counts, new, tf.stop_gradient(new))
 
 
 def _with_rank(value: tf.Tensor, rank: int) -> tf.Tensor:
@@ -261,7 +281,7 @@ class XlaSlice:
 
     def __init__(self, x: tf.Tensor, entries: list[Entry]) -> None:
         self._x, self._x_shape = x, _sizes(x, "x")
-        self._is_checked = x.shape.is_fully_defined() and not any(map(_is_unknown, entries))
+        self._may_miss = any(_may_miss(entry, x.shape.is_fully_defined()) for entry in entries)
         self._may_repeat = any(is_array(entry) and not is_mask(entry) for entry in entries)
         arrays = list(filter(is_array, entries))
         ranks = [len(_sizes(array, "an index")) for array in arrays]
@@ -359,15 +379,18 @@ class XlaSlice:
         # Unless the value gave the lengths there is padding.
         pads = any(not isinstance(wanted[axis], int) or wanted[axis] == 1 for axis in lengths)
         y = self._scatter(x, rows, updates, adds, pads)
-        if self._is_checked:
+        checks = [
+            tf.equal(_int64(wanted[axis]), 1) | tf.equal(_int64(wanted[axis]), length)
+            for axis, length in lengths.items()
+            if not _is(wanted[axis], 1)
+        ]
+        if self._may_miss:
+            sizes = enumerate(shape[: self._rank - len(self._row_shape)])
+            selected = math.prod(lengths.get(axis, size) for axis, size in sizes)
+            checks.append(tf.equal(tf.math.count_nonzero(rows >= 0), selected))
+        if not checks:
             return y
-
-        subscript_shape = shape[: self._rank - len(self._row_shape)]
-        selected = math.prod(lengths.get(axis, size) for axis, size in enumerate(subscript_shape))
-        is_right = tf.equal(tf.math.count_nonzero(rows >= 0), selected)
-        for axis, length in lengths.items():
-            given = _int64(wanted[axis])
-            is_right &= tf.equal(given, 1) | tf.equal(given, length)
+        is_right = functools.reduce(tf.logical_and, checks)
         # With a select, each step of a loop would cost all of `x`.
         return tf.cond(is_right, lambda: y, lambda: tf.where(is_right, y, _alarm(y.dtype)))
 
@@ -375,17 +398,15 @@ class XlaSlice:
         self, x: tf.Tensor, rows: tf.Tensor, updates: tf.Tensor, adds: bool, pads: bool
     ) -> tf.Tensor:
         target, updates = self._as_rows(x), _not_empty(updates, (2,))
-        repeats = self._may_repeat
-        if pads and _are_few(8 * (rows.shape[0] or 0), self._row_count) and not (adds and repeats):
-            # A spare row would cost a copy of x, so the padding writes row 0 as it was.
-            old = tf.gather_nd(target, _as_indices(tf.maximum(rows, 0)))
-            updates = tf.where(_as_indices(rows < 0), old, old + updates if adds else updates)
-            adds, repeats = False, True
+        if self._may_repeat and not adds:
+            updates = _last_of_each(rows, updates, self._row_count)
+        is_small = _are_few(8 * (rows.shape[0] or 0), self._row_count)
+        if pads and is_small and not (adds and self._may_repeat):  # A spare row would copy x.
+            rows, updates = _padding_as_first(target, rows, updates, adds)
+            adds = False
         elif pads:
             target = tf.pad(target, [[0, 1], [0, 0]])
             rows = tf.where(rows >= 0, rows, _int64(self._row_count))
-        if repeats and not adds:
-            updates = _last_of_each(rows, updates, self._row_count)
         rows = tf.maximum(rows, 0)
         scatter = tf.tensor_scatter_nd_add if adds else tf.tensor_scatter_nd_update
         y = scatter(target, tf.cast(_as_indices(rows), _vector([self._row_count]).dtype), updates)
@@ -403,9 +424,12 @@ class XlaSlice:
         return tf.where(mask, x + value if adds else value, x)
 
 
-def _is_unknown(entry: Entry) -> bool:
-    parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else [entry]
-    return any(tf.is_tensor(part) and tf.get_static_value(part) is None for part in parts)
+def _may_miss(entry: Entry, knows_shape: bool) -> bool:
+    """Whether `entry` may turn out to be out of range, or a slice's step to be 0."""
+    if isinstance(entry, slice):
+        return bool(tf.is_tensor(entry.step))
+    is_known = isinstance(entry, int) or (_picks(entry) and tf.get_static_value(entry) is not None)
+    return _picks(entry) and not (is_known and knows_shape)
 
 
 def _picks(entry: Entry) -> bool:
