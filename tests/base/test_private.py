@@ -31,6 +31,7 @@ def owners():
     return {
         "Conv2D": convolution,
         "CompositeTensor": tf.__internal__.CompositeTensor,
+        "ConcreteFunction": tf.function(lambda: 0, autograph=False).get_concrete_function(),
         "Dataset": SimpleNamespace(_inputs=tf.data.Dataset._inputs),  # We reach no further.
         "ExtensionType": tf.experimental.ExtensionType,
         "FuncGraph": tf.__internal__.FuncGraph("graph"),
@@ -46,6 +47,7 @@ def owners():
 # Each private attribute that those modules use or override, and the parameters relied on.
 RELIED_ON = {
     "CompositeTensor._type_spec": None,
+    "ConcreteFunction._call_flat": ["tensor_inputs", "captured_inputs"],
     "Conv2D._kernel": None,
     "Dataset._inputs": [],
     "FuncGraph.function_captures._create_placeholder_helper": ["graph", "tensor", "name"],

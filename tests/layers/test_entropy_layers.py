@@ -43,6 +43,38 @@ def test_gradients_match_differences(kind):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
 
 
+def test_the_gaussians_written_gradient_agrees_with_scipy_and_has_one_of_its_own():
+    steps, scale = np.meshgrid([0.01, -0.4, 2, -5, 11, 13, -30], np.geomspace(0.05, 1e4, 30))
+    y, scale = (tf.Variable(array.ravel(), dtype=tf.float32) for array in (steps * scale, scale))
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            nats = te.layers.GaussianConditional((1e-3, 1e6)).bits_per_value(y, scale) * np.log(2)
+        to_y, to_scale = inner.gradient(nats, [y, scale])
+    curvature = outer.gradient(to_y, y)
+
+    y, scale = np.float64(y), np.float64(scale)
+    near, far = ((np.abs(y) + edge) / scale for edge in (-0.5, 0.5))
+    log_mass = special.logsumexp(stats.norm.logsf([near, far]), 0, [[1], [-1]])
+    at_near, at_far = np.exp(stats.norm.logpdf([near, far]) - log_mass)
+    np.testing.assert_allclose(to_y * scale, np.sign(y) * (at_near - at_far), 1e-3, 1e-5)
+    np.testing.assert_allclose(to_scale * scale, far * at_far - near * at_near, 1e-3, 1e-4)
+    expected = far * at_far - near * at_near + (at_near - at_far) ** 2
+    np.testing.assert_allclose(curvature * scale**2, expected, 0.02, 1e-3)
+
+
+def test_written_gradients_survive_saving(tmp_path):
+    module, layer = tf.Module(), te.layers.GaussianConditional()
+    specs = [tf.TensorSpec([None])] * 2
+    module.bits = tf.function(lambda *x: layer.bits_per_value(*x), specs, autograph=False)
+    tf.saved_model.save(module, tmp_path)
+    inputs, found = [tf.Variable([0.3, -2, 40]), tf.Variable([0.01, 2, 0.01])], []
+    for bits in layer.bits_per_value, tf.saved_model.load(tmp_path).bits:
+        with tf.GradientTape() as tape:
+            cost = bits(*inputs)
+        found.append(tape.gradient(cost, inputs))
+    np.testing.assert_allclose(*found, rtol=1e-5)
+
+
 @each_conditional
 @pytest.mark.parametrize("training", [False, True])
 def test_gradients_stay_finite_and_point_inwards_in_the_tails(kind, training):
@@ -121,6 +153,21 @@ def test_bottleneck_gradients_stay_finite_in_the_tails():
     gradients = tape.gradient(bits, [y, *layer.trainable_weights])
     assert all(np.isfinite(array).all() for array in [bits, *gradients])
     assert np.sign(gradients[0][:3, 0]).tolist() == [1, -1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "mixed_float16", "bfloat16"])
+def test_bottleneck_tables_follow_each_weight(dtype):
+    layer, y = te.layers.EntropyBottleneck(dtype=dtype), np.float32([[0, 7], [-3, 1]])
+    graph = tf.function(lambda: layer.compress(y), autograph=False)
+    layer.build(y.shape)
+    rng = np.random.default_rng(0)
+    layer.set_weights([rng.normal(-0.5, 0.7, weight.shape) for weight in layer.weights])
+    seen = {layer.compress(y).numpy()[0]}
+    for weight in layer.weights:
+        weight.value.assign_add(tf.ones_like(weight.value) / 4)  # Behind Keras's back.
+        np.testing.assert_array_equal(layer.compress(y), graph())
+        seen.add(layer.compress(y).numpy()[0])
+    assert len(seen) == 1 + len(layer.weights)
 
 
 def test_bottleneck_learns_two_modes():

@@ -25,7 +25,31 @@ def lower_bound(x: TensorLike, bound: TensorLike) -> tf.Tensor:
 
 def clamp(x: tf.Tensor, low: float, high: float) -> tf.Tensor:
     """`x` held between two bounds, each with the gradient of `lower_bound`."""
-    return -_lower_bound(-_lower_bound(x, low), -high)
+
+    @tf.custom_gradient
+    def clamped(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., object]]:
+        inside = tf.minimum(tf.maximum(x, low), high)
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            upstream = tf.convert_to_tensor(upstream)
+            leads_out = tf.sign(x - inside) * upstream < 0
+            return tf.where(leads_out, tf.zeros([], upstream.dtype), upstream)
+
+        return inside, gradient
+
+    return clamped(x)
+
+
+def broadcast_together(a: tf.Tensor, b: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For the inputs of a custom gradient: it leaves the sums over broadcast axes to TensorFlow."""
+    if a.shape.is_fully_defined() and a.shape == b.shape:
+        return a, b
+    known = tf.broadcast_static_shape(a.shape, b.shape)
+    shape = tf.broadcast_dynamic_shape(tf.shape(a, tf.int64), tf.shape(b, tf.int64))
+    a, b = tf.broadcast_to(a, shape), tf.broadcast_to(b, shape)
+    a.set_shape(known)
+    b.set_shape(known)
+    return a, b
 
 
 def _is_symbolic(*values: TensorLike) -> bool:
@@ -37,11 +61,7 @@ def _lower_bound(x: TensorLike, bound: TensorLike) -> tf.Tensor:
     if is_plain_python(bound):
         bound = tf.constant(bound, tf.float64)
     bound = tf.cast(as_floats(bound, "bound"), x.dtype)
-    # Broadcasting outside the custom gradient leaves the sums over broadcast axes to TensorFlow.
-    shape = tf.broadcast_dynamic_shape(tf.shape(x, tf.int64), tf.shape(bound, tf.int64))
-    bounded = _maximum(tf.broadcast_to(x, shape), tf.broadcast_to(bound, shape))
-    bounded.set_shape(tf.broadcast_static_shape(x.shape, bound.shape))
-    return bounded
+    return _maximum(*broadcast_together(x, bound))
 
 
 @tf.custom_gradient

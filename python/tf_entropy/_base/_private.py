@@ -16,6 +16,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.eager.context import FunctionCallOptions, context, eager_mode
+from tensorflow.python.eager.execute import execute
 from tensorflow.python.framework import type_spec_registry
 from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
@@ -235,6 +236,20 @@ def captured_by_reference(tensor: tf.Tensor) -> tf.Tensor:
 def graph_of_function(caller: tf.Operation, name: str) -> Any:
     """A new graph, with `inputs` and `outputs`, of a function that an attr of `caller` names."""
     return get_func_graph(caller, None, name)
+
+
+def call_unchecked(function: Any, tensors: Iterable[tf.Tensor]) -> Any:
+    """Calls a concrete function. Checking an argument's type takes longer than running an op."""
+    return function._call_flat(list(tensors), function.captured_inputs)
+
+
+def read_unwatched(values: list[Any]) -> list[Any]:
+    """In eager mode, reads plain variables of one device with a single op, which no tape sees."""
+    if set(map(type, values)) != {ResourceVariable} or len({x.device for x in values}) > 1:
+        return values
+    attrs = "N", len(values), "dtypes", [each.dtype.as_datatype_enum for each in values]
+    handles = [each.handle for each in values]
+    return list(execute(b"_ReadVariablesOp", len(values), handles, attrs, context()))
 
 
 CompositeTensor = tf.__internal__.CompositeTensor

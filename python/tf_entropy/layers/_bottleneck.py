@@ -1,16 +1,17 @@
 """The learned factorized prior."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
-from keras import ops
 
 from tf_entropy._base._convert import TensorLike, as_int
 from tf_entropy._base._loader import ops as custom_ops
+from tf_entropy._base._private import read_unwatched
 from tf_entropy._stepwise import StepDecoder, StepEncoder
 from tf_entropy._tables import Tables
 from tf_entropy.layers._entropy_layer import EntropyLayer, Latents
@@ -168,7 +169,7 @@ class EntropyBottleneck(EntropyLayer):
         With each value's channel as its index, a string decodes to `y_hat - median`. One more
         table, which no value uses, ties the strings to the medians.
         """
-        return Tables(self._serialized_tables())
+        return Tables(_make_tables(self._weights(read_unwatched), self.filters)[0])
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "filters": self.filters, "init_scale": self.init_scale}
@@ -186,55 +187,85 @@ class EntropyBottleneck(EntropyLayer):
 
     def _latents(self, y: TensorLike, where: TensorLike | None) -> Latents:
         y = self._checked(y)
-        lattice = Lattice(self._floats(self.median, "median"), None, broadcast_mask(where, y))
-        return Latents(y, lattice, self._log_mass)
+        median, *weights = self._weights(lambda values: tf.raw_ops.IdentityN(input=values))
+        return Latents(
+            y,
+            Lattice(median, None, broadcast_mask(where, y)),
+            lambda residual: as_one_call((_factorized_log_mass,), residual, *weights),
+        )
 
     def _op_arguments(self, where: TensorLike | None) -> dict[str, Any]:
-        """The arguments that all coding ops take. Each channel has a table of its own."""
+        """The arguments that all coding ops take."""
+        weights = self._weights(read_unwatched)
+        tables, indexes = self._channel_tables.of(weights, self.filters)
         return {
-            "tables": [self._serialized_tables()],
-            "indexes": [tf.raw_ops.Range(start=0, limit=self.median.shape[0], delta=1)],
+            "tables": [tables],
+            "indexes": [indexes],
             "scale": [],
-            "loc": [self._floats(self.median.value, "median")],
+            "loc": weights[:1],
+            "high": 256.0,  # Unused, but the wrapper's default is an int, which takes a slow path.
             **self._options(1.0, where),
         }
 
-    def _values(self) -> list[Any]:
-        """The median, each hidden layer's matrix, bias and factor, and the last matrix."""
+    @functools.cached_property
+    def _channel_tables(self) -> "_ChannelTables":
+        return _ChannelTables()
+
+    def _weights(self, read: Callable[[list[Any]], list[Any]]) -> list[tf.Tensor]:
+        """The median, each hidden layer's matrix, bias and factor, and the last matrix.
+
+        In eager mode `read` takes them all at once, which is many times as quick as one by one.
+        """
         if not self.built:
             raise ValueError(f"{self.name} has no weights yet; build it and load the trained ones")
         hidden = zip(self.matrices, self.biases, self.factors, strict=False)
-        return [each.value for each in (self.median, *itertools.chain(*hidden), self.matrices[-1])]
+        values = [x.value for x in (self.median, *itertools.chain(*hidden), self.matrices[-1])]
+        values = read(values) if tf.executing_eagerly() else values
+        dtype = self._working_dtype
+        return [
+            x if isinstance(x, tf.Tensor) and x.dtype is dtype else self._floats(x, "weights")
+            for x in values
+        ]
 
-    def _serialized_tables(self) -> tf.Tensor:
-        # In eager mode a raw op reads a variable several times as quickly as its wrapper does.
-        values = self._values()
-        shape = tf.constant([self.median.shape[0], -1])
-        rows = [tf.raw_ops.Reshape(tensor=each, shape=shape) for each in values]
-        joined = self._floats(tf.raw_ops.ConcatV2(values=rows, axis=1), "weights")
-        return custom_ops.tf_entropy_factorized_prior_tables(joined, self.filters)
 
-    def _log_mass(self, residual: tf.Tensor) -> tf.Tensor:
-        weights = [self._floats(each, "weights") for each in self._values()[1:]]
-        return as_one_call((_factorized_log_mass,), residual, *weights)
+class _ChannelTables:
+    """In eager mode, it keeps the last tables for as long as the weights have the same bytes."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[bytes], tuple[tf.Tensor, tf.Tensor]] = [], (None, None)
+
+    def of(self, weights: list[tf.Tensor], filters: Sequence[int]) -> tuple[tf.Tensor, tf.Tensor]:
+        if not tf.executing_eagerly():
+            return _make_tables(weights, filters)
+        last, state = self._last, [bytes(memoryview(each)) for each in weights]
+        if last[0] != state:
+            last = self._last = state, _make_tables(weights, filters)
+        return last[1]
+
+
+def _make_tables(weights: list[tf.Tensor], filters: Sequence[int]) -> tuple[tf.Tensor, tf.Tensor]:
+    """The serialized tables, and each channel's index into them."""
+    channels = weights[0].shape[0]
+    joined = tf.concat([tf.reshape(each, [channels, -1]) for each in weights], 1)
+    return custom_ops.tf_entropy_factorized_prior_tables(joined, filters), tf.range(channels)
 
 
 def _factorized_log_mass(residual: tf.Tensor, *weights: tf.Tensor) -> tf.Tensor:
-    channels = weights[0].shape[0] or tf.shape(weights[0])[0]
+    channels = (weights[0].shape.rank and weights[0].shape[0]) or tf.shape(weights[0])[0]
     start = tf.transpose(tf.reshape(within_reach(residual) - 0.5, (-1, channels)))
     # The first column is the median, whose logit is subtracted from the others.
-    start = ops.pad(start, ((0, 0), (1, 0)))[:, None, :]
+    start = tf.pad(start, ((0, 0), (1, 0)))[:, None, :]
     # Carrying each bin's width, not its end, keeps the width exact where the start is large.
-    width = ops.ones_like(start)
+    width = tf.ones_like(start)
     for i in range(0, len(weights), 3):
-        matrix = ops.softplus(weights[i])
-        start, width = ops.matmul(matrix, start), ops.matmul(matrix, width)
+        matrix = tf.nn.softplus(weights[i])
+        start, width = tf.matmul(matrix, start), tf.matmul(matrix, width)
         if i + 1 < len(weights):
             start += weights[i + 1]
-            factor, bend = ops.tanh(weights[i + 2]), ops.tanh(start)
-            width += factor * (ops.tanh(start + width) - bend)
+            factor, bend = tf.tanh(weights[i + 2]), tf.tanh(start)
+            width += factor * (tf.tanh(start + width) - bend)
             start += factor * bend
     log_mass = sigmoid_log_mass(
-        start[:, 0, 1:] - start[:, 0, :1], ops.maximum(width[:, 0, 1:], 1e-12)
+        start[:, 0, 1:] - start[:, 0, :1], tf.maximum(width[:, 0, 1:], 1e-12)
     )
     return tf.reshape(tf.transpose(log_mass), tf.shape(residual))

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from tf_entropy._base._bounds import clamp
-from tf_entropy._base._convert import TensorLike, as_floats
+from tf_entropy._base._convert import TensorLike, as_floats, as_tensor
 from tf_entropy._base._loader import ops
 from tf_entropy._stepwise import StepDecoder, StepEncoder
 from tf_entropy.layers import _likelihood
@@ -185,15 +185,15 @@ class Conditional(ScaledEntropyLayer, LayerOfAnyVariables):
 
     def _own_log_cdf(self, x: tf.Tensor) -> tf.Tensor:
         """`log_cdf` for any shape. Training too asks it for a vector, as making tables must."""
-        vector = tf.reshape(x, [-1])
+        vector = x if x.shape.rank == 1 else tf.reshape(x, [-1])
         with autocast_to(x.dtype):
-            result = tf.convert_to_tensor(self.log_cdf(vector))
+            result = as_tensor(self.log_cdf(vector), "the result of log_cdf")
         if result.dtype != x.dtype or not result.shape.is_compatible_with(vector.shape):
             raise ValueError(
                 f"log_cdf must return a value for each of x, which is {x.dtype.name} of shape "
                 f"{vector.shape}, but returned {result.dtype.name} of shape {result.shape}"
             )
-        return tf.reshape(result, tf.shape(x))
+        return result if vector is x else tf.reshape(result, tf.shape(x))
 
     def _latents(
         self,

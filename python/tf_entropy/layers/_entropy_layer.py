@@ -126,9 +126,11 @@ class EntropyLayer(BaseLayer):
             returned = counted if self.rounding == "noise" else _round_straight_through(residual)
         log_mass = latents.lattice.counted(latents.log_mass(counted))
         rank = log_mass.shape.rank
-        item_axes = tf.range(1, tf.rank(log_mass)) if rank is None else list(range(1, rank))
+        item_axes = (
+            tf.range(1, tf.rank(log_mass)) if rank is None else np.arange(1, rank, dtype=np.int32)
+        )
         y_hat = tf.cast(latents.lattice.value(returned, exact), self.compute_dtype)
-        return y_hat, _in_bits(tf.reduce_sum(log_mass, item_axes))
+        return y_hat, _in_bits(tf.raw_ops.Sum(input=log_mass, axis=item_axes))
 
     def _bits_per_value(self, latents: Latents) -> tf.Tensor:
         """The cost of `latents.y` as it is, with no rounding or noise."""
@@ -194,8 +196,9 @@ class ScaledEntropyLayer(EntropyLayer):
 
 
 def _round_straight_through(x: tf.Tensor) -> tf.Tensor:
-    fixed = tf.stop_gradient(x)
-    return tf.raw_ops.AddV2(x=tf.round(fixed), y=tf.subtract(x, fixed))
+    # In eager mode, the usual wrappers take as long again as these ops.
+    fixed = tf.raw_ops.StopGradient(input=x)
+    return tf.raw_ops.AddV2(x=tf.raw_ops.Round(x=fixed), y=tf.raw_ops.Sub(x=x, y=fixed))
 
 
 def _in_bits(log_mass: tf.Tensor) -> tf.Tensor:
@@ -212,7 +215,7 @@ def broadcast_latents(y: tf.Tensor, **parameters: tf.Tensor | None) -> tf.Tensor
         raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
     if known.rank == 0:
         raise ValueError("y is a scalar; its first axis must be the batch")
-    if tf.executing_eagerly() and known == y.shape:
+    if known == y.shape and all(each.shape.is_fully_defined() for each in (y, *given.values())):
         return y
     sizes = [tf.shape(each, tf.int64) for each in (y, *given.values())]
     shape = functools.reduce(tf.broadcast_dynamic_shape, sizes)

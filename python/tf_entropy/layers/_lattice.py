@@ -36,7 +36,7 @@ class Lattice(NamedTuple):
     def residual(self, y: tf.Tensor, exact: bool = False) -> tf.Tensor:
         """`(y - loc) / step`. If `exact`, it has the coder's bits however it is compiled."""
         if not exact or tf.executing_eagerly():
-            return self.in_steps(y if self.loc is None else y - self.loc)
+            return self.in_steps(y if self.loc is None else tf.raw_ops.Sub(x=y, y=self.loc))
         length = self.kept(settled(y) if self.loc is None else settled(y) - settled(self.loc))
         if self.step is None:
             return length
@@ -52,7 +52,7 @@ class Lattice(NamedTuple):
         """`residual * step + loc`. `exact` is as in `residual`."""
         offset = residual if self.step is None else residual * self.kept(self.step, 1.0)
         if not exact or tf.executing_eagerly():
-            return self.kept(offset if self.loc is None else offset + self.loc)
+            return self.kept(offset if self.loc is None else tf.raw_ops.AddV2(x=offset, y=self.loc))
         value = offset if self.loc is None else settled(offset) + settled(self.loc)
         return self.kept(settled(value))
 

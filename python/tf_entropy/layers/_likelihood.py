@@ -13,8 +13,16 @@ from typing import Any
 import tensorflow as tf
 from keras import ops
 
+from tf_entropy._base._bounds import broadcast_together
+from tf_entropy._base._private import call_unchecked
+
 # Nothing farther can be coded, and the cap keeps squares finite in float32.
 _FARTHEST = 2.0**31
+
+# Up to this many scales from the mean, and in bins this many scales wide, a difference of Gaussian
+# tails neither underflows nor cancels in float32.
+_LAST_PLAIN_START = 12.0
+_LEAST_PLAIN_WIDTH = 1 / 8
 
 # Over less than this share of its distance from 0, a float32 log CDF changes by mostly rounding.
 _NARROWEST_SHARE = 2.0**-10
@@ -40,39 +48,61 @@ _NORMAL_TAIL_FIT = (
 def as_one_call(formula: tuple[Any, ...], *tensors: tf.Tensor) -> tf.Tensor:
     """`formula[0](*formula[1:], *tensors)`, for a function that reads nothing but its arguments.
 
-    In eager mode it runs as a graph that takes any sizes, since starting its many ops one by one
-    costs far more than their work on a small input.
+    The tensors have one dtype. In eager mode it runs as a graph that takes any shapes, since
+    starting its many ops one by one costs far more than their work on a small input.
     """
     if not tf.executing_eagerly():
         return formula[0](*formula[1:], *tensors)
-    return _traced(formula, tuple((each.ndim, each.dtype) for each in tensors))(*tensors)
+    return call_unchecked(_traced(formula, len(tensors), tensors[0].dtype), tensors)
 
 
 @functools.lru_cache(32)
-def _traced(formula: tuple[Any, ...], kinds: tuple[tuple[int, tf.DType], ...]) -> Any:
-    specs = [tf.TensorSpec([None] * rank, dtype) for rank, dtype in kinds]
+def _traced(formula: tuple[Any, ...], count: int, dtype: tf.DType) -> Any:
+    specs = [tf.TensorSpec(None, dtype)] * count
     function = tf.function(functools.partial(formula[0], *formula[1:]), autograph=False)
     return function.get_concrete_function(*specs)
 
 
 def gaussian_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
     """Log of a zero-mean Gaussian's mass between `x - 1/2` and `x + 1/2`."""
-    central, inner, outer = _split_at_centre(x)
-    width = 1 / scale
-    reach = width * math.sqrt(0.5)
-    central_mass = (ops.erf((0.5 + inner) * reach) + ops.erf((0.5 - inner) * reach)) / 2
+    if x.dtype.size < 4:
+        wide = gaussian_log_mass(tf.cast(x, tf.float32), tf.cast(scale, tf.float32))
+        return tf.cast(wide, x.dtype)
+    return _gaussian_log_mass(*broadcast_together(x, scale))
 
-    near, far = (outer - 0.5) * width, (outer + 0.5) * width
-    near_tail, far_tail = _log_scaled_normal_tail(near), _log_scaled_normal_tail(far)
-    # How far the log of the tail drops across the bin. In a narrow bin the difference would
-    # cancel, so there the hazard rate is integrated with the trapezoid rule.
-    drop = ops.where(
-        width < 1 / 32,
-        (ops.exp(-near_tail) + ops.exp(-far_tail)) * (width / math.sqrt(8 * math.pi)),
-        outer * ops.square(width) + (near_tail - far_tail),
+
+@tf.custom_gradient
+def _gaussian_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tuple[tf.Tensor, Callable[..., object]]:
+    """Its gradient is written out, in far fewer ops than TensorFlow would derive."""
+    # Lengths are in units of sqrt(2) scales, where the density is exp(-t**2) / sqrt(pi).
+    distance, width = tf.minimum(tf.abs(x), _FARTHEST), math.sqrt(0.5) / scale
+    near = (distance - 0.5) * width
+    far, square = near + width, tf.square(near)
+    plain = (near < _LAST_PLAIN_START * math.sqrt(0.5)) & (scale < 1 / _LEAST_PLAIN_WIDTH)
+    # Elsewhere the density at near + u counts as exp(-square - 2 * rate * u). The rate follows its
+    # limits in narrow bins and far out, and a fit between them that keeps the mass good to 1e-5.
+    start = tf.nn.relu(near)
+    slope = start * width
+    narrowness = tf.exp((-0.1052 * slope - 0.4809) * slope)
+    rate = near + 0.5 / (start + 0.1055 + (math.sqrt(4.5) * scale - 0.1055) * narrowness)
+    fall = tf.minimum(rate * width * -2, 1) + 1e-30  # Neither 0 nor, where it is unused, too large.
+    mean_height = tf.math.expm1(fall) / fall
+    # Twice the mass, times exp(taken_out).
+    twice = tf.where(
+        plain,
+        tf.math.erfc(near) - tf.math.erfc(far),
+        mean_height * width * (2 / math.sqrt(math.pi)),
     )
-    outer_log_mass = near_tail - ops.square(near) / 2 + _log_one_minus_exp(drop)
-    return ops.where(central, ops.log(central_mass), outer_log_mass)
+    taken_out = tf.where(plain, tf.zeros([], x.dtype), square)
+
+    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # The density at the near end over the mass, and its relative change across the bin.
+        ratio = tf.exp(taken_out - square) / twice * width * (2 / math.sqrt(math.pi))
+        ratio *= tf.convert_to_tensor(upstream)
+        change = tf.math.expm1((near + far) * -width)
+        return ratio * change * tf.sign(x), ratio * (far * change + width) * -math.sqrt(2)
+
+    return tf.math.log(0.5 * twice) - taken_out, gradient
 
 
 def laplace_log_mass(x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:

@@ -50,7 +50,7 @@ class SampledPrior:
         points = _eager_points(dtype)
         # A trace holds the Python numbers that it met. Plain arithmetic shows cheaply if one has
         # changed since, as tracing at each call would be slow.
-        last, plain_samples = self._last, log_cdf(points).numpy().tobytes()
+        last, plain_samples = self._last, bytes(memoryview(log_cdf(points)))
         if last is None or last.plain_samples != plain_samples:
             traced = tf.function(functools.partial(portable(log_cdf)), autograph=False)
             last = _Trace(plain_samples, traced.get_concrete_function(points))
