@@ -163,4 +163,6 @@ class UniversalIndexedEntropyModel(_Dithered, IndexedModel):
         """The offsets and the table numbers."""
         indexes = as_tensor(indexes, "indexes")
         numbers = self._table_numbers(indexes)
-        return self._dither(tf.shape(numbers), numbers, indexes.dtype)
+        # Apart from the numbers, the dither of a known shape is a constant of the graph.
+        offsets, firsts = self._dither(tf.shape(numbers), np.int32(0), indexes.dtype)
+        return offsets, firsts + numbers
