@@ -34,6 +34,12 @@ DecodeEntry EntryOfValue(const EncodeLookup& lookup, int number, int32_t value) 
 }
 
 DecodeEntry EntryOfSlot(const DecodeLookup& lookup, int number, uint32_t slot) {
+  if (lookup.packed) {
+    const uint32_t entry = lookup.packed[slot];
+    return {static_cast<uint16_t>(slot - ((entry >> 12) & 0xFFF)),
+            static_cast<uint16_t>(entry & 0xFFF),
+            static_cast<int32_t>(lookup.symbol_base + (entry >> 24))};
+  }
   const uint32_t place = lookup.tables[number] + slot;
   return lookup
       .entries[lookup.narrow_slots ? lookup.narrow_slots[place] : lookup.wide_slots[place]];
