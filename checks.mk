@@ -122,7 +122,9 @@ test-avx512: ## The C++ tests with AVX-512 emulated, for a CPU that lacks it
 	$(COMPILE) emulated-tests
 	build/native/emulated_tests
 
-WINE := WINEPREFIX=$(CURDIR)/build/wine WINEDEBUG=-all wine
+# Wine's debugger would end a program that crashes with the status 0.
+wine_with = WINEPREFIX=$(CURDIR)/build/wine WINEDEBUG=-all WINEDLLOVERRIDES="winedbg.exe=d;$(1)" wine
+WINE := $(call wine_with)
 
 test-lite-windows: $(VENV)/.has-cross lite-python ## The C and C++ tests under Wine
 	$(call need,command -v wine,wine and wine64)

@@ -54,10 +54,11 @@ $(ARM)/python: $(ARM)/root/.ready
 	chmod +x $@
 
 # Wine's own C runtime lacks functions that NumPy calls, and its Python starts only between pipes.
+NATIVE_RUNTIME := ucrtbase=n,b
 $(WIN)/python: $(WIN)/root/.ready
 	$(call need,command -v wine,wine and wine64)
 	printf '#!/bin/bash\nset -o pipefail\n: | PYTHONPATH=%s %s %s "$$@" 2>&1 | cat\n' \
-	  $(WIN)/site 'WINEDLLOVERRIDES=ucrtbase=n,b $(WINE)' $(<D)/python.exe >$@
+	  $(WIN)/site '$(call wine_with,$(NATIVE_RUNTIME))' $(<D)/python.exe >$@
 	chmod +x $@
 
 # $(call cross_wheel,FOLDER,SYSTEM,TAG,COMPILER,HEADERS) builds tf_entropy_lite into FOLDER/dist.
