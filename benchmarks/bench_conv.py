@@ -114,7 +114,7 @@ def memory_rows() -> list[list[str]]:
 
 
 def main() -> None:
-    rows = in_process(speed_rows, True, TF_ENABLE_ONEDNN_OPTS="1")
+    rows = in_process(speed_rows, True)
     if te.build_info()["isa"] == "avx512":
         rows += in_process(speed_rows, False, python=None, **WITHOUT_AVX512)
     header = ["Convolution", "Both held to", "int8", "int16", "TensorFlow float32", "TFLite int8"]

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from harness import best_time, in_process, ms, peak_memory, print_table
+from harness import best_time, ms, peak_memory, print_table
 from keras import layers
 
 import tf_entropy as te
@@ -81,11 +81,11 @@ def measured() -> list[list[float]]:
 
 
 def main() -> None:
-    figures = in_process(measured, TF_ENABLE_ONEDNN_OPTS="1")
+    figures = measured()
     rows = [
         [name, ms(ours), ms(theirs), f"{theirs / ours:.2f}", *(f"{n / 1e6:.1f} MB" for n in memory)]
         for name, (ours, theirs, *memory) in zip(WORKLOADS, figures, strict=True)
     ]
-    header = ["Work", "te.portable", "TensorFlow with oneDNN", "Our speed over theirs"]
+    header = ["Work", "te.portable", "TensorFlow", "Our speed over theirs"]
     header += ["Our memory in a call", "TensorFlow's"]
     print_table(f"Portable floats, with {te.build_info()['isa']}", header, rows)

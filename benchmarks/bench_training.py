@@ -32,14 +32,12 @@ def measure(library: str) -> list[float]:
 
 
 def main() -> None:
-    defaults = {"TF_ENABLE_ONEDNN_OPTS": "1"}
-    peer = in_process(measure, "tensorflow_compression", python=PEER_PYTHON, **defaults)
+    peer = in_process(measure, "tensorflow_compression", python=PEER_PYTHON)
     rows = []
     for keras, legacy in ("Keras 3", "0"), ("Keras 2", "1"):
-        settings = {**defaults, "TF_USE_LEGACY_KERAS": legacy}
-        ours = in_process(measure, "tf_entropy.compat", python=None, **settings)
+        ours = in_process(measure, "tf_entropy.compat", TF_USE_LEGACY_KERAS=legacy)
         for (filters, count, side), time, other in zip(SIZES, ours, peer, strict=True):
             work = f"{keras}, {filters} filters, {count} x {side} x {side}"
             rows.append([work, ms(time), ms(other), f"{other / time:.2f}"])
     header = ["Work", "tf-entropy", "tensorflow-compression", "Speed-up"]
-    print_table("A training step of the scale-hyperprior model, with Adam and oneDNN", header, rows)
+    print_table("A training step of the scale-hyperprior model, with Adam", header, rows)
