@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "kernels/base/cpu.h"
+#include "kernels/base/pages.h"
 #include "kernels/base/spares.h"
 
 namespace tf_entropy {
@@ -170,6 +171,7 @@ Result<Tensor*> AllocateOutput(OpKernelContext* context, int index, const Dims& 
   TE_RETURN_IF_ERROR(FromTf(tensorflow::TensorShape::BuildTensorShape(dims, &shape)));
   Tensor* tensor = nullptr;
   TE_RETURN_IF_ERROR(FromTf(context->allocate_output(index, shape, &tensor)));
+  PreferLargePages(tensor->data(), count * item_size);
   return tensor;
 }
 

@@ -1,5 +1,6 @@
 #include <complex>
 
+#include "kernels/base/pages.h"
 #include "kernels/indexing/array_copy.h"
 #include "kernels/tensor/strided_copy.h"
 #include "tf_ops/base/op_support.h"
@@ -146,6 +147,7 @@ Status ShareAsOutput(OpKernelContext* context, const Tensor& source, const Dims&
 Result<Tensor*> OutputInPlaceOf(OpKernelContext* context, const Tensor& x) {
   Tensor* y = nullptr;
   TE_RETURN_IF_ERROR(FromTf(context->forward_input_or_allocate_output({0}, 0, x.shape(), &y)));
+  if (y->data() != x.data()) PreferLargePages(y->data(), y->TotalBytes());
   return y;
 }
 
