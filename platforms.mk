@@ -7,7 +7,8 @@ MAC := $(CURDIR)/build/macos
 
 # Debian 12's, which is also the one that is fetched for the others.
 CROSS_PYTHON := 3.11
-$(ARM)/% test-lite-arm test-ops-arm: TAGS = $(shell seq -f manylinux_2_%g_aarch64 17 36)
+$(ARM)/% test-lite-arm test-ops-arm: TAGS = manylinux2014_aarch64 \
+  $(shell seq -f manylinux_2_%g_aarch64 17 36)
 $(WIN)/%: TAGS := win_amd64
 $(MAC)/%: TAGS := macosx_11_0_arm64
 INSTALL_INTO = $(BIN)/python -m pip install --quiet --upgrade --only-binary=:all: \
