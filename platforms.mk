@@ -124,6 +124,7 @@ windows: $(WIN)/python $(WIN)/site/.ready lite-python ## tf_entropy_lite, in bui
 	$(WIN)/python $(INSTALLED_PYTEST) lite/tests/python lite/tests/archives \
 	  --ignore lite/tests/python/test_lite_against_ops.py
 
+# Zig links no bundles, and Python loads a shared library just as well.
 macos: $(MAC)/root/.ready $(MAC)/site/.ready ## tf_entropy_lite, in build/macos/dist, but not run
 	$(call cross_wheel,$(MAC),Darwin,macosx_11_0_arm64,$(ZIG_FOR) \
-	  aarch64-macos.11.0,include/python$(CROSS_PYTHON))
+	  aarch64-macos.11.0,include/python$(CROSS_PYTHON)) -Ccmake.define.CMAKE_MODULE_LINKER_FLAGS=-shared
