@@ -5,7 +5,14 @@ import numpy as np
 import pytest
 import stepwise_reference as reference
 import tensorflow as tf
-from harness import BAD_ARGUMENT, BAD_STREAM, DATA, in_fresh_process, traced
+from harness import (
+    BAD_ARGUMENT,
+    BAD_STREAM,
+    DATA,
+    in_fresh_process,
+    reads_stored_keras_files,
+    traced,
+)
 from sample_latents import golden_mixture_latents, mixture_latents
 
 import tf_entropy as te
@@ -319,8 +326,9 @@ def test_saving(tmp_path):
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(loaded(y), model(y))
-    stored = keras.saving.load_model(DATA / "mixture.keras")
-    assert stored.get_layer("mixture").scale_range == (0.2, 50)
+    if reads_stored_keras_files():
+        stored = keras.saving.load_model(DATA / "mixture.keras")
+        assert stored.get_layer("mixture").scale_range == (0.2, 50)
 
     tf.saved_model.save(Codec(), tmp_path / "codec")
     paths = str(tmp_path / "codec"), str(DATA / "mixture_saved_model")

@@ -27,7 +27,7 @@ def masses(prior, values, step, scale, loc, weights):
 def test_the_ends_take_the_tails(prior, step, low, high):
     layer = prior.kind(scale_range=(0.01, 9), value_range=(-3, 5))
     y = np.float32(np.arange(low, high + 1) * step)
-    expected = -np.log2(masses(prior, np.float64(y), step, *map(np.float64, MIXTURE)))
+    expected = -np.log2(masses(prior, y.astype(np.float64), step, *map(np.float64, MIXTURE)))
 
     def bits(y):
         return layer(y, *MIXTURE, step=step)[1]

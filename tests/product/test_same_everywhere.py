@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import DATA, in_fresh_process
+from harness import DATA, in_fresh_process, reads_stored_keras_files
 from random_networks import graph_of_networks, moved_by_numpy, run_networks
 from tflite_oracle import TYPES, Conv, random_conv, run_in_tflite
 
@@ -54,9 +54,10 @@ def portable_hashes(graph):
 
 def hashes(threads, grappler, graph):
     tf.config.threading.set_intra_op_parallelism_threads(threads)
-    stored = keras.saving.load_model(DATA / "quant/model.keras")
     exported = tf.saved_model.load(DATA / "quant/exported")
-    found = [ops_hash(Conv.run), model_hash(stored), model_hash(exported.serve)]
+    found = [ops_hash(Conv.run), model_hash(exported.serve)]
+    if reads_stored_keras_files():
+        assert model_hash(keras.saving.load_model(DATA / "quant/model.keras")) == MODEL_HASH
     tf.config.optimizer.set_experimental_options(grappler)
     return found + portable_hashes(graph), te.build_info()["isa"]
 
@@ -75,5 +76,5 @@ def test_the_pinned_hash_is_tflites():
 )
 def test_pinned_hashes(threads, grappler, environment):
     found, isa = in_fresh_process(hashes, threads, grappler, networks(), **environment)
-    assert found == [OPS_HASH, MODEL_HASH, MODEL_HASH, NETWORKS_HASH, EXPORTED_HASH]
+    assert found == [OPS_HASH, MODEL_HASH, NETWORKS_HASH, EXPORTED_HASH]
     assert isa == environment.get("TF_ENTROPY_ISA", isa)

@@ -40,6 +40,13 @@ def in_fresh_process(function, *arguments, **environment):
         return pool.submit(_call, environment, pickle.dumps((function, arguments))).result()
 
 
+def reads_stored_keras_files():
+    """Keras 3.16 wrote them. An older one rejects newer options of its own layers."""
+    import keras
+
+    return tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 16)
+
+
 def traced(function, *examples):
     """`function` as a tf.function whose arguments have the examples' dtypes and unknown rank."""
     specs = [tf.TensorSpec(None, tf.convert_to_tensor(example).dtype) for example in examples]

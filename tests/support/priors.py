@@ -32,7 +32,7 @@ class Lomax(te.layers.Conditional):
         self.log_extra = self.add_weight((), "zeros")
 
     def log_cdf(self, x):
-        power = self.least_power + keras.ops.exp(self.log_extra)
+        power = self.least_power + tf.exp(self.log_extra.value)
         return -power * tf.math.log1p(-x) - float(np.log(2))
 
 
