@@ -1,7 +1,7 @@
 # The tests, the fuzzers and the benchmarks. The Makefile includes this file.
 
 # A worker that runs out of tests takes over some of another's.
-PYTEST := -m pytest -n $(JOBS) --dist worksteal
+PYTEST := -m pytest -n $(JOBS) --dist worksteal -rfEs
 CC_FILES = $(shell git ls-files --cached --others --exclude-standard "*.h" "*.c" "*.cc")
 
 ## Check a change

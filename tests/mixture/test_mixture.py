@@ -10,7 +10,7 @@ from harness import (
     BAD_STREAM,
     DATA,
     in_fresh_process,
-    reads_stored_keras_files,
+    skip_if_keras_is_older_than_the_stored_files,
     traced,
 )
 from sample_latents import golden_mixture_latents, mixture_latents
@@ -321,14 +321,17 @@ def use_saved_models(*paths):
     return streams
 
 
+def test_a_stored_keras_file_loads():
+    skip_if_keras_is_older_than_the_stored_files()
+    stored = keras.saving.load_model(DATA / "mixture.keras")
+    assert stored.get_layer("mixture").scale_range == (0.2, 50)
+
+
 def test_saving(tmp_path):
     model, y = small_model(), np.float32(np.arange(16).reshape(2, 8) / 5)
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(loaded(y), model(y))
-    if reads_stored_keras_files():
-        stored = keras.saving.load_model(DATA / "mixture.keras")
-        assert stored.get_layer("mixture").scale_range == (0.2, 50)
 
     tf.saved_model.save(Codec(), tmp_path / "codec")
     paths = str(tmp_path / "codec"), str(DATA / "mixture_saved_model")

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import DATA, in_fresh_process, reads_stored_keras_files
+from harness import DATA, in_fresh_process, skip_if_keras_is_older_than_the_stored_files
 from random_networks import graph_of_networks, moved_by_numpy, run_networks
 from tflite_oracle import TYPES, Conv, random_conv, run_in_tflite
 
@@ -20,6 +20,11 @@ MODEL_HASH = "080a2b7f6a7c03e3bceade9c17d99547eaaf0a629364c7c093b4276d42382e85"
 NETWORKS_HASH = "7e49e640de47b68ba74906c17b5afdf978723d0abdfd9a77539800b8dc7e5514"
 EXPORTED_HASH = "3ab40a28682127a5fbf206bc0676caea6fd8ce18a0840f28bc2b7cf613cbe442"
 VECTOR_ISA = "avx2" if platform.machine() == "x86_64" else "neon"
+SETTINGS = [
+    (1, {"disable_meta_optimizer": True}, {"TF_ENTROPY_ISA": "portable"}),
+    (3, {}, {"TF_ENTROPY_ISA": VECTOR_ISA, "TF_ENABLE_ONEDNN_OPTS": "0"}),
+    (8, {"auto_mixed_precision_onednn_bfloat16": True}, {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+]
 
 
 def sha256(arrays):
@@ -52,12 +57,15 @@ def portable_hashes(graph):
     return [sha256(outputs), sha256(exported.serve(x))]
 
 
+def stored_model_hash(threads):
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    return model_hash(keras.saving.load_model(DATA / "quant/model.keras"))
+
+
 def hashes(threads, grappler, graph):
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     exported = tf.saved_model.load(DATA / "quant/exported")
     found = [ops_hash(Conv.run), model_hash(exported.serve)]
-    if reads_stored_keras_files():
-        assert model_hash(keras.saving.load_model(DATA / "quant/model.keras")) == MODEL_HASH
     tf.config.optimizer.set_experimental_options(grappler)
     return found + portable_hashes(graph), te.build_info()["isa"]
 
@@ -66,15 +74,14 @@ def test_the_pinned_hash_is_tflites():
     assert ops_hash(run_in_tflite) == OPS_HASH
 
 
-@pytest.mark.parametrize(
-    ("threads", "grappler", "environment"),
-    [
-        (1, {"disable_meta_optimizer": True}, {"TF_ENTROPY_ISA": "portable"}),
-        (3, {}, {"TF_ENTROPY_ISA": VECTOR_ISA, "TF_ENABLE_ONEDNN_OPTS": "0"}),
-        (8, {"auto_mixed_precision_onednn_bfloat16": True}, {"TF_ENABLE_ONEDNN_OPTS": "1"}),
-    ],
-)
+@pytest.mark.parametrize(("threads", "grappler", "environment"), SETTINGS)
 def test_pinned_hashes(threads, grappler, environment):
     found, isa = in_fresh_process(hashes, threads, grappler, networks(), **environment)
     assert found == [OPS_HASH, MODEL_HASH, NETWORKS_HASH, EXPORTED_HASH]
     assert isa == environment.get("TF_ENTROPY_ISA", isa)
+
+
+@pytest.mark.parametrize(("threads", "environment"), [setting[::2] for setting in SETTINGS])
+def test_a_stored_keras_file_gives_the_pinned_hash(threads, environment):
+    skip_if_keras_is_older_than_the_stored_files()
+    assert in_fresh_process(stored_model_hash, threads, **environment) == MODEL_HASH

@@ -40,11 +40,15 @@ def in_fresh_process(function, *arguments, **environment):
         return pool.submit(_call, environment, pickle.dumps((function, arguments))).result()
 
 
-def reads_stored_keras_files():
-    """Keras 3.16 wrote them. An older one rejects newer options of its own layers."""
+def skip_if_keras_is_older_than_the_stored_files():
     import keras
+    import pytest
 
-    return tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 16)
+    if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 16):
+        pytest.skip(
+            f"Keras 3.16 wrote this .keras file, and Keras {keras.__version__} rejects the newer "
+            "options of its own layers"
+        )
 
 
 def traced(function, *examples):
