@@ -16,7 +16,7 @@ from tf_entropy_lite._stream import decode, encode, stream_info
 
 __all__ = ["Codec"]
 
-NAME = "tf_entropy"
+_NAME = "tf_entropy"
 """In an array's metadata, and of the entry point by which Zarr finds the codec."""
 
 _MIN_THREADED_SIZE = 2**14
@@ -45,13 +45,13 @@ class Codec(ArrayBytesCodec):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Codec":
         settings = data.get("configuration") or {}
-        if data.get("name") != NAME or set(settings) - {"tolerance"}:
-            raise ValueError(f"{data} does not describe the codec {NAME} of this release")
+        if data.get("name") != _NAME or set(settings) - {"tolerance"}:
+            raise ValueError(f"{data} does not describe the codec {_NAME} of this release")
         return cls(**settings)
 
     def to_dict(self) -> dict[str, Any]:
         settings = {} if self.tolerance is None else {"tolerance": self.tolerance}
-        return {"name": NAME, "configuration": settings}
+        return {"name": _NAME, "configuration": settings}
 
     def evolve_from_array_spec(self, array_spec: Any) -> "Codec":
         """Refuses a type when an array is made. Zarr would not call `validate` inside a shard."""
@@ -92,7 +92,7 @@ class Codec(ArrayBytesCodec):
         return await _run(self._decode_sync, chunk_data, chunk_spec)
 
 
-register_codec(NAME, Codec)  # For a package that is on the path without being installed.
+register_codec(_NAME, Codec)  # For a package that is on the path without being installed.
 
 
 def _threads(chunk_spec: Any) -> int | None:

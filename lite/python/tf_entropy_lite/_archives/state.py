@@ -24,7 +24,7 @@ from tf_entropy_lite._archives.layout import (
 from tf_entropy_lite._archives.output import open_output
 from tf_entropy_lite._archives.places import PATHS, Place, open_base
 from tf_entropy_lite._archives.readers.safetensors import METADATA, SIZE_BYTES, TYPE_NAMES
-from tf_entropy_lite._archives.tensor import run_tasks
+from tf_entropy_lite._archives.tensor import plan_whole, run_tasks
 from tf_entropy_lite._archives.writer import compress
 from tf_entropy_lite._calls import usable_cores
 from tf_entropy_lite._convert import Array, ArrayLike, as_array, with_exact_floats
@@ -96,7 +96,7 @@ def load(path: Place, base: Place | None = None, threads: int | None = None) -> 
         claimed = [math.prod(entry.tensor.shape) for entry in entries]
         if sum(max(a - b, 0) for a, b in zip(claimed, held, strict=True)) > MAX_FILLED:
             raise ValueError(f"the archive has over {MAX_FILLED:,} unwritten values: use tel.open")
-        plans = {name: archive[name].whole() for name in archive}
+        plans = {name: plan_whole(archive[name]) for name in archive}
         run_tasks([task for _, tasks in plans.values() for task in tasks], threads)
     arrays = {name: finish() for name, (finish, _) in plans.items()}
     return arrays if tree is None else _nest(tree, arrays, depth=0)

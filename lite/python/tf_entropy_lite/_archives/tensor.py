@@ -77,10 +77,6 @@ class ArchivedTensor(CompressedTensor):
                 return rows[start - first : stop - first].copy()
         return super().__getitem__(subscript)
 
-    def whole(self) -> tuple[Callable[[], Array], list[Task]]:
-        """What gives all the values, once the tasks have run."""
-        return self._planned([range(size) for size in self.shape])
-
     def _rows_per_read(self) -> int:
         values = min(MAX_PIECE_SIZE // self.dtype.itemsize, self._max_elements)
         return max(values // max(math.prod(self.shape[1:]), 1), 1)
@@ -242,3 +238,8 @@ def _within(rising: range, start: int, size: int) -> tuple[slice, range]:
     )
     inside = rising[first:stop]
     return slice(first, stop), range(inside.start - start, inside.stop - start, inside.step)
+
+
+def plan_whole(tensor: ArchivedTensor) -> tuple[Callable[[], Array], list[Task]]:
+    """What gives all the values, once the tasks have run."""
+    return tensor._planned([range(size) for size in tensor.shape])
