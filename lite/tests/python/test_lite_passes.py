@@ -61,6 +61,14 @@ def test_many_passes_cost_what_one_does():
     assert y_hat.shape == () and y_hat == ROUNDED[0, 0, 0] and decoder.remaining() == Y.size - 1
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_threads_change_no_byte_and_no_value_of_a_pass(threads):
+    y, scale, loc, rounded = (np.tile(each, (200, 1, 1)) for each in (Y, SCALE, LOC, ROUNDED))
+    data = GAUSSIAN.put(tel.StepEncoder(threads=threads), y, scale, loc)[1].finish()
+    assert data == one_pass(GAUSSIAN, y, scale, loc)
+    assert_same(GAUSSIAN.get(tel.StepDecoder(data, threads=threads), scale, loc)[0], rounded)
+
+
 def test_where_gives_the_shape_of_a_pass():
     data = one_pass(GAUSSIAN, Y, 3, where=Y > 0)
     y_hat, _ = GAUSSIAN.get(tel.StepDecoder(data), 3, where=Y > 0)
