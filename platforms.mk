@@ -69,7 +69,7 @@ cross_wheel = rm -rf $(1)/dist && $(WITH_TOOLS) CXX="$(4)" \
   -Cinstall.strip=false -Ccmake.python-hints=false -Ccmake.define.CMAKE_SYSTEM_NAME=$(2) \
   -Ccmake.define.Python_INCLUDE_DIR=$(1)/root/$(5) \
   -Ccmake.define.Python_NumPy_INCLUDE_DIR=$(1)/site/numpy/_core/include
-ZIG_FOR := $(abspath $(BIN))/python -m ziglang c++ -O2 -s -target
+ZIG_PYTHON := $(abspath $(BIN))/python
 ARM_CXX := aarch64-linux-gnu-g++
 # $(call repair_for_arm,WHEEL) gives it the tag of the oldest glibc that it runs on.
 repair_for_arm = $(WITH_TOOLS) auditwheel repair --exclude libtensorflow_framework.so.2 \
@@ -115,8 +115,11 @@ test-ops-arm: $(ARM)/python $(ARM)/site/.ready $(TF_MINORS:%=$(ARM)/tf%/.ready)
 	for minor in $(TF_MINORS); do PYTHONPATH=$(ARM)/tf$$minor:$(ARM)/site \
 	  $(ARM)/python $(INSTALLED_PYTEST) $(ARM_TESTS) || exit; done
 
+# lite/CMakeLists.txt names the compiler, as it does for pip on Windows. Wine cannot run that build
+# itself, since its NtLockFile refuses the arguments that zig.exe passes.
 windows: $(WIN)/python $(WIN)/site/.ready lite-python ## tf_entropy_lite, in build/windows/dist, run under Wine
-	$(call cross_wheel,$(WIN),Windows,win_amd64,$(ZIG_FOR) $(WINDOWS),include) \
+	$(call cross_wheel,$(WIN),Windows,win_amd64,,include) \
+	  -Ccmake.define.Python_EXECUTABLE=$(ZIG_PYTHON) \
 	  -Ccmake.define.Python_SABI_LIBRARY=$(WIN)/root/libs/python3.lib
 	$(WIN)/python -m pip install --quiet --upgrade --no-index --no-deps --target $(WIN)/site \
 	  $(WIN)/dist/*.whl
@@ -126,5 +129,5 @@ windows: $(WIN)/python $(WIN)/site/.ready lite-python ## tf_entropy_lite, in bui
 
 # Zig links no bundles, and Python loads a shared library just as well.
 macos: $(MAC)/root/.ready $(MAC)/site/.ready ## tf_entropy_lite, in build/macos/dist, but not run
-	$(call cross_wheel,$(MAC),Darwin,macosx_11_0_arm64,$(ZIG_FOR) \
+	$(call cross_wheel,$(MAC),Darwin,macosx_11_0_arm64,$(ZIG_PYTHON) -m ziglang c++ -O2 -s -target \
 	  aarch64-macos.11.0,include/python$(CROSS_PYTHON)) -Ccmake.define.CMAKE_MODULE_LINKER_FLAGS=-shared

@@ -1,14 +1,15 @@
 # The native module of tf_entropy_lite, as `pip install` builds it.
 
 cmake_minimum_required(VERSION 3.26)
-project(tf_entropy_lite LANGUAGES CXX)
 
-# The core needs the vector extensions of GCC and Clang. On Windows, GCC misaligns AVX vectors on
-# the stack.
-if(WIN32 AND NOT (MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang"))
-  message(FATAL_ERROR "On Windows, tf-entropy-lite needs Clang for MinGW, such as Zig's. "
-    "Name it in CXX, and set CMAKE_GENERATOR=Ninja.")
+# Visual C++ lacks the vector extensions that the core needs, and on Windows GCC misaligns AVX
+# vectors on the stack. So Windows gets Zig's Clang, which pyproject.toml requires. It brings its
+# own headers, and links its C++ library statically, so the wheel needs no DLL of the compiler's.
+if(CMAKE_HOST_WIN32 OR CMAKE_SYSTEM_NAME STREQUAL "Windows")
+  set(CMAKE_CXX_COMPILER
+    "${Python_EXECUTABLE}" -m ziglang c++ -O2 -s -target native-windows-gnu -mcpu=baseline)
 endif()
+project(tf_entropy_lite LANGUAGES CXX)
 
 # An sdist holds its own copy of what lies above this folder.
 set(ROOT "${PROJECT_SOURCE_DIR}/repository")
@@ -54,10 +55,7 @@ file(GLOB sources "${ROOT}/lite/python/native/*.cc")
 Python_add_library(_native MODULE USE_SABI 3.10 ${sources})
 target_include_directories(_native SYSTEM PRIVATE "${Python_NumPy_INCLUDE_DIR}")
 target_link_libraries(_native PRIVATE core Threads::Threads)
-if(WIN32)
-  # The wheel then needs no DLL of the compiler's.
-  target_link_options(_native PRIVATE -static-libstdc++ -static-libgcc)
-else()
+if(NOT WIN32)
   set_property(TARGET _native PROPERTY SUFFIX .abi3.so)
 endif()
 if(LINUX)
