@@ -32,15 +32,21 @@ using Vector = typename VectorOf<T, kCount>::Type;
 template <typename V>
 constexpr int kElementsOf = sizeof(V) / sizeof(V{}[0]);
 
-template <typename T, size_t... kElement>
-Vector<T> ElementNumbers(std::index_sequence<kElement...>) {
-  return Vector<T>{kElement...};
+template <typename V, typename ElementAt, size_t... kElement>
+TE_INLINE V Each(ElementAt element_at, std::index_sequence<kElement...>) {
+  return V{element_at(kElement)...};
 }
 
-// 0, 1, 2 and so on.
+// element_at(0), element_at(1) and so on.
+template <typename T, int kCount = kElements<T>, typename ElementAt>
+TE_INLINE Vector<T, kCount> Each(ElementAt element_at) {
+  return Each<Vector<T, kCount>>([&](int i) { return static_cast<T>(element_at(i)); },
+                                 std::make_index_sequence<kCount>());
+}
+
 template <typename T>
 Vector<T> ElementNumbers() {
-  return ElementNumbers<T>(std::make_index_sequence<kElements<T>>());
+  return Each<T>([](int i) { return i; });
 }
 
 template <typename T, int kCount = kElements<T>>

@@ -80,6 +80,33 @@ struct FixedPointLoops {
   void (*to_floats)(const int32_t* fixed, int count, double factor, void* floats);
 };
 
+// The cells of a ToleranceGrid. A magnitude is a float's bits without the sign.
+struct Cells {
+  // Cells of one size, whose codes decode to the magnitudes origin + code * size.
+  struct Run {
+    uint64_t first_magnitude, first_code, origin, size;
+  };
+  // Inside a binade, the code of a magnitude is first_code + (before + its fraction) / size. Below
+  // 64 bits, `before` counts in the earlier cells, and first_code is 0.
+  struct Binade {
+    double before, size;
+    uint64_t first_code;
+  };
+
+  int sign_bit, fraction_bits;
+  // The last has the cells that each hold one float. One more marks the end of the codes.
+  const Run *runs, *singles;
+  // From that of the end of cell 0 to that of the last magnitude before the singles.
+  const Binade* binades;
+};
+
+// For int32 keys, or the int64 keys of float64. Both may work in place.
+struct CellLoops {
+  void (*to_codes)(const Cells& cells, const void* floats, int count, void* codes);
+  // False if a code stands for no float.
+  bool (*from_codes)(const Cells& cells, void* keys, int count);
+};
+
 // A tensor as [outer, size, inner], whose even places on the middle axis predict the odd ones.
 struct Halving {
   int64_t outer, size, inner;
@@ -88,6 +115,7 @@ struct Halving {
 struct PlanLoops {
   KeyLoops keys[4];  // By the logarithm of their size.
   FixedPointLoops floats[2];
+  CellLoops cells[2];
 
   // Writes the fields of a RawPass for one word, and returns the most raw bits of any symbol.
   int (*raw_fields)(const uint32_t* symbols, int count, Split split, int word, uint32_t* fields);

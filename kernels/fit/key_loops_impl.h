@@ -4,6 +4,7 @@
 #define TF_ENTROPY_KERNELS_FIT_KEY_LOOPS_IMPL_H_
 
 #include "kernels/fit/interpolation_loops_impl.h"
+#include "kernels/fit/tolerance_loops_impl.h"
 
 namespace tf_entropy::simd {
 namespace {
@@ -21,6 +22,7 @@ constexpr FixedPointLoops kFixedPointLoops = {LargestMagnitude<Float>, ToFixed<F
 constexpr PlanLoops kPlanLoops = {
     {kKeyLoops<uint8_t>, kKeyLoops<uint16_t>, kKeyLoops<uint32_t>, kKeyLoops<uint64_t>},
     {kFixedPointLoops<float>, kFixedPointLoops<double>},
+    {{ToCodes<int32_t>, FromCodes<int32_t>}, {ToCodes<int64_t>, FromCodes<int64_t>}},
     RawFields,
     FindRange,
     ClampToBytes,

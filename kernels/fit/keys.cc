@@ -61,13 +61,7 @@ Result<const void*> KeyBlocks::Read(int64_t begin, int count) {
     values = keys;
   }
   if (format_.grid == nullptr) return values;
-  if (format_.wide()) {
-    format_.grid->ToCodes(static_cast<const int64_t*>(values), count,
-                          static_cast<int64_t*>(OwnKeys()));
-  } else {
-    format_.grid->ToCodes(static_cast<const int32_t*>(values), count,
-                          static_cast<int32_t*>(OwnKeys()));
-  }
+  format_.grid->ToCodes(values, count, OwnKeys());
   return OwnKeys();
 }
 
@@ -83,11 +77,7 @@ void* KeyBlocks::Room(int64_t begin) {
 
 Status KeyBlocks::Commit(int64_t begin, int count) {
   void* keys = Room(begin);
-  const auto to_floats = [&](auto* codes) { return format_.grid->ToFloats(codes, count, codes); };
-  if (format_.grid != nullptr && !(format_.wide() ? to_floats(static_cast<int64_t*>(keys))
-                                                  : to_floats(static_cast<int32_t*>(keys)))) {
-    return NoSuchValue(format_.type);
-  }
+  if (format_.grid && !format_.grid->ToFloats(keys, count)) return NoSuchValue(format_.type);
   if (!decodes_in_place()) {
     const DType type = access_.type();
     const IntegerRange range = IsInteger(type) ? IntegerRange::Of(type) : BitsRange(type);

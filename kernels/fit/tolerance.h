@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/fit/key_loops.h"
 #include "kernels/tensor/dtype.h"
 
 namespace tf_entropy {
@@ -31,39 +32,25 @@ class ToleranceGrid {
     return type == type_ && tolerance == tolerance_;
   }
 
-  // Key is int64_t for float64 and int32_t for the rest. Both may work in place.
-  template <typename Key>
-  void ToCodes(const Key* floats, int count, Key* codes) const;
-  // False if a code stands for no float.
-  template <typename Key>
-  bool ToFloats(const Key* codes, int count, Key* floats) const;
+  // Keys are int64 for float64, and int32 for the rest. This may work in place.
+  void ToCodes(const void* floats, int count, void* codes) const {
+    loops().to_codes(cells(), floats, count, codes);
+  }
+  // Works in place. False if a code stands for no float.
+  bool ToFloats(void* keys, int count) const { return loops().from_codes(cells(), keys, count); }
 
  private:
-  // Cells of one size. A magnitude is a float's bits without the sign.
-  struct Run {
-    uint64_t first_magnitude, first_code;
-    uint64_t size;
-    uint64_t decoded_place;  // Within each cell.
-  };
-
-  // Inside a binade, the code of a magnitude is first_code + (magnitude - origin) / size.
-  struct Binade {
-    uint64_t origin, first_code, size;
-    double reciprocal;
-  };
-
   void DescribeBinades();
-  // The run of cells that each hold one float.
-  const Run& singles() const { return runs_.end()[-4]; }
+  const CellLoops& loops() const { return ActivePlanLoops().cells[SizeOf(type_) == 8]; }
+  Cells cells() const {
+    return {sign_bit_, fraction_bits_, runs_.data(), &runs_.end()[-2], binades_.data()};
+  }
 
   DType type_;
   double tolerance_;
   int sign_bit_, fraction_bits_;
-  // The last three mark the end of the magnitudes and of the codes.
-  std::vector<Run> runs_;
-  // From that of the end of cell 0 to that of the last magnitude before the singles.
-  std::vector<Binade> binades_;
-  uint8_t by_code_width_[65] = {};  // Where to start searching the runs.
+  std::vector<Cells::Run> runs_;
+  std::vector<Cells::Binade> binades_;
 };
 
 }  // namespace tf_entropy
