@@ -1,16 +1,20 @@
 #include "kernels/base/bit_io.h"
 
+#include <functional>
+#include <numeric>
+
 namespace tf_entropy {
 namespace {
 
 int BestOrder(const Column& column) {
-  int64_t of_width[65] = {};
-  int widest = 0;
+  const int widest =
+      BitWidth(std::accumulate(column.begin(), column.end(), uint64_t{0}, std::bit_or()));
+  int32_t of_width[65];
+  std::fill_n(of_width, widest + 1, 0);
   int64_t excess = 0;
   for (uint64_t value : column) {
     ++of_width[BitWidth(value)];
     excess += BitWidth(value);
-    widest = std::max(widest, BitWidth(value));
   }
   int best = 0;
   int64_t fewest_bits = INT64_MAX;

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
-#include <vector>
 
 #include "kernels/base/platform.h"
+#include "kernels/base/small_vector.h"
 #include "kernels/base/span.h"
 
 namespace tf_entropy {
@@ -25,7 +25,8 @@ class BitWriter {
   // then all but their leading one.
   void Number(uint64_t value, int order) {
     const int width = BitWidth(value >> order);
-    const int rest = std::max(width - 1, 0), size = width + 1 + rest + order;
+    const int rest = width - (width != 0), size = width + 1 + rest + order;
+    if (out_ == nullptr) return void(size_ += size);
     if (size >= 64)
       return Bits(0, width), Bits(1, 1), Bits(value >> order, rest), Bits(value, order);
     const uint64_t upper = (value >> order) & ((uint64_t{1} << rest) - 1);
@@ -33,11 +34,12 @@ class BitWriter {
   }
 
   void Bits(uint64_t value, int count) {
-    for (int done = 0, place = size_ % 8; out_ != nullptr && done < count; place = 0) {
-      const int part = std::min(count - done, 8 - place);
-      const auto bits = static_cast<char>(((value >> done) & ((1 << part) - 1)) << place);
-      place == 0 ? out_->push_back(bits) : void(out_->back() |= bits);
-      done += part;
+    if (out_ != nullptr && count > 0) {
+      value &= UINT64_MAX >> (64 - count);
+      const int free = -size_ & 7;
+      if (free > 0) out_->back() |= static_cast<char>(value << (8 - free));
+      for (int done = free; done < count; done += 8)
+        out_->push_back(static_cast<char>(value >> done));
     }
     size_ += count;
   }
@@ -56,7 +58,15 @@ class BitReader {
   int64_t left() const { return 8 * bytes_.size() - position_; }
 
   uint64_t Number(int order) {
-    int width = std::min<int64_t>(CountTrailingZeros(Peek() | (uint64_t{1} << kPeeked)), left());
+    const uint64_t next = Peek();
+    int width = std::min<int64_t>(CountTrailingZeros(next | (uint64_t{1} << kPeeked)), left());
+    const int below = std::max(width - 1, 0), size = width + 1 + below + order;
+    if (size <= std::min<int64_t>(kPeeked, left()) && ok_) {
+      position_ += size;
+      const uint64_t bits = next >> (width + 1), top = (uint64_t{1} << width) >> 1;
+      return ((top | (bits & ((uint64_t{1} << below) - 1))) << order) |
+             ((bits >> below) & ((uint64_t{1} << order) - 1));
+    }
     position_ += width;
     ok_ &= width + order <= 64;
     while (ok_ && Bits(1) == 0) ok_ &= ++width + order <= 64;
@@ -107,7 +117,7 @@ class BitReader {
 // A column is a list of numbers, all of one order. It starts with that order plus one, or is a lone
 // 0 if all its numbers are. Where zeros are spelled out, a short string cannot describe a long
 // list.
-using Column = std::vector<uint64_t>;
+using Column = SmallVector<uint64_t, 32>;
 enum class Zeros { kFree, kSpelledOut };
 
 void WriteColumn(const Column& column, Zeros zeros, BitWriter& out);

@@ -18,6 +18,7 @@ template <typename Value>
 class Cache {
  public:
   using Shared = std::shared_ptr<const Value>;
+  static constexpr size_t kMostEntries = 128;
 
   // `size_of` gives the most bytes that a value will ever hold.
   Cache(int64_t most_bytes, int64_t (*size_of)(const Value&))
@@ -35,7 +36,6 @@ class Cache {
  private:
   // A codec uses a few values in turn, so that many stay however large they are.
   static constexpr size_t kFewestEntries = 4;
-  static constexpr size_t kMostEntries = 128;
 
   struct Entry {
     std::string key;

@@ -103,7 +103,7 @@ TE_INLINE constexpr int CeilLog2(T value) {
 }
 
 // The bits that it takes to write `value`: none for zero.
-TE_INLINE constexpr int BitWidth(uint64_t value) { return value == 0 ? 0 : FloorLog2(value) + 1; }
+TE_INLINE constexpr int BitWidth(uint64_t value) { return FloorLog2(value | 1) + (value != 0); }
 
 template <typename T>
 TE_INLINE constexpr int PopCount(T value) {

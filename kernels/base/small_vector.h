@@ -86,7 +86,10 @@ class SmallVector {
   }
 
   void clear() { size_ = 0; }
-  void push_back(T value) { resize(size_ + 1, value); }
+  void push_back(T value) {
+    if (size_ == capacity_) reserve(size_ + 1);
+    data()[size_++] = value;
+  }
   void pop_back() { --size_; }
 
   template <typename Iterator, typename = IfIterator<Iterator>>

@@ -24,6 +24,7 @@ class Spares {
     Loan(Spares* spares, Use use, size_t size);
 
     uint8_t* data() const { return data_; }
+    size_t size() const { return size_; }
 
    private:
     struct GiveBack {
@@ -33,6 +34,7 @@ class Spares {
 
     std::unique_ptr<Scratch, GiveBack> memory_{nullptr, {nullptr}};
     uint8_t* data_ = nullptr;
+    size_t size_ = 0;
   };
 
   ~Spares() {
@@ -46,7 +48,7 @@ class Spares {
   std::atomic<Scratch*> slots_[kUses] = {};
 };
 
-inline Spares::Loan::Loan(Spares* spares, Use use, size_t size) {
+inline Spares::Loan::Loan(Spares* spares, Use use, size_t size) : size_(size) {
   std::atomic<Scratch*>* slot =
       spares && size >= kSmallest && size <= kLargest ? &spares->slots_[use] : nullptr;
   Scratch* const kept = slot ? slot->exchange(nullptr) : nullptr;

@@ -2,6 +2,7 @@
 #define TF_ENTROPY_KERNELS_BASE_STATUS_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,23 +31,26 @@ class [[nodiscard]] Status {
   };
 
   Status() = default;
-  Status(Code code, std::string message) : code_(code), message_(std::move(message)) {}
+  Status(Code code, std::string message, Cause cause = kOther);
 
-  bool ok() const { return code_ == kOk; }
-  Code code() const { return code_; }
-  Cause cause() const { return cause_; }
-  const std::string& message() const { return message_; }
+  bool ok() const { return error_ == nullptr; }
+  Code code() const { return ok() ? kOk : error_->code; }
+  Cause cause() const { return ok() ? kOther : error_->cause; }
+  const std::string& message() const;
 
-  Status Because(Cause cause) && { return cause_ = cause, std::move(*this); }
+  Status Because(Cause cause) const { return {code(), message(), cause}; }
   // The same error in other words.
-  Status Reworded(std::string message) const {
-    return Status(code_, std::move(message)).Because(cause_);
-  }
+  Status Reworded(std::string message) const { return {code(), std::move(message), cause()}; }
 
  private:
-  Code code_ = kOk;
-  Cause cause_ = kOther;
-  std::string message_;
+  struct Error {
+    Code code;
+    Cause cause;
+    std::string message;
+  };
+
+  // Apart, so that passing on a success costs next to nothing.
+  std::shared_ptr<const Error> error_;
 };
 
 // A value, or the error that stands in its place.

@@ -5,6 +5,7 @@
 
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
+#include "kernels/base/vector_loop.h"
 
 namespace tf_entropy {
 namespace {
@@ -49,6 +50,7 @@ Codebook::Codebook(const BinTables& fitted) : index_limit_(fitted.back().index +
   if (fitted.size() < static_cast<size_t>(index_limit_))
     table_of_index_.assign(index_limit_, kNoTable);
   std::vector<Table> tables;
+  if (binned) bins_.reserve(fitted[0].bins.size() + 1), firsts_.reserve(bins_.capacity());
   for (const BinTable& each : fitted) {
     if (!table_of_index_.empty()) table_of_index_[each.index] = tables.size();
     Table& table = tables.emplace_back(Table{each.precision, 0, 0, {}});
@@ -64,6 +66,7 @@ Codebook::Codebook(const BinTables& fitted) : index_limit_(fitted.back().index +
       firsts_.push_back(bin.first);
       widest_ = std::max(widest_, bin.high - bin.low);
       highest_ = std::max<int>(highest_, bin.high);
+      narrow_ &= bin.first > INT32_MIN && bin.first <= INT32_MAX && bin.high < 32;
     }
     if (table.owners.empty()) continue;
     table.offset = table.owners.front().value;
@@ -82,11 +85,6 @@ bool Codebook::Renumber(uint16_t* indexes, int count) const {
   return std::find(indexes, indexes + count, kNoTable) == indexes + count;
 }
 
-int64_t Codebook::Anchor(int table) const {
-  const DecodeEntry likeliest = (*tables_)[table].likeliest;
-  return likeliest.start == 0 ? 0 : binned() ? firsts_[likeliest.value] : likeliest.value;
-}
-
 template <typename Key>
 bool Codebook::Holds(int32_t bin, Key key) const {
   const uint32_t field = bins_[bin].field;
@@ -103,18 +101,19 @@ int32_t Codebook::SearchBin(int table, int64_t key) const {
 
 // A bin fills a cell for each value of key >> key_shift in it. Narrower bins then share cells, and
 // much wider ones would need too many, so the shift is the one that leaves the most slots guessed.
-void Codebook::PrepareGuesses(int key_bits) const {
-  constexpr int kWidestGuessed = 5, kCellsPerFilled = 8, kMostCellBits = 18;
+void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
+  constexpr int kWidestGuessed = 5, kCellsPerFilled = 8, kMostCellBits = 18, kMostSpanBits = 16;
   const Span<const DecodeEntry> entries = tables_->EntriesOf(0).subspan(1);
+  int widest_guessed = kWidestGuessed;
   const auto cells_of = [&](int bin, int shift) {
     const int excess = HighOf(bins_[bin].field) - shift;
-    return excess > kWidestGuessed ? 0 : 1 << std::max(excess, 0);
+    return excess > widest_guessed ? 0 : 1 << std::max(excess, 0);
   };
   uint64_t highs = 0;
   for (int bin = 0; bin < no_bin(); ++bin) highs |= uint64_t{1} << HighOf(bins_[bin].field);
   int64_t most_guessed = -1, filled = 1;
-  for (; highs != 0; highs &= highs - 1) {
-    const int shift = CountTrailingZeros(highs);
+  for (uint64_t left = highs; left != 0; left &= left - 1) {
+    const int shift = CountTrailingZeros(left);
     int64_t guessed = 0, cells = 1, best_in_cell = 0;
     for (int bin = 0; bin < no_bin(); ++bin) {
       if (bin == 0 || (firsts_[bin] >> shift) != (firsts_[bin - 1] >> shift)) best_in_cell = 0;
@@ -124,8 +123,16 @@ void Codebook::PrepareGuesses(int key_bits) const {
     }
     if (guessed >= most_guessed) most_guessed = guessed, filled = cells, guesses_.key_shift = shift;
   }
-
-  const int cell_bits = std::min(CeilLog2(kCellsPerFilled * filled), kMostCellBits);
+  int cell_bits = std::min(CeilLog2(kCellsPerFilled * filled), kMostCellBits);
+  // Bins of all widths, as for the ids of words, get a cell for every key in their span instead.
+  const int finest = CountTrailingZeros(highs), last = no_bin() - 1;
+  const uint64_t span = static_cast<uint64_t>(firsts_[last]) - firsts_[0] +
+                        ((uint64_t{1} << HighOf(bins_[last].field)) - 1);
+  if (most_guessed < 0.95 * (1 << (*tables_)[0].precision) &&
+      BitWidth(span >> finest) <= std::min(kMostSpanBits, CeilLog2(16 * values))) {
+    guesses_.key_shift = finest, widest_guessed = kMostSpanBits;
+    cell_bits = BitWidth(span >> finest | 1);
+  }
   guesses_.hash_shift = key_bits - cell_bits;
   // Returns about how many slots lost their cells to likelier bins.
   const auto fill = [&](uint64_t factor) {
@@ -136,15 +143,23 @@ void Codebook::PrepareGuesses(int key_bits) const {
       return 1.0 * entries[bin].count / cells_of(bin, guesses_.key_shift);
     };
     for (int bin = 0; bin < no_bin(); ++bin) {
-      for (int64_t i = 0; i < cells_of(bin, guesses_.key_shift); ++i) {
+      const auto cell_at = [&](int64_t i) -> uint16_t& {
         const int64_t key = firsts_[bin] + (i << guesses_.key_shift);
-        uint16_t& cell =
-            cells_[key_bits == 64 ? CellOf(guesses_, key) : CellOf<int32_t>(guesses_, key)];
+        return cells_[key_bits == 64 ? CellOf(guesses_, key) : CellOf<int32_t>(guesses_, key)];
+      };
+      const int size = cells_of(bin, guesses_.key_shift);
+      if (widest_guessed == kMostSpanBits) {
+        VectorLoop(size, [bin, first = &cell_at(0)](int64_t i) { first[i] = bin; });
+        continue;
+      }
+      for (int64_t i = 0; i < size; ++i) {
+        uint16_t& cell = cell_at(i);
         if (cell != kNoTable) lost += std::min(weight(cell), weight(bin));
         if (cell == kNoTable || weight(bin) > weight(cell)) cell = bin;
       }
     }
-    std::replace(cells_.begin(), cells_.end(), kNoTable, uint16_t{0});
+    VectorLoop(cells_.size(),
+               [all = cells_.data()](int64_t i) { all[i] = all[i] == kNoTable ? 0 : all[i]; });
     return lost;
   };
   // Keeping the low bits suits neighbouring bins, and the golden ratio scattered ones.
@@ -155,8 +170,8 @@ void Codebook::PrepareGuesses(int key_bits) const {
 }
 
 template <typename Key>
-uint64_t Codebook::FindBins(const BlockInfo& block, const Key* keys, int32_t* symbols,
-                            uint32_t* fields) const {
+uint64_t Codebook::FindBins(int64_t values, const BlockInfo& block, const Key* keys,
+                            int32_t* symbols, uint32_t* fields) const {
   constexpr int kFewestToGuess = 256;
   uint64_t raw_bits = 0;
   const auto settle = [&](int i, int32_t bin) {
@@ -164,7 +179,8 @@ uint64_t Codebook::FindBins(const BlockInfo& block, const Key* keys, int32_t* sy
     fields[i] = bins_[bin].field;
     if (bin != no_bin()) raw_bits |= keys[i] ^ firsts_[bin];
   };
-  if (tables_->size() > 1 || block.count < kFewestToGuess) {
+  if (tables_->size() > 1 ||
+      values < std::clamp<int>(8 * no_bin(), kFewestToGuess, kBlockSize / 2)) {
     // The searches advance together, so that none waits for memory or ends in a mispredicted
     // branch.
     uint32_t* const sizes = fields;
@@ -186,7 +202,7 @@ uint64_t Codebook::FindBins(const BlockInfo& block, const Key* keys, int32_t* sy
       settle(i, Holds(symbols[i], keys[i]) ? symbols[i] : no_bin());
     return raw_bits;
   }
-  std::call_once(guesses_once_, [this] { PrepareGuesses(8 * sizeof(Key)); });
+  std::call_once(guesses_once_, [&] { PrepareGuesses(8 * sizeof(Key), values); });
   int done = 0;
   if constexpr (sizeof(Key) == 4) {
     if (const auto guess =
@@ -222,8 +238,10 @@ void Codebook::OpenBins(const int32_t* symbols, int count, Key* keys, uint32_t* 
   }
 }
 
-template uint64_t Codebook::FindBins(const BlockInfo&, const int32_t*, int32_t*, uint32_t*) const;
-template uint64_t Codebook::FindBins(const BlockInfo&, const int64_t*, int32_t*, uint32_t*) const;
+template uint64_t Codebook::FindBins(int64_t, const BlockInfo&, const int32_t*, int32_t*,
+                                     uint32_t*) const;
+template uint64_t Codebook::FindBins(int64_t, const BlockInfo&, const int64_t*, int32_t*,
+                                     uint32_t*) const;
 template void Codebook::OpenBins(const int32_t*, int, int32_t*, uint32_t*) const;
 template void Codebook::OpenBins(const int32_t*, int, int64_t*, uint32_t*) const;
 

@@ -32,11 +32,16 @@ class Codebook {
   bool Renumber(uint16_t* indexes, int count) const;
 
   // Escaped keys are stored as their distance from this one: the first of the likeliest symbol's.
-  int64_t Anchor(int table) const;
+  int64_t Anchor(int table) const {
+    const DecodeEntry likeliest = (*tables_)[table].likeliest;
+    return likeliest.start == 0 ? 0 : binned() ? firsts_[likeliest.value] : likeliest.value;
+  }
   // What an average value takes, if the tables are right and used equally. Only for fitted ones.
   double expected_bits() const { return expected_bits_; }
 
   bool binned() const { return !bins_.empty(); }
+  // Whether the keys of all bins fit int32, and leave its lowest to stand for those that do not.
+  bool narrow() const { return narrow_; }
   // The most raw bits that a key has from bit `floor` up.
   int MostRawBits(int floor) const { return std::clamp(highest_ - floor, 0, widest_); }
 
@@ -45,9 +50,9 @@ class Codebook {
   // It is in no table, so it is escaped, and it has no raw bits.
   int32_t no_bin() const { return bins_.size() - 1; }
 
-  // Finds each key's bin, and returns the union of their raw bits.
+  // Finds each key's bin, and returns the union of their raw bits. The chunk has this many values.
   template <typename Key>
-  uint64_t FindBins(const BlockInfo& block, const Key* keys, int32_t* symbols,
+  uint64_t FindBins(int64_t values, const BlockInfo& block, const Key* keys, int32_t* symbols,
                     uint32_t* fields) const;
   // Gives each bin's first key. For int32 keys, `keys` must be `symbols`.
   template <typename Key>
@@ -57,7 +62,7 @@ class Codebook {
   template <typename Key>
   bool Holds(int32_t bin, Key key) const;
   int32_t SearchBin(int table, int64_t key) const;
-  void PrepareGuesses(int key_bits) const;
+  void PrepareGuesses(int key_bits, int64_t values) const;
 
   SharedTables tables_;
   int index_limit_;
@@ -67,6 +72,7 @@ class Codebook {
   std::vector<PackedBin> bins_;
   std::vector<int64_t> firsts_;
   int widest_ = 0, highest_ = 0;
+  bool narrow_ = true;
 
   mutable std::once_flag guesses_once_;
   mutable std::vector<uint16_t> cells_;

@@ -1,6 +1,7 @@
 #include "kernels/coders/key_coder.h"
 
 #include <algorithm>
+#include <cstring>
 #include <type_traits>
 
 namespace tf_entropy {
@@ -14,16 +15,30 @@ int PassesFor(int raw_bits) { return (raw_bits + kBitsPerPass - 1) / kBitsPerPas
 // An escape is a varint whose ninth byte, if it comes to that, has eight bits of the number.
 constexpr int kBytesWithFlag = 8;
 
-void PrependEscape(uint64_t code, std::string& reversed) {
-  char bytes[kBytesWithFlag + 1];
-  int size = 0;
-  for (; code >= 0x80 && size < kBytesWithFlag; code >>= 7)
-    bytes[size++] = static_cast<char>(code | 0x80);
-  reversed.push_back(static_cast<char>(code));
-  while (size > 0) reversed.push_back(bytes[--size]);
+// Writes the bytes in reverse, and may overwrite those up to the ninth. Returns their end.
+TE_INLINE char* PutEscape(uint64_t code, char* reversed) {
+  // Lengths are unpredictable, so those up to four take no branch.
+  if (TE_LIKELY(code >> 28 == 0)) {
+    const int size = VarintSize(code);
+    uint32_t bytes = (code & 0x3FFF) | ((code << 2) & 0x3FFF0000);
+    bytes = (bytes & 0x007F007F) | ((bytes << 1) & 0x7F007F00) | (0x808080u >> (32 - 8 * size));
+    bytes = ByteSwap(bytes) >> (32 - 8 * size);
+    return std::memcpy(reversed, &bytes, 4), reversed + size;
+  }
+  char* const end = reversed + std::min(VarintSize(code), kBytesWithFlag + 1);
+  for (char* next = end - 1; next > reversed; code >>= 7) *next-- = static_cast<char>(code | 0x80);
+  return *reversed = static_cast<char>(code), end;
 }
 
-uint64_t ReadEscape(ByteReader& reader) {
+TE_INLINE uint64_t ReadEscape(ByteReader& reader) {
+  uint32_t bytes = 0x80808080;
+  if (reader.rest().size() >= 4) std::memcpy(&bytes, reader.rest().data(), 4);
+  if (const uint32_t ends = ~bytes & 0x80808080; TE_LIKELY(ends != 0)) {
+    reader.Take(CountTrailingZeros(ends) / 8 + 1);
+    bytes &= ends ^ (ends - 1);
+    bytes = (bytes & 0x007F007F) | ((bytes >> 1) & 0x3F803F80);
+    return (bytes & 0x3FFF) | ((bytes >> 2) & 0x0FFFC000);
+  }
   uint64_t code = 0;
   for (int i = 0; i < kBytesWithFlag; ++i) {
     const uint64_t byte = reader.Fixed(1);
@@ -72,25 +87,30 @@ void KeyEncoder::Put(const BlockInfo& block, const Key* keys) {
   const int count = block.count;
   const bool has_raw_bits = codebook_.MostRawBits(0) > 0;
   const auto* symbols = reinterpret_cast<const int32_t*>(keys);
-  int floor = 0;
-  if (codebook_.binned()) {
-    int32_t* bins = symbols_.Get<int32_t>(count);
-    uint32_t* fields = fields_.Get<uint32_t>(count);
-    const uint64_t raw_bits = codebook_.FindBins(block, keys, bins, fields);
-    floor = raw_bits == 0 ? 8 * sizeof(Key) : CountTrailingZeros(raw_bits);
-    PutRaw(count, floor, keys, fields);
-    symbols = bins;
-  } else if (sizeof(Key) == 8) {
-    int32_t* narrow = symbols_.Get<int32_t>(count);
+  const bool narrows = sizeof(Key) == 8 && codebook_.narrow();
+  if (narrows) {
+    int32_t* narrow = halves_.Get<int32_t>(count);
     if (!ConvertIntegers(DType::kInt64, keys, count, DType::kInt32, narrow, kInt32Range)) {
       for (int i = 0; i < count; ++i) narrow[i] = narrow[i] == keys[i] ? narrow[i] : INT32_MIN;
     }
     symbols = narrow;
   }
-  rans_.Put(block, symbols).ForEachBackwards([&](int i) {
+  int floor = 0;
+  const auto put_raw_bits = [&](const auto* whole) {
+    int32_t* const bins = symbols_.Get<int32_t>(2 * count);
+    auto* const fields = reinterpret_cast<uint32_t*>(bins + count);
+    const uint64_t raw_bits = codebook_.FindBins(values_, block, whole, bins, fields);
+    floor = raw_bits == 0 ? 8 * sizeof(Key) : CountTrailingZeros(raw_bits);
+    PutRaw(count, floor, whole, fields);
+    return bins;
+  };
+  if (codebook_.binned()) symbols = narrows ? put_raw_bits(symbols) : put_raw_bits(keys);
+  char escaped[(kBytesWithFlag + 1) * kBlockSize], *end = escaped;
+  rans_.Put(block, symbols).ForEachBackwards([&](int i) TE_INLINE_LAMBDA {
     const uint64_t distance = static_cast<uint64_t>(keys[i]) - codebook_.Anchor(block.TableOf(i));
-    PrependEscape(ZigZag(static_cast<Key>(distance)), reversed_side_bytes_);
+    end = PutEscape(ZigZag(static_cast<Key>(distance)), end);
   });
+  if (end != escaped) reversed_side_bytes_.append(escaped, end - escaped);
   if (has_raw_bits) reversed_side_bytes_.push_back(floor);
 }
 
@@ -114,6 +134,10 @@ void KeyDecoder::TakeRaw(int count, int floor, int64_t* keys, uint32_t* fields) 
   }
 }
 
+TE_INLINE uint64_t KeyDecoder::TakeEscaped(int table) {
+  return UnZigZag(ReadEscape(side_bytes_)) + static_cast<uint64_t>(codebook_.Anchor(table));
+}
+
 template <typename Key>
 void KeyDecoder::Take(const BlockInfo& block, Key* keys) {
   const int count = block.count;
@@ -121,14 +145,15 @@ void KeyDecoder::Take(const BlockInfo& block, Key* keys) {
   int32_t* symbols =
       sizeof(Key) == 4 ? reinterpret_cast<int32_t*>(keys) : symbols_.Get<int32_t>(count);
   const Escapes& escapes = rans_.Take(block, symbols);
-  if (codebook_.binned()) {
+  const bool widens = sizeof(Key) == 8 && codebook_.narrow();
+  const auto take_raw_bits = [&](auto* whole) {
     uint32_t* fields = fields_.Get<uint32_t>(count);
     escapes.ForEach([&](int i) { symbols[i] = codebook_.no_bin(); });
-    codebook_.OpenBins(symbols, count, keys, fields);
-    TakeRaw(count, floor, keys, fields);
-  } else if (sizeof(Key) == 8) {
-    ConvertIntegers(DType::kInt32, symbols, count, DType::kInt64, keys, kInt32Range);
-  }
+    codebook_.OpenBins(symbols, count, whole, fields);
+    TakeRaw(count, floor, whole, fields);
+  };
+  if (codebook_.binned()) widens ? take_raw_bits(symbols) : take_raw_bits(keys);
+  if (widens) ConvertIntegers(DType::kInt32, symbols, count, DType::kInt64, keys, kInt32Range);
   escapes.ForEach([&](int i) { keys[i] = static_cast<Key>(TakeEscaped(block.TableOf(i))); });
 }
 
@@ -144,10 +169,6 @@ bool KeyDecoder::TakeBytes(const BlockInfo& block, DType type, uint8_t* keys) {
     keys[i] = key;
   });
   return true;
-}
-
-uint64_t KeyDecoder::TakeEscaped(int table) {
-  return UnZigZag(ReadEscape(side_bytes_)) + static_cast<uint64_t>(codebook_.Anchor(table));
 }
 
 template void KeyEncoder::Put(const BlockInfo&, const int32_t*);

@@ -25,7 +25,10 @@ class KeyEncoder {
   template <typename LanesOrPlace>
   KeyEncoder(const Codebook& codebook, bool wide, int64_t values, const LanesOrPlace& lanes,
              uint8_t* end)
-      : codebook_(codebook), wide_(wide), rans_(codebook.tables(), values, lanes, end) {}
+      : codebook_(codebook),
+        wide_(wide),
+        values_(values),
+        rans_(codebook.tables(), values, lanes, end) {}
 
   // Takes the blocks last to first.
   void Put(const BlockInfo& block, const void* keys) {
@@ -44,9 +47,10 @@ class KeyEncoder {
 
   const Codebook& codebook_;
   const bool wide_;
+  const int64_t values_;
   RansEncoder rans_;
   std::string reversed_side_bytes_;
-  Scratch symbols_, fields_, halves_;
+  Scratch symbols_, halves_;
 };
 
 // Safe on any bytes, as RansDecoder is.
@@ -75,7 +79,7 @@ class KeyDecoder {
  private:
   template <typename Key>
   void Take(const BlockInfo& block, Key* keys);
-  uint64_t TakeEscaped(int table);
+  inline uint64_t TakeEscaped(int table);
   void TakeRaw(int count, int floor, int32_t* keys, uint32_t* fields);
   void TakeRaw(int count, int floor, int64_t* keys, uint32_t* fields);
 

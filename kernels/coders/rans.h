@@ -83,6 +83,14 @@ struct RansPlace {
     std::fill_n(states, lanes, kLowestState);
   }
 
+  // Most short messages have one lane.
+  RansPlace(const RansPlace& other) { *this = other; }
+  RansPlace& operator=(const RansPlace& other) {
+    lanes = other.lanes;
+    for (int lane = 0; lane < lanes; ++lane) states[lane] = other.states[lane];
+    return *this;
+  }
+
   // That of a decoder before its first block, or null if no encoder wrote these states.
   static std::optional<RansPlace> Read(ByteReader& reader, int lanes);
 

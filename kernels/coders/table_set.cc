@@ -124,6 +124,7 @@ Result<SharedTables> TableSet::Parse(Bytes serialized, Origin origin) {
 TableSet::TableSet(Span<const Table> tables, uint32_t fingerprint, Origin origin)
     : fingerprint_(fingerprint), origin_(origin) {
   tables_.reserve(tables.size());
+  if (!tables.empty()) entries_.reserve(tables[0].owners.size() + 1);
   bool has_empty_table = false;
   for (const Table& table : tables) {
     uint32_t start = 1 << table.precision;

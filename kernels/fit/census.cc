@@ -27,47 +27,44 @@ constexpr int64_t kFewToSort = 32;
 class Tally {
  public:
   // Has room for `keys` different ones before it must grow.
-  Tally(int grain, int keys) : high_bits_(-(int64_t{1} << grain)), shift_(63 - CeilLog2(keys)) {}
+  Tally(int grain, int keys) : high_bits_(-(int64_t{1} << grain)), shift_(62 - CeilLog2(keys)) {
+    rows_.reserve(keys + 1);
+    rows_.push_back({});
+  }
 
-  int64_t size() const { return size_; }
+  int64_t size() const { return rows_.size() - 1; }
 
   template <typename Key>
   void Add(const Key* keys, int count) {
     if (AddIfClose(keys, count)) return;
     // Collisions are mispredicted branches, so a table that is in long use stays nearly empty.
-    const int64_t cells = rows_.size();
-    if ((added_ += count) > 8 * cells && 16 * size_ > cells && cells <= kMostCellsToThin) Grow();
-    Census::Row* rows = rows_.data();
+    const int64_t cells = cells_.size();
+    if ((added_ += count) > 4 * cells && 32 * size() > cells && cells <= kMostCellsToThin) Grow();
     const int64_t high_bits = high_bits_;
-    int shift = shift_;
     for (int i = 0; i < count; ++i) {
-      Census::Row& row = rows[Home(keys[i] & high_bits, shift)];
-      if (TE_LIKELY(((row.key ^ keys[i]) & high_bits) == 0 && row.count > 0)) {
-        row.key |= keys[i];
-        ++row.count;
-        continue;
+      // Until a key is not in its first cell, nothing moves.
+      const uint32_t* const places = cells_.data();
+      Census::Row* const rows = rows_.data();
+      for (const int shift = shift_; i < count; ++i) {
+        const uint32_t place = places[Home(keys[i] & high_bits, shift)];
+        if (TE_UNLIKELY(place == 0 || ((rows[place].key ^ keys[i]) & high_bits) != 0)) break;
+        rows[place].key |= keys[i];
+        ++rows[place].count;
       }
-      Insert({keys[i], 1});
-      if (2 * size_ > static_cast<int64_t>(rows_.size())) Grow();
-      rows = rows_.data();
-      shift = shift_;
+      if (i < count) Insert({keys[i], 1});
     }
   }
 
-  std::vector<Census::Row> TakeRows() {
-    size_t kept = 0;
-    for (const Census::Row row : rows_) {
-      rows_[kept] = row;
-      kept += row.count > 0;
-    }
-    rows_.resize(kept);
+  std::vector<Census::Row> TakeRows() && {
+    rows_.erase(rows_.begin());
+    cells_ = {};
     return std::move(rows_);
   }
 
  private:
   // Only keys made to collide need more. They go uncounted, which costs bytes but no time.
   static constexpr int kMostProbes = 64;
-  static constexpr int kMostCellsToThin = 1 << 12;
+  static constexpr int kMostCellsToThin = 1 << 13;
 
   static size_t Home(int64_t key, int shift) {
     const uint64_t bits = key;
@@ -91,39 +88,48 @@ class Tally {
     for (int i = 0; i < kSpan; ++i) {
       const int total = std::accumulate(counts[i], counts[i] + kCopies, 0);
       if (total > 0) Insert({static_cast<Key>(first + i), total});
-      if (2 * size_ > static_cast<int64_t>(rows_.size())) Grow();
     }
     return true;
   }
 
-  void Insert(Census::Row added) {
-    const size_t home = Home(added.key & high_bits_, shift_);
+  // The key's cell, or an empty one for it. May be null.
+  TE_INLINE uint32_t* CellOf(int64_t key) {
+    const size_t home = Home(key & high_bits_, shift_);
     for (int probe = 0; probe < kMostProbes; ++probe) {
-      Census::Row& row = rows_[(home + probe * (probe + 1) / 2) & (rows_.size() - 1)];
-      if (row.count > 0 && ((row.key ^ added.key) & high_bits_) != 0) continue;
-      size_ += row.count == 0;
-      row = {row.key | added.key, row.count + added.count};
-      return;
+      uint32_t& cell = cells_[(home + probe * (probe + 1) / 2) & (cells_.size() - 1)];
+      if (cell == 0 || ((rows_[cell].key ^ key) & high_bits_) == 0) return &cell;
     }
+    return nullptr;
   }
 
-  void Grow() {
-    const std::vector<Census::Row> old = TakeRows();
-    shift_ -= 2;
-    rows_.assign(size_t{1} << (64 - shift_), {});
-    size_ = 0;
-    for (const Census::Row row : old) Insert(row);
+  TE_INLINE void Insert(Census::Row added) {
+    uint32_t* const cell = CellOf(added.key);
+    if (cell == nullptr) return;
+    if (*cell != 0) return rows_[*cell].key |= added.key, void(rows_[*cell].count += added.count);
+    *cell = rows_.size();
+    rows_.push_back(added);
+    if (4 * size() > static_cast<int64_t>(cells_.size())) Grow();
+  }
+
+  TE_NOINLINE void Grow() {
+    shift_ -= cells_.size() > kMostCellsToThin ? 1 : 2;
+    cells_.assign(size_t{1} << (64 - shift_), 0);
+    for (size_t place = 1; place < rows_.size(); ++place) {
+      if (uint32_t* const cell = CellOf(rows_[place].key)) *cell = place;
+    }
   }
 
   const int64_t high_bits_;
   int shift_;
-  std::vector<Census::Row> rows_ = std::vector<Census::Row>(size_t{1} << (64 - shift_));
-  int64_t size_ = 0, added_ = 0;
+  // Each is 0 or a place among the rows, of which the first is unused.
+  std::vector<uint32_t> cells_ = std::vector<uint32_t>(size_t{1} << (64 - shift_));
+  std::vector<Census::Row> rows_;
+  int64_t added_ = 0;
 };
 
 // A radix sort, over only the bytes in which the keys differ.
 void SortByKey(std::vector<Census::Row>& rows) {
-  if (rows.size() < 128) {
+  if (rows.size() < 48) {
     return std::sort(rows.begin(), rows.end(), [](auto a, auto b) { return a.key < b.key; });
   }
   uint64_t least =
@@ -155,10 +161,27 @@ std::vector<Census::Row> RowsOfFew(Span<const int64_t> keys) {
   return rows;
 }
 
+std::optional<std::vector<Census::Row>> RowsOfClose(const int32_t* keys, int count) {
+  constexpr int kSpan = 1024;
+  int32_t least = keys[0], most = least;
+  VectorLoop(count, [&](int64_t i) {
+    least = keys[i] < least ? keys[i] : least, most = keys[i] > most ? keys[i] : most;
+  });
+  if (int64_t{most} - least >= std::min(kSpan, 8 * count)) return std::nullopt;
+  uint16_t counts[kSpan];
+  std::fill_n(counts, most - least + 1, 0);
+  for (int i = 0; i < count; ++i) ++counts[keys[i] - least];
+  std::vector<Census::Row> rows(std::min(most - least, count) + 2);
+  size_t size = 0;
+  for (int i = 0; i <= most - least; ++i)
+    rows[size] = {least + i, counts[i]}, size += counts[i] > 0;
+  rows.resize(size);
+  return rows;
+}
+
 std::optional<Census> Count(const View& values, const KeyFormat& format, int grain,
                             int64_t most_keys) {
-  // Collisions are mispredicted branches, so a coarse table starts nearly empty.
-  constexpr int kRoomForKeys = 128, kRoomForCoarseKeys = 1024;
+  constexpr int64_t kRoomForKeys = 1024;
   const int64_t size = values.size();
   KeyBlocks blocks(values, format);
   const auto finish = [&](std::vector<Census::Row> rows) {
@@ -171,15 +194,21 @@ std::optional<Census> Count(const View& values, const KeyFormat& format, int gra
                   : std::copy_n(static_cast<const int32_t*>(read), size, keys);
     return finish(RowsOfFew({keys, size}));
   }
-  Tally tally(grain, grain > 0 && size > 2 * kPilotSamples ? kRoomForCoarseKeys : kRoomForKeys);
-  for (int64_t begin = 0; begin < size; begin += kBlockSize) {
-    const int count = BlockCount(begin, size);
+  if (size <= kBlockSize && grain == 0 && !format.wide()) {
+    auto rows = RowsOfClose(static_cast<const int32_t*>(*blocks.Read(0, size)), size);
+    if (rows && static_cast<int64_t>(rows->size()) <= most_keys) return finish(std::move(*rows));
+  }
+  Tally tally(grain, std::min(size, kRoomForKeys));
+  // So that giving up early takes little time.
+  const int step = std::clamp<int64_t>(most_keys + most_keys / 4, kFewToSort, kBlockSize);
+  for (int64_t begin = 0; begin < size; begin += step) {
+    const int count = std::min<int64_t>(step, size - begin);
     const void* keys = *blocks.Read(begin, count);
     format.wide() ? tally.Add(static_cast<const int64_t*>(keys), count)
                   : tally.Add(static_cast<const int32_t*>(keys), count);
     if (tally.size() > most_keys) return std::nullopt;
   }
-  Census census = finish(tally.TakeRows());
+  Census census = finish(std::move(tally).TakeRows());
   SortByKey(census.rows);
   return census;
 }
@@ -194,10 +223,14 @@ Census CountAt(const View& values, const KeyFormat& format, int grain, int64_t r
   VisitSize(SizeOf(values.type), [&](auto zero) {
     using Element = decltype(zero);
     Element* next = sample.Get<Element>(runs * run);
-    for (int64_t number = 0; number < runs; ++number) {
-      if (number + kAhead < runs) Prefetch(access.At(place(number + kAhead)));
-      const auto* from = static_cast<const Element*>(access.Read(place(number), run));
-      for (int i = 0; i < run; ++i) *next++ = from[i];
+    int64_t places[kAhead];
+    for (int64_t number = 0; number < runs + kAhead; ++number) {
+      int64_t& own = places[number % kAhead];
+      if (number >= kAhead) {
+        const auto* from = static_cast<const Element*>(access.Read(own, run));
+        for (int i = 0; i < run; ++i) *next++ = from[i];
+      }
+      if (number < runs) Prefetch(access.At(own = place(number)));
     }
   });
   const View sampled = View::Dense(values.type, sample.Get<char>(0), {runs * run});

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "kernels/base/byte_io.h"
 #include "kernels/fit/estimates.h"
@@ -29,6 +30,8 @@ constexpr double kForFewWideBins = 0.0005;
 constexpr size_t kFewWideBins = 127;
 // More bins than this are a dictionary, which no small price would shrink to so few.
 constexpr size_t kMostBinsToWeed = 8 * kFewWideBins;
+// Choosing among keys takes about as long for each as coding this many values.
+constexpr double kValuesThatARowCosts = 32;
 // Bits a value that are not worth any time.
 constexpr double kNegligible = 0.0004;
 
@@ -68,7 +71,8 @@ class Chooser {
       used_bits |= row.key;
       if (row.count > likeliest.count) likeliest = row;
     }
-    total_ = before_.back();
+    leaves_.reserve(std::min<size_t>(rows_.size(), kFewWideBins));
+    total_ = before_.back(), log_total_ = Log2(total_);
     likeliest_key_ = likeliest.key;
     common_low_ = used_bits == 0 ? 0 : std::min(CountTrailingZeros(used_bits), key_bits - 1);
   }
@@ -76,11 +80,14 @@ class Chooser {
   BinChoice Choose() {
     Candidate best = AtBestPrecision(&Chooser::PlantTree);
     const size_t bins = best.table.bins.size();
-    if (bins > kFewWideBins && bins <= kMostBinsToWeed) PreferFewWideBins(best);
-    if (grain_ == 0 && LeastForSingleKeys() < (1 + for_single_keys_) * best.bits + kBitsPerBin) {
+    // Quicker coding must pay for the time of choosing.
+    const bool seeks_speed = total_ / share_ > kValuesThatARowCosts * rows_.size();
+    if (seeks_speed && bins > kFewWideBins && bins <= kMostBinsToWeed) PreferFewWideBins(best);
+    const double for_single_keys = seeks_speed ? for_single_keys_ : 0;
+    if (grain_ == 0 && LeastForSingleKeys() < (1 + for_single_keys) * best.bits + kBitsPerBin) {
       Candidate singles = AtBestPrecision(&Chooser::PlantSingleKeys);
-      if (singles.table.bins.size() > kFewBins) PreferFewBins(singles);
-      if (singles.bits <= (1 + for_single_keys_) * best.bits) best = std::move(singles);
+      if (seeks_speed && singles.table.bins.size() > kFewBins) PreferFewBins(singles);
+      if (singles.bits <= (1 + for_single_keys) * best.bits) best = std::move(singles);
     }
     return {std::move(best.table), best.bits / total_};
   }
@@ -104,7 +111,7 @@ class Chooser {
     double total = 0, bits = 0;
     for (const Census::Row row : rows) {
       total += row.count;
-      if (row.count > 1) bits -= row.count * Log2(row.count);
+      bits -= TimesLog2(row.count);
     }
     return bits + total * Log2(total);
   }
@@ -113,7 +120,9 @@ class Chooser {
   // Each key's probability must be learnt and described. So must its distance from the key before,
   // which a key that is seen once would take as an escape too.
   double LeastForSingleKeys() const {
-    double bits = Entropy(rows_) + (rows_.size() - 1) * (Overfit(share_) + share_);
+    constexpr double kLeastBitsPerBin = 3;
+    double bits =
+        Entropy(rows_) + (rows_.size() - 1) * (Overfit(share_) + kLeastBitsPerBin * share_);
     for (size_t i = 1; i < rows_.size(); ++i) {
       const uint64_t distance = static_cast<uint64_t>(rows_[i].key) - rows_[i - 1].key;
       const uint64_t gap = (distance >> common_low_) - 1;
@@ -196,8 +205,8 @@ class Chooser {
   // For a bin of `count` values, without its stored bits. A rare one takes a whole slot all the
   // same, which the others pay for.
   double BinBits(int64_t count) const {
-    const double per_slot = total_ / (1 << precision_);
-    const double symbols = count >= per_slot ? count * Log2(total_ / count)
+    const double per_slot = total_ * (1 << (kMaxTablePrecision - precision_)) * 0x1p-16;
+    const double symbols = count >= per_slot ? count * log_total_ - TimesLog2(count)
                                              : count * precision_ + kLog2E * (per_slot - count);
     return symbols + kBitsPerBin * share_ + Overfit(share_) + extra_bits_per_bin_;
   }
@@ -282,17 +291,30 @@ class Chooser {
       (covered ? unseen : escaped) += weight;
       escape_bits += weight * bits;
     }
-    std::vector<double> weights = {escaped + unseen};
-    for (const Leaf& each : leaves_) weights.push_back(each.count);
+    std::vector<double> weights(size + 1, escaped + unseen);
+    for (int64_t i = 0; i < size; ++i) weights[i + 1] = leaves_[i].count;
     std::vector<int32_t> counts(weights.size());
-    if (!QuantizeWeights(weights, precision_, /*keep_zeros=*/false, counts).ok()) return {};
+    if (2 * (total_ + unseen) <= slots) {
+      // Every value has two slots or more, so plain rounding loses next to nothing.
+      const double scale = (slots - 1) / (total_ + unseen);
+      double sum = 0;
+      int32_t left = slots;
+      for (int64_t i = size; i > 0; --i)
+        left -= counts[i] = static_cast<int32_t>((sum += weights[i]) * scale) - (slots - left);
+      counts[0] = left;
+    } else if (!QuantizeWeights(weights, precision_, /*keep_zeros=*/false, counts).ok()) {
+      return {};
+    }
 
     Candidate candidate = {{0, size == 0 ? kMinTablePrecision : precision_, {}}, 0, 0};
+    candidate.table.bins.reserve(size);
+    const double log_total = Log2(total_ + unseen);
     double symbol_bits = 0, ideal_bits = 0, stored_bits = 0;
     for (int64_t i = 0; i <= size; ++i) {
       if (weights[i] == 0) continue;
       symbol_bits += weights[i] * (precision_ - Log2(counts[i]));
-      ideal_bits += weights[i] * Log2((total_ + unseen) / weights[i]);
+      ideal_bits += weights[i] * log_total -
+                    (i == 0 ? weights[i] * Log2(weights[i]) : TimesLog2(leaves_[i - 1].count));
       if (i == 0) continue;
       Bin& bin = candidate.table.bins.emplace_back(leaves_[i - 1].bin);
       bin.count = counts[i];
@@ -313,7 +335,7 @@ class Chooser {
   const int grain_;
   const double share_;           // Of the population that was counted.
   std::vector<int64_t> before_;  // The count of all rows before each.
-  double total_;
+  double total_, log_total_;
   int64_t likeliest_key_;
   int common_low_;  // How many low bits are zero in every key.
 
@@ -332,21 +354,46 @@ BinChoice ChooseSingleKeys(const Census& census) {
   return Chooser(census, 32, 1).ChooseSingleKeys();
 }
 
-bool WorthATable(const Census& whole, double stored_bits) {
-  constexpr int kFewValues = 64, kBitsOfTableAndState = 72, kBitsLostByRow = 3;
-  if (whole.counted >= kFewValues) return true;
-  uint64_t used_bits = 0;
-  for (const Census::Row row : whole.rows) used_bits |= row.key;
-  const int common_low = used_bits == 0 ? 0 : CountTrailingZeros(used_bits);
-  // A value takes about the bits that pick its row, and a row those of its gap from the one before.
-  double bits = Chooser::Entropy(whole.rows) + kBitsOfTableAndState +
-                BitWidth(ZigZag(whole.rows[0].key) >> common_low);
-  for (size_t i = 1; i < whole.rows.size(); ++i) {
-    bits += FloorLog2((static_cast<uint64_t>(whole.rows[i].key) - whole.rows[i - 1].key) >>
-                      common_low) +
-            1 + kBitsLostByRow;
+std::optional<BinChoice> ChooseAtAGlance(Span<const int64_t> keys, int stored_bits) {
+  // A table's own bits, with its size and the lane's state. What a finer one loses on each key.
+  constexpr int kBitsOfTable = 40, kBitsOfBin = 12, kBitsLostByKey = 3;
+  const int count = keys.size();
+  // For the negative keys, and for the others.
+  uint64_t in_any[2] = {}, in_all[2] = {UINT64_MAX, UINT64_MAX};
+  for (const int64_t key : keys) {
+    const uint64_t sign = key >> 63;
+    in_any[0] |= key & sign, in_all[0] &= key | ~sign;
+    in_any[1] |= key & ~sign, in_all[1] &= key | sign;
   }
-  return bits < stored_bits * whole.counted;
+  const int low = CountTrailingZeros(in_any[0] | in_any[1] | (uint64_t{1} << 63));
+  // Finer bins pay among repeats, or where the steps from key to key are short.
+  int negatives = 0, repeats = 0, least_bits = kBitsOfTable + kBitsLostByKey * count;
+  uint8_t last_with_hash[256] = {};
+  for (int i = 0; i < count; ++i) {
+    uint8_t& last = last_with_hash[(keys[i] * kGoldenRatio) >> 56];
+    negatives += keys[i] < 0, repeats += (keys[std::exchange(last, i)] == keys[i]) & (i > 0);
+    if (i > 0)
+      least_bits += FloorLog2((ZigZag(static_cast<uint64_t>(keys[i]) - keys[i - 1]) >> low) | 1);
+  }
+  const int signs = (negatives > 0) + (negatives < count);
+  Bin bins[2];
+  int bits = kBitsOfTable + (signs - 1) * count, size = 0;
+  for (const int side : {0, 1}) {
+    if (const int own = side == 0 ? negatives : count - negatives; own > 0) {
+      const auto high = static_cast<uint8_t>(BitWidth(in_any[side] ^ in_all[side]));
+      const auto slots = static_cast<uint16_t>(((1 << kMinTablePrecision) - 1) / signs);
+      const Bin bin = bins[size++] = {static_cast<int64_t>(in_all[side] >> high << high),
+                                      std::min<uint8_t>(low, high), high, slots};
+      bits += kBitsOfBin + 2 * BitWidth(ZigZag(bin.first >> high)) + 24 / signs +
+              own * (high - bin.low);
+    }
+  }
+  const int best = std::min(bits, stored_bits * count);
+  const int saved_by_repeat = std::max(best - kBitsOfTable - kBitsOfBin * count / 2, 0) / count;
+  if (best + repeats * saved_by_repeat > least_bits + stored_bits + 3 * kBitsOfBin)
+    return std::nullopt;
+  if (bits >= stored_bits * count) return BinChoice{{}, stored_bits + 8.0};
+  return BinChoice{{0, kMinTablePrecision, {bins, bins + size}}, 1.0 * bits / count};
 }
 
 int UsefulGrain(const Census& pilot, int key_bits) {

@@ -22,7 +22,6 @@ constexpr int64_t kValuesPerTable = 2048;
 constexpr int kMostSignalClasses = 15, kMostNeighbourClasses = 10;
 // Blocks of fewer neighbours spend their time starting and ending.
 constexpr int64_t kShortestBlock = 64;
-constexpr double kLowRate = 1.5;
 
 using Symbols = std::vector<uint32_t>;
 using Classes = std::vector<uint16_t>;

@@ -138,11 +138,13 @@ class Trial {
 std::vector<int64_t> FewKeys(const Subject& subject) {
   const int key_size = SizeOf(subject.format.type);
   if (key_size == 1 || subject.tolerance || subject.base) return {};
-  const Census pilot = CountPilot(subject.values, subject.format);
-  const auto is_rare = [](Census::Row row) { return row.count == 1; };
-  if (std::count_if(pilot.rows.begin(), pilot.rows.end(), is_rare) > pilot.counted / 4) return {};
-  const std::optional<Census> all =
-      CountAll(subject.values, subject.format, std::min<int64_t>(kMostRanks, pilot.population / 8));
+  const int64_t most_keys = std::min<int64_t>(kMostRanks, subject.values.size() / 8);
+  if (most_keys > kLook) {
+    const Census pilot = CountPilot(subject.values, subject.format);
+    const auto is_rare = [](Census::Row row) { return row.count == 1; };
+    if (std::count_if(pilot.rows.begin(), pilot.rows.end(), is_rare) > pilot.counted / 4) return {};
+  }
+  const std::optional<Census> all = CountAll(subject.values, subject.format, most_keys);
   if (!all) return {};
   std::vector<int64_t> keys;
   for (const Census::Row row : all->rows) {
@@ -194,11 +196,11 @@ Survey::Kind KindOfKeys(const KeyFormat& format) {
 }
 
 Prediction ChoosePrediction(const Subject& subject, double plain_bits, bool smooth) {
-  constexpr double kLowRate = 1.5, kMostBitsToInterpolate = 7;
+  constexpr double kMostBitsToInterpolate = 7;
   const int64_t population = subject.values.size();
   if (population < kFewestToPredict && !subject.base) return {};
   // Most tensors of weights have no such structure, and a glance shows it.
-  Trial glance(subject, kGlance, {});
+  Trial glance(subject, plain_bits < kLowRate ? kGlance : Glance(population), {});
   const double smooth_bits =
       smooth ? plain_bits
              : glance.Bits(KindOfKeys(subject.format) == Survey::kUnsigned ? Survey::kUnsigned
@@ -211,8 +213,7 @@ Prediction ChoosePrediction(const Subject& subject, double plain_bits, bool smoo
   }
   if (helpful.empty() && !subject.base) return {};
 
-  // At a low rate, the bits are those of rare values.
-  const int64_t wanted = least_bits < kLowRate ? 4 * kLook : kLook;
+  const int64_t wanted = least_bits < kLowRate ? 4 * kLook : Look(population);
   Candidate best = {{}, plain_bits};
   const auto consider = [&](Candidate candidate) {
     if (Saves(candidate.bits, best.bits, population)) best = std::move(candidate);
@@ -231,7 +232,7 @@ Prediction ChoosePrediction(const Subject& subject, double plain_bits, bool smoo
   if (subject.base) {
     Prediction against_base;
     against_base.uses_base = true;
-    Trial trial(subject, 2 * kLook, std::move(against_base));
+    Trial trial(subject, 2 * Look(population), std::move(against_base));
     consider(trial.Search(trial.Bits()));
   }
   if (!subject.tolerance || !subject.may_interpolate || subject.base || best.prediction.empty() ||

@@ -1,16 +1,14 @@
 #include "kernels/fit/estimates.h"
 
-#include <array>
-
 namespace tf_entropy {
 
-double TimesLog2(int64_t count) {
-  static const auto kSmall = [] {
-    std::array<double, 256> products = {};
-    for (int i = 2; i < 256; ++i) products[i] = i * Log2(i);
-    return products;
-  }();
-  return count < 256 ? kSmall[count] : count * Log2(count);
-}
+constexpr std::array<double, 1024> kSmallTimesLog2 = [] {
+  std::array<double, 1024> products = {};
+  for (int i = 2; i < 1024; ++i) {
+    const int exponent = FloorLog2(2 * i * i) / 2;
+    products[i] = i * (exponent + Log2NearOne(1.0 * i / (1 << exponent)));
+  }
+  return products;
+}();
 
 }  // namespace tf_entropy

@@ -10,13 +10,15 @@ namespace {
 
 BinChoice FitTable(const View& values, const KeyFormat& format, int64_t tables) {
   const int key_bits = 8 * SizeOf(format.key_type());
-  const Census pilot = CountPilot(values, format);
-  if (pilot.counted == pilot.population) {
-    const double stored_bits = 8 * SizeOf(format.narrowest);
-    if (tables == 1 && !WorthATable(pilot, stored_bits))
-      return {{0, kMinTablePrecision, {}}, stored_bits + 8};
-    return ChooseBins(pilot, key_bits, tables);
+  if (const int count = values.size(); values.size() < kFewValues && tables == 1) {
+    KeyBlocks blocks(values, format);
+    int64_t keys[kFewValues];
+    ConvertIntegers(format.key_type(), *blocks.Read(0, count), count, DType::kInt64, keys,
+                    {INT64_MIN, INT64_MAX});
+    if (auto quick = ChooseAtAGlance({keys, count}, 8 * SizeOf(format.narrowest))) return *quick;
   }
+  const Census pilot = CountPilot(values, format);
+  if (pilot.counted == pilot.population) return ChooseBins(pilot, key_bits, tables);
   const std::optional<Census> sample = CountSample(values, format, UsefulGrain(pilot, key_bits));
   const BinChoice choice = ChooseBins(sample ? *sample : pilot, key_bits, tables);
   if (!WorthCountingAll(sample && sample->grain == 0 ? *sample : pilot, key_bits, choice)) {

@@ -7,6 +7,9 @@
 
 namespace tf_entropy {
 
+// Fewer values than this have no structure to show, and often get the same table as other such.
+inline constexpr int64_t kFewValues = 64;
+
 struct FittedBins {
   BinTables tables;  // One for each index that occurs.
   double bytes;      // Expected for all the values, with the tables.

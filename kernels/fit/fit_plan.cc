@@ -12,8 +12,6 @@
 namespace tf_entropy {
 namespace {
 
-// Fewer values than this have nothing to show.
-constexpr int64_t kFewestToPlan = 64;
 // In shorter chunks, the padding of plain bits costs more than their speed is worth.
 constexpr int64_t kShortestQuickChunk = 256;
 // The shares of the size that the speed of a tree is worth: for floats of 16 bits, and for the
@@ -29,17 +27,25 @@ Survey SurveyOf(const View& residuals, Survey::Kind kind, int64_t wanted) {
   return {keys.Get<int64_t>(sample.size()), SizeOf(residuals.type), kind, sample};
 }
 
-Survey SurveyOfValues(const Subject& subject) {
+Survey SurveyOfValues(const Subject& subject, int64_t wanted) {
   const Survey::Kind kind = KindOfKeys(subject.format);
   if (NarrowKeys::SameBits(subject.values, subject.format))
-    return SurveyOf(subject.values, kind, kLook);
-  const Sample sample(subject.values.size(), kLook);
+    return SurveyOf(subject.values, kind, wanted);
+  const Sample sample(subject.values.size(), wanted);
   Scratch values, keys;
   const View view =
       View::Dense(subject.values.type, values.Get<int64_t>(sample.size()), {sample.size()});
   sample.Gather(subject.values, 0, view.data);
   (void)Predict(view, {}, subject.format, {}, nullptr, keys.Get<int64_t>(sample.size()));
   return {keys.Get<int64_t>(sample.size()), SizeOf(view.type), kind, sample};
+}
+
+// What survey(how many values) gives from this many looks.
+template <typename MakeSurvey>
+Survey WithEnough(int64_t population, int looks, MakeSurvey survey) {
+  Survey first = survey(looks * Look(population));
+  if (first.bits() < kLowRate && Look(population) < kLook) return survey(looks * kLook);
+  return first;
 }
 
 // False if a key has no rank.
@@ -51,7 +57,7 @@ bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fit
   const Dims& shape = subject.values.shape;
   fitted.memory = {executor.spares(), Spares::kResiduals, SizeInBytes(type, shape)};
   fitted.residuals = View::Dense(type, fitted.memory.data(), shape);
-  PreferLargePages(fitted.residuals.data, SizeInBytes(type, shape));
+  PreferLargePages(fitted.memory.data(), SizeInBytes(type, shape));
   std::optional<RankMap> ranks;
   if (!prediction.ranks.empty()) ranks.emplace(prediction.ranks);
   const ChunkGrid grid(shape, subject.chunk_shape);
@@ -61,7 +67,7 @@ bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fit
                    Scratch scratch;
                    for (int64_t number = begin; number < end; ++number) {
                      const Box box = grid.BoxOf(number);
-                     const View target = fitted.residuals.Crop(box);
+                     const View target = fitted.residuals->Crop(box);
                      void* const dense = target.contiguous()
                                              ? target.data
                                              : scratch.Get<char>(SizeInBytes(type, box.shape));
@@ -80,11 +86,17 @@ bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fit
       .ok();
 }
 
-Result<Fitted> FitWithoutPlan(const Subject& subject, const Executor& executor) {
-  TE_ASSIGN_OR_RETURN(FittedBins bins,
-                      FitBins(subject.values, subject.indexes, subject.format, executor));
-  Fitted fitted = {std::nullopt, std::move(bins.tables), bins.bytes, subject.values, {}};
-  if (subject.base) fitted.plan.emplace().has_base = true;
+// Keeps the keys that `tried` holds, if finding them again would take long.
+Result<Fitted> FitWithoutPlan(const Subject& subject, const Executor& executor,
+                              Fitted tried = Fitted()) {
+  Fitted fitted(subject.base ? std::make_shared<Plan>() : nullptr);
+  if (subject.tolerance && tried.residuals)
+    fitted.residuals = tried.residuals, fitted.memory = std::move(tried.memory);
+  tried.memory = {};
+  TE_ASSIGN_OR_RETURN(FittedBins bins, FitBins(fitted.residuals.value_or(subject.values),
+                                               subject.indexes, subject.format, executor));
+  fitted.tables = std::move(bins.tables), fitted.bytes = bins.bytes;
+  if (subject.base) fitted.plan->has_base = true;
   return fitted;
 }
 
@@ -92,7 +104,7 @@ Result<Fitted> FitWithoutPlan(const Subject& subject, const Executor& executor) 
 Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth,
                        const Executor& executor, Fitted& fitted) {
   Plan& plan = *fitted.plan;
-  const View& residuals = fitted.residuals;
+  const View& residuals = *fitted.residuals;
   // A split that saves nothing is for the speed of floats. Bins suit small integers as well.
   const bool may_be_alone = !plan.prediction.empty() || HasFloatKeys(subject.format);
   const int64_t chunk_size = NumElements(subject.chunk_shape);
@@ -132,22 +144,25 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
 
 Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   const int64_t count = subject.values.size();
-  if (!subject.base && (subject.indexes || count < kFewestToPlan))
+  if (!subject.base && (subject.indexes || count < kFewValues))
     return FitWithoutPlan(subject, executor);
-  Survey plain = SurveyOfValues(subject);
+  Survey plain =
+      WithEnough(count, 1, [&](int64_t wanted) { return SurveyOfValues(subject, wanted); });
   const bool smooth = plain.CheckSmooth();
-  Fitted fitted = {Plan(), {}, 0, {}, {}};
+  Fitted fitted(std::make_shared<Plan>());
   Plan& plan = *fitted.plan;
   plan.has_base = subject.base.has_value();
   plan.prediction = ChoosePrediction(subject, plain.bits(), smooth);
   if (!FindResiduals(subject, executor, fitted)) return FitWithoutPlan(subject, executor);
   std::optional<Survey> predicted;
   if (!plan.prediction.empty())
-    predicted.emplace(SurveyOf(fitted.residuals, Survey::kResiduals, 2 * kLook));
+    predicted.emplace(WithEnough(count, 2, [&](int64_t wanted) {
+      return SurveyOf(*fitted.residuals, Survey::kResiduals, wanted);
+    }));
   TE_ASSIGN_OR_RETURN(const bool planned,
                       FitCoding(subject, predicted ? *predicted : plain,
                                 predicted ? predicted->CheckSmooth() : smooth, executor, fitted));
-  if (!planned) return fitted = {}, FitWithoutPlan(subject, executor);
+  if (!planned) return FitWithoutPlan(subject, executor, std::move(fitted));
   // A sample can flatter a plan, so one that does not clearly win meets the best that bins can do.
   if ((plan.prediction.empty() && plan.context.empty()) ||
       8 * fitted.bytes < plain.least_bits() * count)

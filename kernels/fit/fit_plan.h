@@ -9,11 +9,13 @@
 namespace tf_entropy {
 
 struct Fitted {
-  std::optional<Plan> plan;
-  BinTables tables;  // None with a tree.
-  double bytes;      // Expected for all the values, with the plan and the tables.
-  // What the chunks code, in the tensor's shape: the values, or with a plan perhaps `memory`.
-  View residuals;
+  explicit Fitted(std::shared_ptr<Plan> plan = nullptr) : plan(std::move(plan)) {}
+
+  std::shared_ptr<Plan> plan;  // May be null.
+  BinTables tables;            // None with a tree.
+  double bytes = 0;            // Expected for all the values, with the plan and the tables.
+  // What the chunks code in place of the values, in their shape. It may lie in `memory`.
+  OptionalView residuals;
   Spares::Loan memory;
 };
 

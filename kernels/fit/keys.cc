@@ -34,7 +34,8 @@ KeyFormat KeyFormat::ForTables(DType type) {
 }
 
 Result<const void*> KeyBlocks::Read(int64_t begin, int count) {
-  const DType type = format_.type;
+  const bool are_keys = format_.grid && access_.type() == format_.narrowest;
+  const DType type = are_keys ? format_.narrowest : format_.type;
   const void* values = access_.Read(begin, count);
   if (access_.type() != type) {
     void* converted = converted_.Get<int64_t>(count);
@@ -60,7 +61,7 @@ Result<const void*> KeyBlocks::Read(int64_t begin, int count) {
     }
     values = keys;
   }
-  if (format_.grid == nullptr) return values;
+  if (format_.grid == nullptr || are_keys) return values;
   format_.grid->ToCodes(values, count, OwnKeys());
   return OwnKeys();
 }

@@ -34,7 +34,8 @@ struct KeyFormat {
 // A view's keys, as BlockAccess gives its elements. Keeps a reference to the format.
 class KeyBlocks {
  public:
-  // The view has the format's type, or else both are integers.
+  // The view has the format's type, or else both are integers. With a tolerance, integers of the
+  // narrowest type are read as the keys that they are.
   KeyBlocks(const View& view, const KeyFormat& format) : access_(view), format_(format) {}
 
   BlockAccess& access() { return access_; }

@@ -4,15 +4,25 @@
 #define TF_ENTROPY_KERNELS_FIT_SAMPLE_H_
 
 #include <algorithm>
-#include <vector>
 
 #include "kernels/fit/plan.h"
 #include "kernels/tensor/blocks.h"
 
 namespace tf_entropy {
 
-// How many values show whether a choice is worth a look, and how many make it.
+// How many values of a large tensor show whether a choice is worth a look, and how many make it.
 inline constexpr int64_t kGlance = 1 << 10, kLook = 1 << 12;
+
+// Below this many bits a value, the bits are those of rare values, which a small sample misses.
+inline constexpr double kLowRate = 1.5;
+
+// The same at other rates for any tensor, so that choosing takes time in proportion to coding.
+inline int64_t Glance(int64_t population) {
+  return std::clamp<int64_t>(population / 16, 2 * kGroupSize, kGlance);
+}
+inline int64_t Look(int64_t population) {
+  return std::clamp<int64_t>(population / 8, 4 * kGroupSize, kLook);
+}
 
 // Each run starts a group, and is a whole number of them unless it ends the tensor.
 class Sample {
@@ -50,7 +60,7 @@ class Sample {
  private:
   int64_t population_;
   int size_, length_ = kGroupSize;
-  std::vector<int64_t> begins_;
+  SmallVector<int64_t, 8> begins_;
 };
 
 }  // namespace tf_entropy

@@ -70,7 +70,8 @@ void Survey::ChooseFineSplit(Kind kind) {
   if (kind == kResiduals) return;
   uint64_t picks[kPicks];
   int size = 0;
-  for (int i = 0; i < kPicks; ++i) size += (picks[size] = Folded(Scattered(i, count_))) != 0;
+  for (int i = 0, wanted = std::clamp(count_ / 8, kPicks / 3, kPicks); i < wanted; ++i)
+    size += (picks[size] = Folded(Scattered(i, count_))) != 0;
   if (size == 0) return;
   std::sort(picks, picks + size);
   const Split even = {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/base/cpu.h"
 #include "kernels/stream/bare.h"
 #include "kernels/tensor/broadcast.h"
 
@@ -13,19 +14,23 @@ Status AboutItem(const Status& status, const char* name, int64_t item, const Dim
   return status.Reworded(Concat(name, FormatPlace(item, batch_shape), ": ", status.message()));
 }
 
-// Calls task(number, operands) for each item.
-template <typename Task>
+// Each thread calls start() for a task, and then task(number, operands) for each of its items.
+template <typename Start>
 Status ForItems(const Batch& batch, const Operands& all, const char* name, const Executor& executor,
-                Task task) {
+                Start start) {
   // An item's framing takes about as long as this many values.
-  constexpr int64_t kValuesPerItem = 512, kValuesPerTask = 1 << 16;
-  if (batch.shape().empty()) return task(0, all);
+  constexpr int64_t kValuesPerItem = 128, kValuesPerTask = 1 << 17;
+  const ScopedIeeeArithmetic ieee;
+  if (batch.shape().empty()) return start()(0, all);
   const int64_t items = NumElements(batch.shape());
   const int64_t tasks = 1 + (all.values.size() + kValuesPerItem * items) / kValuesPerTask;
   return executor.TryRanges(items, items / tasks, [&](int64_t begin, int64_t end, int) -> Status {
+    auto task = start();
+    Operands item = all.Map([&](const View& view) { return batch.FirstItem(view); });
     for (int64_t number = begin; number < end; ++number) {
-      const Operands item = all.Map([&](const View& view) { return batch.Item(view, number); });
-      TE_RETURN_IF_ERROR(AboutItem(task(number, item), name, number, batch.shape()));
+      item.ForEachPair(all, [&](View& own, const View& whole) { batch.Move(own, whole, number); });
+      if (const Status status = task(number, item); !status.ok())
+        return AboutItem(status, name, number, batch.shape());
     }
     return {};
   });
@@ -91,23 +96,34 @@ Result<Batch> Batch::Ragged(const Dims& values, Span<const int64_t> row_splits) 
   return batch;
 }
 
-View Batch::Item(const View& view, int64_t item) const {
-  if (row_splits_.empty()) return view.Item(shape_.size(), item);
-  Box rows{Dims(view.shape.size()), view.shape};
-  rows.origin[0] = row_splits_[item];
-  rows.shape[0] = row_splits_[item + 1] - row_splits_[item];
-  return view.Crop(rows);
+View Batch::FirstItem(const View& whole) const {
+  const size_t outer = row_splits_.empty() ? shape_.size() : 0;
+  return {whole.type, whole.data, Dims(whole.shape.begin() + outer, whole.shape.end()),
+          Dims(whole.strides.begin() + outer, whole.strides.end())};
+}
+
+void Batch::Move(View& item, const View& whole, int64_t number) const {
+  int64_t offset = 0;
+  if (row_splits_.empty()) {
+    for (size_t axis = shape_.size() - 1; axis > 0; number /= shape_[axis--])
+      offset += number % shape_[axis] * whole.strides[axis];
+  } else {
+    item.shape[0] = row_splits_[number + 1] - row_splits_[number];
+    number = row_splits_[number];
+  }
+  item.data = whole.data + (offset + number * whole.strides[0]) * SizeOf(whole.type);
 }
 
 Status EncodeBatch(const Batch& batch, const Operands& operands, const EncodeOptions& options,
                    const ItemAllocator& allocate, const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckEncodeOptions(operands, options));
   TE_ASSIGN_OR_RETURN(const Operands all, operands.ForEncoding());
-  EncodeOptions shared = options;
-  shared.likely_grid = KeyFormat::Of(all.values.type, options.tolerance).grid;
-  const auto encode = [&](int64_t number, const Operands& item) {
-    const auto allocate_item = [&allocate, number](int64_t size) { return allocate(number, size); };
-    return EncodeItem(item, shared, allocate_item, executor);
+  const auto encode = [&] {
+    return [&, encoder = ItemEncoder(all.values.type, options, executor)](
+               int64_t number, const Operands& item) mutable {
+      return encoder.Encode(item,
+                            [&allocate, number](int64_t size) { return allocate(number, size); });
+    };
   };
   return operands.ExplainEncoding(ForItems(batch, all, "item ", executor, encode));
 }
@@ -115,9 +131,10 @@ Status EncodeBatch(const Batch& batch, const Operands& operands, const EncodeOpt
 Result<std::vector<StreamReader>> OpenStreams(Span<const Bytes> streams, const Dims& batch_shape) {
   std::vector<StreamReader> readers;
   readers.reserve(streams.size());
+  Recent<Header> headers;
   for (int64_t item = 0; item < streams.size(); ++item) {
-    Result<StreamReader> stream = StreamReader::Open(streams[item]);
-    TE_RETURN_IF_ERROR(AboutItem(stream.status(), "data", item, batch_shape));
+    Result<StreamReader> stream = StreamReader::Open(streams[item], &headers);
+    if (!stream.ok()) return AboutItem(stream.status(), "data", item, batch_shape);
     readers.push_back(std::move(*stream));
   }
   return readers;
@@ -184,14 +201,15 @@ Status BatchDecoder::Decode(const DecodeOptions& options, const Operands& operan
   TE_ASSIGN_OR_RETURN(const Batch batch, row_splits_.empty()
                                              ? Batch::Dense(shape_, batch_shape_.size())
                                              : Batch::Ragged(shape_, row_splits_));
+  // Many items would only push all else out of the cache.
   DecodeOptions shared = options;
-  if (!readers_.empty()) {
-    const Header& first = readers_[0].header();
-    shared.likely_grid = KeyFormat::Of(first.type, first.tolerance).grid;
-  }
-  const auto decode = [&](int64_t number, const Operands& item) {
-    return bare_ ? DecodeBare(streams_[number], options.tables, item)
-                 : DecodeItem(readers_[number], shared, item, executor);
+  if (readers_.size() > CodebookCache::kMostEntries) shared.cache = nullptr;
+  const auto decode = [&] {
+    return
+        [&, decoder = ItemDecoder(shared, executor)](int64_t number, const Operands& item) mutable {
+          return bare_ ? DecodeBare(streams_[number], options.tables, item)
+                       : decoder.Decode(readers_[number], item);
+        };
   };
   return operands.ExplainDecoding(ForItems(batch, all, "data", executor, decode));
 }

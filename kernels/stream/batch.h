@@ -19,7 +19,9 @@ class Batch {
   static Result<Batch> Ragged(const Dims& values, Span<const int64_t> row_splits);
 
   const Dims& shape() const { return shape_; }
-  View Item(const View& view, int64_t item) const;
+  // A view for Move, which makes it that of any item.
+  View FirstItem(const View& whole) const;
+  void Move(View& item, const View& whole, int64_t number) const;
 
  private:
   Dims shape_;

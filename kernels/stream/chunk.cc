@@ -139,33 +139,7 @@ Status DecodeBlocks(ChunkId id, StoredChunk chunk, uint32_t digest, Source&& sou
   return fits.ok() ? blocks.CheckGuard() : fits;
 }
 
-Result<std::shared_ptr<const Carried>> ParseCarried(const Header& header) {
-  Carried carried;
-  Bytes rest = header.carried;
-  DType coded = header.type;
-  if (header.codebook == Header::kPlanned) {
-    TE_ASSIGN_OR_RETURN(Plan plan, Plan::Parse(rest, header.type, header.grid.shape(),
-                                               header.tolerance.has_value()));
-    coded = plan.split ? DType::kInt32 : plan.ResidualType(header.type);
-    carried.plan = std::make_shared<const Plan>(std::move(plan));
-  }
-  if (header.version == 1) {
-    TE_ASSIGN_OR_RETURN(SharedTables tables, TableSet::Parse(rest, TableSet::kCarried));
-    carried.codebook = std::make_shared<const Codebook>(std::move(tables));
-  } else if (!carried.plan || !rest.empty()) {
-    TE_ASSIGN_OR_RETURN(const BinTables bins, ParseBins(rest, SizeOf(coded) == 8 ? 64 : 32));
-    carried.codebook = std::make_shared<const Codebook>(bins);
-  }
-  return std::make_shared<const Carried>(std::move(carried));
-}
-
 }  // namespace
-
-int64_t CodebookCache::MemoryOf(const Carried& carried) {
-  const Plan* plan = carried.plan.get();
-  return (carried.codebook ? carried.codebook->memory() : 0) +
-         (plan ? 16 * plan->prediction.ranks.size() + 4 * plan->context.place_classes.size() : 0);
-}
 
 ChunkCoder::ChunkCoder(const Header& header, KeyFormat format, Carried carried,
                        double expected_bits)
@@ -229,10 +203,11 @@ OptionalView ChunkCoder::PlaceClassesOf(int64_t number) const {
   return grid_ ? PlaceClasses(plan_->context, grid_->BoxOf(number)) : std::nullopt;
 }
 
-Operands ChunkCoder::ForKeys(int64_t number, const Operands& operands) const {
-  return {operands.values, plan_->split ? std::nullopt
-                           : grid_      ? PlaceClassesOf(number)
-                                        : operands.indexes};
+OperandBlocks ChunkCoder::BlocksOf(int64_t number, const Operands& operands) const {
+  const bool splits = plan_ && plan_->split;
+  if (!splits && !grid_) return {operands, coded_format(), codebook_.get()};
+  if (splits) return {{operands.values}, coded_format(), nullptr};
+  return {{operands.values, PlaceClassesOf(number)}, coded_format(), codebook_.get()};
 }
 
 int64_t ChunkCoder::StoredSize(const KeyFormat& format, int64_t values) {
@@ -336,9 +311,7 @@ Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t
 
 Status ChunkCoder::Encode(int64_t number, const Operands& operands, ChunkRun& run) const {
   const bool splits = plan_ && plan_->split;
-  std::optional<Operands> own;
-  if (codes_residuals()) own = ForKeys(number, operands);
-  OperandBlocks blocks(own ? *own : operands, coded_format(), splits ? nullptr : codebook_.get());
+  OperandBlocks blocks = BlocksOf(number, operands);
   const uint32_t of_base = ChecksumOf(operands.base);
   uint8_t *const end = run.first_, *first = nullptr;
   uint32_t digest = of_base;
@@ -391,7 +364,7 @@ Result<std::string> ChunkCoder::Nest(int64_t number, const View& values) const {
   const auto allocate = [&](int64_t size) {
     return chunk.resize(kCheckSize + ((1 + size + 1) & -2)), &chunk[kCheckSize + 1];
   };
-  TE_RETURN_IF_ERROR(EncodeItem({typed}, {}, allocate, {}));
+  TE_RETURN_IF_ERROR(EncodeStream({typed}, {}, allocate, {}));
   const uint32_t check = ChunkCheck({header_check_, number}, AsBytes(chunk).subspan(kCheckSize), 0);
   std::memcpy(chunk.data(), &check, kCheckSize);
   return chunk;
@@ -439,16 +412,14 @@ Status ChunkCoder::DecodeNested(int64_t number, StoredChunk chunk, const View& v
   if (!stream.ok() || stream->header().type != format_.type ||
       stream->grid().shape() != values.shape)
     return mismatch;
-  return DecodeItem(*stream, {nullptr, nullptr, /*nested=*/true}, {values}, {});
+  return DecodeStream(*stream, {nullptr, nullptr, /*nested=*/true}, {values}, {});
 }
 
 Status ChunkCoder::DecodeCoded(int64_t number, StoredChunk chunk, const Operands& operands) const {
   const ChunkId id = {header_check_, number};
   const bool splits = plan_ && plan_->split;
-  std::optional<Operands> own;
-  if (codes_residuals()) own = ForKeys(number, operands);
   const KeyFormat& format = coded_format();
-  OperandBlocks blocks(own ? *own : operands, format, splits ? nullptr : codebook_.get());
+  OperandBlocks blocks = BlocksOf(number, operands);
   if (version_ == 1) return v1::DecodeChunk(id, codebook_->tables(), blocks, chunk.bytes);
   ByteReader reader(chunk.bytes);
   reader.Take(kCheckSize);

@@ -7,8 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "kernels/base/cache.h"
-#include "kernels/fit/plan.h"
+#include "kernels/stream/carried.h"
 #include "kernels/stream/container.h"
 #include "kernels/stream/operands.h"
 
@@ -18,20 +17,6 @@ namespace tf_entropy {
 struct ChunkId {
   uint32_t header_check;
   int64_t number;
-};
-
-// What a stream carries, prepared. Each part may be null.
-struct Carried {
-  std::shared_ptr<const Plan> plan;
-  std::shared_ptr<const Codebook> codebook;
-};
-
-class CodebookCache : public Cache<Carried> {
- public:
-  explicit CodebookCache(int64_t most_bytes) : Cache(most_bytes, MemoryOf) {}
-
- private:
-  static int64_t MemoryOf(const Carried& carried);
 };
 
 struct DecodeOptions {
@@ -66,6 +51,7 @@ class ChunkCoder {
   ChunkCoder(const Header& header, KeyFormat format, Carried carried, double expected_bits = 0);
 
   double expected_bits() const { return expected_bits_; }
+  const SharedGrid& tolerance_grid() const { return format_.grid; }
 
   // Whether a decoder has the operands that the encoder had.
   Status CheckOperands(const OptionalView& indexes, const OptionalView& base) const;
@@ -87,8 +73,8 @@ class ChunkCoder {
   bool codes_residuals() const { return plan_ && plan_->codes_residuals(); }
   const KeyFormat& coded_format() const { return residual_format_ ? *residual_format_ : format_; }
   OptionalView PlaceClassesOf(int64_t number) const;
-  // What OperandBlocks takes: the places' classes serve as indexes where there is no split.
-  Operands ForKeys(int64_t number, const Operands& operands) const;
+  // The places' classes serve as indexes where there is no split.
+  OperandBlocks BlocksOf(int64_t number, const Operands& operands) const;
 
   std::string WithGuard(std::string reversed_side_bytes, OperandBlocks& blocks) const;
   int LanesOfPlan(int64_t count) const;

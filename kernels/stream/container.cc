@@ -59,20 +59,28 @@ void StreamParts::Write(const StringAllocator& allocate, const Executor& executo
   }
 }
 
-Result<StreamReader> StreamReader::Open(Bytes stream) {
-  TE_ASSIGN_OR_RETURN(Header header, Header::Read(stream));
+Result<StreamReader> StreamReader::Open(Bytes stream, Recent<Header>* recent) {
+  const auto starts_with = [&](const Header& known) {
+    const int64_t size = known.bytes.size();
+    // The check comes last, and tells most headers apart at once.
+    return size <= stream.size() && stream[size - 1] == known.bytes.back() &&
+           AsText(stream.subspan(0, size)) == AsText(known.bytes);
+  };
+  Recent<Header> none;
+  const auto read = [&] { return Header::Read(stream); };
+  TE_ASSIGN_OR_RETURN(auto header, (recent ? *recent : none).Get(recent, starts_with, read));
   StreamReader reader(std::move(header));
   TE_RETURN_IF_ERROR(reader.ReadIndex(stream));
   return reader;
 }
 
 Status StreamReader::ReadIndex(Bytes stream) {
-  const int64_t count = grid().size(), after_header = stream.size() - 1 - header_.bytes.size();
+  const int64_t count = grid().size(), after_header = stream.size() - 1 - header_->bytes.size();
   if (after_header < 0 || stream.back() != kStreamTag || count > after_header / kSmallestChunk) {
     return WrongLength();
   }
-  ByteReader reader(stream.subspan(header_.bytes.size(), after_header));
-  const bool current = HasDigestAndPadding(header_.version);
+  ByteReader reader(stream.subspan(header_->bytes.size(), after_header));
+  const bool current = HasDigestAndPadding(header_->version);
   if (count > 1) {
     if (current) digest_ = reader.Fixed(4);
     index_width_ = reader.Fixed(1);
@@ -85,7 +93,7 @@ Status StreamReader::ReadIndex(Bytes stream) {
   chunks_ = reader.rest();
   const uint64_t size = chunks_.size();
   if (count <= 1) {
-    digest_ = count == 0 ? header_.check : CheckOf(chunks_);
+    digest_ = count == 0 ? header_->check : CheckOf(chunks_);
     return count == 0 && size > 0 ? WrongLength() : Status();
   }
   return ChunkEnd(count - 1) == size && index_width_ == IndexWidth(size) ? Status() : WrongLength();
@@ -102,11 +110,11 @@ Result<StoredChunk> StreamReader::Chunk(int64_t number) const {
     return DataLoss("the stream's chunk index is damaged");
   }
   const Bytes bytes = chunks_.subspan(begin, end - begin);
-  return StoredChunk{bytes, CheckOf(bytes) ^ (header_.version >= 3 ? digest_ : 0)};
+  return StoredChunk{bytes, CheckOf(bytes) ^ (header_->version >= 3 ? digest_ : 0)};
 }
 
 Status StreamReader::CheckDigest() const {
-  if (index_.empty() || !HasDigestAndPadding(header_.version)) return {};
+  if (index_.empty() || !HasDigestAndPadding(header_->version)) return {};
   uint32_t digest = 0;
   for (int64_t number = 0, count = grid().size(); number < count; ++number) {
     TE_ASSIGN_OR_RETURN(const StoredChunk chunk, Chunk(number));

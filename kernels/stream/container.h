@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/base/executor.h"
+#include "kernels/base/recent.h"
 #include "kernels/stream/header.h"
 
 namespace tf_entropy {
@@ -42,10 +43,12 @@ inline uint32_t CheckOf(Bytes chunk) { return ByteReader(chunk).Fixed(4); }
 // A view of a stream whose header is sound. Opening takes no time that grows with the chunks.
 class StreamReader {
  public:
-  static Result<StreamReader> Open(Bytes stream);
+  // With `recent`, streams that start with the same header share one. It has views of the first.
+  static Result<StreamReader> Open(Bytes stream, Recent<Header>* recent = nullptr);
 
-  const Header& header() const { return header_; }
-  const ChunkGrid& grid() const { return header_.grid; }
+  const Header& header() const { return *header_; }
+  bool shares_header() const { return header_.use_count() > 1; }
+  const ChunkGrid& grid() const { return header_->grid; }
 
   // Depends on the header and on every value. It is not yet verified. In version 1, a stream of
   // several chunks has none, and gives 0.
@@ -58,12 +61,12 @@ class StreamReader {
   Status CheckDigest() const;
 
  private:
-  explicit StreamReader(Header header) : header_(std::move(header)) {}
+  explicit StreamReader(std::shared_ptr<const Header> header) : header_(std::move(header)) {}
 
   Status ReadIndex(Bytes stream);
   uint64_t ChunkEnd(int64_t number) const;
 
-  Header header_;
+  std::shared_ptr<const Header> header_;
   uint32_t digest_ = 0;
   Bytes index_, chunks_;
   int index_width_ = 0;

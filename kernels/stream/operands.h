@@ -30,14 +30,22 @@ struct Operands {
 
   // The rest is for operands that have been broadcast.
 
+  // Calls visit(own, the other's) for each view. Both have the same ones.
+  template <typename Visit>
+  void ForEachPair(const Operands& other, Visit visit) {
+    visit(values, other.values);
+    if (indexes) visit(*indexes, *other.indexes);
+    if (base) visit(*base, *other.base);
+    if (!latents) return;
+    for (const auto view : {&Latents::scale, &Latents::loc, &Latents::step, &Latents::where}) {
+      if (*latents.*view) visit(*(*latents.*view), *(*other.latents.*view));
+    }
+  }
   // Replaces each view by change(view).
   template <typename Change>
   Operands Map(Change change) const {
-    Operands changed = {change(values), std::nullopt, latents};
-    if (indexes) changed.indexes = change(*indexes);
-    if (base) changed.base = change(*base);
-    if (latents)
-      Latents::ForEachView(*changed.latents, [&](auto, View& view) { view = change(view); });
+    Operands changed = *this;
+    changed.ForEachPair(*this, [&](View& own, const View& view) { own = change(view); });
     return changed;
   }
   Operands Crop(const Box& box) const {
@@ -52,7 +60,7 @@ struct Operands {
 };
 
 // Reads and writes operands of one shape, a block at a time. Values outside `where` are left out of
-// each block, so the coders never see them. Keeps references to its arguments.
+// each block, so the coders never see them. Keeps references to the format and the codebook.
 class OperandBlocks {
  public:
   // Without a codebook, indexes are ignored.

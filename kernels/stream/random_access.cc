@@ -196,12 +196,12 @@ Result<std::string> CompressedTensor::InNewestVersion(const Executor& executor) 
   }
   const std::unique_ptr<char[]> memory(new char[SizeInBytes(header.type, shape())]);
   const Operands all = {View::Dense(header.type, memory.get(), shape()), indexes_};
-  TE_RETURN_IF_ERROR(DecodeItem(stream_, {tables_}, all, executor));
+  TE_RETURN_IF_ERROR(DecodeStream(stream_, {tables_}, all, executor));
   std::string stream;
   const auto allocate = [&](int64_t size) { return stream.assign(size, 0).data(); };
   EncodeOptions options = {tables_, header.grid.chunk_shape(), header.tolerance};
   options.may_interpolate = false;
-  TE_RETURN_IF_ERROR(EncodeItem(all, options, allocate, executor));
+  TE_RETURN_IF_ERROR(EncodeStream(all, options, allocate, executor));
   return stream;
 }
 

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "kernels/base/status.h"
 #include "kernels/stream/latent_loops.h"
@@ -33,7 +34,8 @@ class Sketch {
 
   std::array<uint32_t, kSums> Sums(int64_t count) const;
 
-  std::array<uint32_t, kSketchRoom> columns_ = {};  // Those past the last mean nothing.
+  // None before the first offset, and then kSketchRoom. Those past the last mean nothing.
+  std::vector<uint32_t> columns_;
 };
 
 }  // namespace tf_entropy

@@ -1,13 +1,11 @@
 #include "kernels/stream/stream.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
 #include "kernels/base/checksum.h"
 #include "kernels/base/cpu.h"
 #include "kernels/base/pages.h"
-#include "kernels/fit/fit_plan.h"
 #include "kernels/stream/bare.h"
 
 namespace tf_entropy {
@@ -17,113 +15,6 @@ namespace {
 constexpr double kLeastSaving = 0.002;
 // Below this many bits a value, the lanes of a default chunk take over 0.04% of it.
 constexpr double kShortCodeBits = 4;
-
-// Encodes every chunk, and writes the stream unless it would be longer than `most_bytes` without
-// its index. Returns whether it did. `spent` is freed first.
-Result<bool> WriteStream(const Header& header, const std::string& header_bytes,
-                         const ChunkCoder& coder, const Operands& item, int64_t most_bytes,
-                         const StringAllocator& allocate, const Executor& executor,
-                         Spares::Loan spent = {}) {
-  const ChunkGrid& grid = header.grid;
-  const int64_t chunks = grid.size(), grain = grid.ChunksPerTask();
-  StreamParts parts = {AsBytes(header_bytes), 0, Dims(chunks)};
-  parts.checks.resize(chunks);
-  std::vector<ChunkRun> runs((chunks + grain - 1) / grain);
-  // The room is that of the worst case, but only the pages in use are ever touched.
-  const int64_t room = coder.RoomFor(std::min(chunks, grain), NumElements(grid.chunk_shape()));
-  const size_t all_room = SizeInBytes(DType::kUint8, Dims{static_cast<int64_t>(runs.size()), room});
-  const Spares::Loan memory(executor.spares(), Spares::kChunks, all_room);
-  uint8_t* const first = memory.data();
-  if (2 * coder.expected_bits() * item.values.size() > 8.0 * all_room)
-    PreferLargePages(first, all_room);
-  std::atomic<uint32_t> digest{0};
-  const auto encode_run = [&](int64_t begin, int64_t end, int) -> Status {
-    ChunkRun& run = runs[begin / grain] = ChunkRun(first + (begin / grain + 1) * room);
-    for (int64_t number = end - 1; number >= begin; --number) {
-      const int64_t before = run.bytes().size();
-      TE_RETURN_IF_ERROR(chunks == 1 ? coder.Encode(number, item, run)
-                                     : coder.Encode(number, item.Crop(grid.BoxOf(number)), run));
-      parts.chunk_sizes[number] = run.bytes().size() - before;
-      digest += DigestTerm(number, parts.checks[number] = CheckOf(run.bytes()));
-    }
-    return {};
-  };
-  TE_RETURN_IF_ERROR(chunks == 1 ? encode_run(0, 1, 0)
-                                 : executor.TryRanges(chunks, grain, encode_run));
-  int64_t size = header_bytes.size();
-  for (const ChunkRun& run : runs) {
-    parts.runs.push_back(run.bytes());
-    size += run.bytes().size();
-  }
-  if (size > most_bytes) return false;
-  spent = {};
-  parts.digest = digest;
-  parts.Write(allocate, executor);
-  return true;
-}
-
-// The header says what it carries, and gets its check.
-Result<bool> WriteCarried(Header header, const KeyFormat& format, Fitted fitted, Operands item,
-                          int64_t most_bytes, const StringAllocator& allocate,
-                          const Executor& executor) {
-  std::string serialized;
-  Carried carried;
-  if (fitted.plan) {
-    serialized = fitted.plan->Serialize(header.tolerance.has_value());
-    if (fitted.plan->codes_residuals()) item.values = fitted.residuals;
-    carried.plan = std::make_shared<const Plan>(std::move(*fitted.plan));
-  }
-  if (!fitted.tables.empty()) {
-    serialized += SerializeBins(fitted.tables);
-    carried.codebook = std::make_shared<const Codebook>(fitted.tables);
-  }
-  header.codebook = carried.plan       ? Header::kPlanned
-                    : carried.codebook ? Header::kCarried
-                                       : Header::kNone;
-  header.carried = AsBytes(serialized);
-  const std::string header_bytes = header.Write();
-  const ChunkCoder coder(header, format, std::move(carried),
-                         8 * fitted.bytes / std::max<int64_t>(item.values.size(), 1));
-  return WriteStream(header, header_bytes, coder, item, most_bytes, allocate, executor,
-                     std::move(fitted.memory));
-}
-
-// The size of a stream that carries nothing, without its index.
-int64_t SizeIfStored(Header header, const KeyFormat& format) {
-  int64_t size = header.Write().size();
-  for (int64_t number = 0, chunks = header.grid.size(); number < chunks; ++number) {
-    size += ChunkCoder::StoredSize(format, NumElements(header.grid.BoxOf(number).shape));
-  }
-  return size;
-}
-
-Status WriteFitted(const Header& plain, const EncodeOptions& options, const Operands& item,
-                   const StringAllocator& allocate, const Executor& executor) {
-  const KeyFormat format = KeyFormat::Of(plain.type, plain.tolerance, options.likely_grid);
-  if (const int64_t count = item.values.size(); count > 0) {
-    TE_ASSIGN_OR_RETURN(Fitted fitted,
-                        Fit({item.values, item.indexes, item.base, format, plain.tolerance,
-                             plain.grid.chunk_shape(), options.may_interpolate},
-                            executor));
-    if (fitted.bytes < (1 - kLeastSaving) * count * SizeOf(format.narrowest)) {
-      Header header = plain;
-      // The residuals of a plan, and its neighbours, are those of the chunks that it was made for.
-      if (options.chunk_shape.empty() &&
-          (!fitted.plan || (fitted.plan->prediction.empty() && fitted.plan->context.empty()))) {
-        const Dims& shape = item.values.shape;
-        header.grid = {shape, DefaultChunkShape(shape, 8 * fitted.bytes < kShortCodeBits * count)};
-      }
-      TE_ASSIGN_OR_RETURN(const bool written,
-                          WriteCarried(header, format, std::move(fitted), item,
-                                       SizeIfStored(plain, format), allocate, executor));
-      if (written) return {};
-    }
-  }
-  Fitted nothing = {};
-  if (item.base) nothing.plan.emplace().has_base = true;
-  return WriteCarried(plain, format, std::move(nothing), item, INT64_MAX, allocate, executor)
-      .status();
-}
 
 Status CheckLadder(const SharedTables& tables, const Operands& operands) {
   if (!operands.latents) return {};
@@ -174,38 +65,163 @@ Status CheckEncodeOptions(const Operands& operands, const EncodeOptions& options
   return CheckedNumElements(operands.values.shape, "the shape of values").status();
 }
 
-Status EncodeItem(const Operands& item, const EncodeOptions& options,
-                  const StringAllocator& allocate, const Executor& executor) {
-  const ScopedIeeeArithmetic ieee;
-  if (options.bare) {
-    TE_ASSIGN_OR_RETURN(const std::string code, EncodeBare(item, options.tables));
+ItemEncoder::ItemEncoder(DType type, const EncodeOptions& options, const Executor& executor)
+    : options_(options),
+      executor_(executor),
+      format_(options.tables ? KeyFormat::ForTables(IsInteger(type) ? type : DType::kInt32)
+                             : KeyFormat::Of(type, options.tolerance)) {}
+
+// With the given tables, or else with every chunk stored.
+Result<ItemEncoder::Frame> ItemEncoder::PlainFrame(const Operands& item) const {
+  TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(item.values.shape, options_.chunk_shape));
+  const ChunkGrid grid(item.values.shape, std::move(chunk_shape));
+  Header header = {kStreamVersion, format_.type, grid, options_.tolerance};
+  Carried given;
+  if (options_.tables) {
+    header.codebook = Header::kGiven;
+    header.fingerprint = options_.tables->fingerprint();
+    header.guarded = item.latents && item.latents->scale;
+    given.codebook = std::make_shared<Codebook>(options_.tables);
+  }
+  Frame frame = {header.Write(), grid, {header, format_, std::move(given)}};
+  frame.size_if_stored = frame.header.size();
+  for (int64_t number = 0, chunks = grid.size(); number < chunks && !options_.tables; ++number)
+    frame.size_if_stored += ChunkCoder::StoredSize(format_, NumElements(grid.BoxOf(number).shape));
+  if (!item.base) return frame;
+  Fitted nothing(std::make_shared<Plan>());
+  nothing.plan->has_base = true;
+  Frame against_base = FittedFrame(grid, nothing);
+  against_base.size_if_stored = frame.size_if_stored;
+  return against_base;
+}
+
+// Takes the tables.
+ItemEncoder::Frame ItemEncoder::FittedFrame(const ChunkGrid& grid, Fitted& fitted) const {
+  Header header = {kStreamVersion, format_.type, grid, options_.tolerance, Header::kCarried};
+  std::string serialized;
+  Carried carried;
+  if (fitted.plan) {
+    header.codebook = Header::kPlanned;
+    serialized = fitted.plan->Serialize(header.tolerance.has_value());
+    carried.plan = fitted.plan;
+  }
+  if (!fitted.tables.empty()) {
+    serialized += SerializeBins(fitted.tables);
+    carried.codebook = std::make_shared<const Codebook>(fitted.tables);
+  }
+  header.carried = AsBytes(serialized);
+  return {header.Write(),
+          grid,
+          {header, format_, std::move(carried),
+           8 * fitted.bytes / std::max<int64_t>(NumElements(grid.shape()), 1)},
+          0,
+          fitted.plan ? BinTables() : std::move(fitted.tables)};
+}
+
+// Encodes every chunk, and writes the stream unless it would be longer than `most_bytes` without
+// its index. Returns whether it did. `spent` is freed first.
+Result<bool> ItemEncoder::Write(const Frame& frame, const Operands& item, int64_t most_bytes,
+                                const StringAllocator& allocate, Spares::Loan spent) {
+  const ChunkGrid& grid = frame.grid;
+  const ChunkCoder& coder = frame.coder;
+  const int64_t chunks = grid.size(), grain = grid.ChunksPerTask();
+  StreamParts parts = {AsBytes(frame.header), 0, Dims(chunks)};
+  parts.checks.resize(chunks);
+  parts.runs.resize((chunks + grain - 1) / grain);
+  // The room is that of the worst case, but only the pages in use are ever touched.
+  const int64_t room = coder.RoomFor(std::min(chunks, grain), NumElements(grid.chunk_shape()));
+  const int64_t sizes[] = {static_cast<int64_t>(parts.runs.size()), room};
+  const size_t all_room = SizeInBytes(DType::kUint8, {sizes, 2});
+  if (all_room > room_.size()) room_ = {}, room_ = {executor_.spares(), Spares::kChunks, all_room};
+  uint8_t* const first = room_.data();
+  if (2 * coder.expected_bits() * item.values.size() > 8.0 * all_room)
+    PreferLargePages(first, all_room);
+  const auto encode_run = [&](int64_t begin, int64_t end, int) -> Status {
+    ChunkRun run(first + (begin / grain + 1) * room);
+    for (int64_t number = end - 1; number >= begin; --number) {
+      const int64_t before = run.bytes().size();
+      TE_RETURN_IF_ERROR(chunks == 1 ? coder.Encode(number, item, run)
+                                     : coder.Encode(number, item.Crop(grid.BoxOf(number)), run));
+      parts.chunk_sizes[number] = run.bytes().size() - before;
+      parts.checks[number] = CheckOf(run.bytes());
+    }
+    parts.runs[begin / grain] = run.bytes();
+    return {};
+  };
+  TE_RETURN_IF_ERROR(chunks == 1 ? encode_run(0, 1, 0)
+                                 : executor_.TryRanges(chunks, grain, encode_run));
+  int64_t size = frame.header.size();
+  for (int64_t number = 0; number < chunks; ++number) {
+    size += parts.chunk_sizes[number];
+    parts.digest += DigestTerm(number, parts.checks[number]);
+  }
+  if (size > most_bytes) return false;
+  spent = {};
+  parts.Write(allocate, executor_);
+  return true;
+}
+
+// False if storing is about as short.
+Result<bool> ItemEncoder::WriteFitted(const Frame& plain, const Operands& item,
+                                      const StringAllocator& allocate) {
+  const Dims& shape = item.values.shape;
+  const int64_t count = item.values.size();
+  TE_ASSIGN_OR_RETURN(Fitted fitted,
+                      Fit({item.values, item.indexes, item.base, format_, options_.tolerance,
+                           plain.grid.chunk_shape(), options_.may_interpolate},
+                          executor_));
+  if (fitted.bytes >= (1 - kLeastSaving) * count * SizeOf(format_.narrowest)) return false;
+  // The residuals of a plan, and its neighbours, are those of the chunks that it was made for.
+  const bool regrids =
+      options_.chunk_shape.empty() && plain.grid.size() > 1 &&
+      8 * fitted.bytes < kShortCodeBits * count &&
+      (!fitted.plan || (fitted.plan->prediction.empty() && fitted.plan->context.empty()));
+  const Dims chunk_shape =
+      regrids ? DefaultChunkShape(shape, /*short_codes=*/true) : plain.grid.chunk_shape();
+  const auto is_same = [&](const Frame& frame) {
+    return !fitted.plan && frame.tables == fitted.tables && frame.grid.shape() == shape &&
+           frame.grid.chunk_shape() == chunk_shape;
+  };
+  const auto make = [&] { return FittedFrame({shape, chunk_shape}, fitted); };
+  const auto frame = *fitted_frames_.Get(count < kFewValues, is_same, make);
+  if (!fitted.residuals) return Write(*frame, item, plain.size_if_stored, allocate);
+  return Write(*frame, {*fitted.residuals, item.indexes, {}, item.base}, plain.size_if_stored,
+               allocate, std::move(fitted.memory));
+}
+
+Status ItemEncoder::Encode(const Operands& item, const StringAllocator& allocate) {
+  if (options_.bare) {
+    TE_ASSIGN_OR_RETURN(const std::string code, EncodeBare(item, options_.tables));
     code.copy(allocate(code.size()), code.size());
     return {};
   }
-  TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(item.values.shape, options.chunk_shape));
-  Header header = {kStreamVersion, item.latents ? DType::kInt32 : item.values.type,
-                   ChunkGrid(item.values.shape, std::move(chunk_shape)), options.tolerance};
-  if (options.tables == nullptr) return WriteFitted(header, options, item, allocate, executor);
-  header.codebook = Header::kGiven;
-  header.fingerprint = options.tables->fingerprint();
-  header.guarded = item.latents && item.latents->scale;
-  const std::string header_bytes = header.Write();
-  const ChunkCoder coder(header, KeyFormat::ForTables(header.type),
-                         {nullptr, std::make_shared<Codebook>(options.tables)});
-  return WriteStream(header, header_bytes, coder, item, INT64_MAX, allocate, executor).status();
+  const auto has_shape = [&](const Frame& each) { return each.grid.shape() == item.values.shape; };
+  TE_ASSIGN_OR_RETURN(const auto plain,
+                      plain_frames_.Get(true, has_shape, [&] { return PlainFrame(item); }));
+  if (!options_.tables && item.values.size() > 0) {
+    TE_ASSIGN_OR_RETURN(const bool written, WriteFitted(*plain, item, allocate));
+    if (written) return {};
+  }
+  return Write(*plain, item, INT64_MAX, allocate).status();
 }
 
-Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, const Operands& item,
-                  const Executor& executor) {
-  const ScopedIeeeArithmetic ieee;
+Status ItemDecoder::Decode(const StreamReader& stream, const Operands& item) {
   const Header& header = stream.header();
   if (item.latents && header.codebook != Header::kGiven) {
     return InvalidArgument("the stream carries its own tables, so it holds no latents")
         .Because(Status::kTablesDiffer);
   }
-  TE_RETURN_IF_ERROR(item.latents ? CheckLadder(options.tables, item)
+  TE_RETURN_IF_ERROR(item.latents ? CheckLadder(options_.tables, item)
                                   : CheckDecodedType(header.type, item.values.type));
-  TE_ASSIGN_OR_RETURN(const ChunkCoder coder, ChunkCoder::ForStream(header, options));
+  using Known = std::pair<const Header*, ChunkCoder>;
+  const auto prepare = [&]() -> Result<Known> {
+    TE_ASSIGN_OR_RETURN(ChunkCoder coder, ChunkCoder::ForStream(header, options_));
+    options_.likely_grid = coder.tolerance_grid();
+    return Known(&header, std::move(coder));
+  };
+  const auto is_own = [&](const Known& each) { return each.first == &header; };
+  TE_ASSIGN_OR_RETURN(const auto known, coders_.Get(stream.shares_header(), is_own, prepare));
+  const ChunkCoder& coder = known->second;
   TE_RETURN_IF_ERROR(coder.CheckOperands(item.indexes, item.base));
   const ChunkGrid& grid = header.grid;
   const int64_t chunks = grid.size();
@@ -218,26 +234,25 @@ Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, cons
     return {};
   };
   TE_RETURN_IF_ERROR(chunks == 1 ? decode_run(0, 1, 0)
-                                 : executor.TryRanges(chunks, grid.ChunksPerTask(), decode_run));
+                                 : executor_.TryRanges(chunks, grid.ChunksPerTask(), decode_run));
   return stream.CheckDigest();
 }
 
 Status EncodeStream(const Operands& operands, const EncodeOptions& options,
                     const StringAllocator& allocate, const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckEncodeOptions(operands, options));
-  if (!operands.indexes && !operands.latents && !operands.base)
-    return EncodeItem(operands, options, allocate, executor);
+  const ScopedIeeeArithmetic ieee;
   TE_ASSIGN_OR_RETURN(const Operands item, operands.ForEncoding());
-  return operands.ExplainEncoding(EncodeItem(item, options, allocate, executor));
+  return operands.ExplainEncoding(
+      ItemEncoder(item.values.type, options, executor).Encode(item, allocate));
 }
 
 Status DecodeStream(const StreamReader& stream, const DecodeOptions& options,
                     const Operands& operands, const Executor& executor) {
   TE_RETURN_IF_ERROR(CheckStreamShape(stream.grid().shape(), operands.values.shape));
-  if (!operands.indexes && !operands.latents && !operands.base)
-    return DecodeItem(stream, options, operands, executor);
+  const ScopedIeeeArithmetic ieee;
   TE_ASSIGN_OR_RETURN(const Operands item, operands.ForDecoding());
-  return operands.ExplainDecoding(DecodeItem(stream, options, item, executor));
+  return operands.ExplainDecoding(ItemDecoder(options, executor).Decode(stream, item));
 }
 
 Status DecodeBareStream(Bytes data, const SharedTables& tables, const Operands& operands) {

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "kernels/fit/fit_plan.h"
 #include "kernels/stream/chunk.h"
 #include "kernels/stream/container.h"
 
@@ -19,7 +20,6 @@ struct EncodeOptions {
   bool bare = false;  // See bare.h.
   // Values that were decoded from cells stay as they are in cells, but an interpolation moves them.
   bool may_interpolate = true;
-  SharedGrid likely_grid = nullptr;  // The items of a batch share one.
 };
 
 // The operands are as the user gave them: all three broadcast them.
@@ -39,14 +39,58 @@ Status CheckDecodedType(DType encoded, DType wanted);
 // Checks a stream's shape against the user's argument `shape`.
 Status CheckStreamShape(const Dims& shape, const PartialShape& wanted);
 
-// The steps of the first three, for a batch: the operands of an item have been broadcast already,
-// and errors are yet to pass through ExplainLatents.
 Status CheckEncodeOptions(const Operands& operands, const EncodeOptions& options);
 Status CheckBareTables(const SharedTables& tables, const Operands& operands);
-Status EncodeItem(const Operands& item, const EncodeOptions& options,
-                  const StringAllocator& allocate, const Executor& executor);
-Status DecodeItem(const StreamReader& stream, const DecodeOptions& options, const Operands& item,
-                  const Executor& executor);
+
+// These two code the items of a batch on one thread, and set up only once what items have in
+// common. The options have been checked, the operands have been broadcast, and errors are yet to
+// pass through ExplainLatents. They keep references to their arguments, and need
+// ScopedIeeeArithmetic.
+
+class ItemEncoder {
+ public:
+  // The items' values have this type.
+  ItemEncoder(DType type, const EncodeOptions& options, const Executor& executor);
+
+  Status Encode(const Operands& item, const StringAllocator& allocate);
+
+ private:
+  // All of a stream but its chunks.
+  struct Frame {
+    std::string header;
+    ChunkGrid grid;
+    ChunkCoder coder;
+    int64_t size_if_stored = 0;  // Without the index.
+    BinTables tables = {};       // Those that it carries, if it has no plan.
+  };
+
+  Result<Frame> PlainFrame(const Operands& item) const;
+  Frame FittedFrame(const ChunkGrid& grid, Fitted& fitted) const;
+  Result<bool> WriteFitted(const Frame& plain, const Operands& item,
+                           const StringAllocator& allocate);
+  Result<bool> Write(const Frame& frame, const Operands& item, int64_t most_bytes,
+                     const StringAllocator& allocate, Spares::Loan spent = {});
+
+  const EncodeOptions& options_;
+  const Executor& executor_;
+  const KeyFormat format_;
+  Recent<Frame> plain_frames_, fitted_frames_;
+  Spares::Loan room_;
+};
+
+class ItemDecoder {
+ public:
+  ItemDecoder(const DecodeOptions& options, const Executor& executor)
+      : options_(options), executor_(executor) {}
+
+  // The stream must outlive this.
+  Status Decode(const StreamReader& stream, const Operands& item);
+
+ private:
+  DecodeOptions options_;
+  const Executor& executor_;
+  Recent<std::pair<const Header*, ChunkCoder>> coders_;
+};
 
 }  // namespace tf_entropy
 

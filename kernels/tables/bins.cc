@@ -48,6 +48,7 @@ bool ReadTable(BitReader& in, int key_bits, int64_t most_bins, BinTable& table) 
   const Column highs = ReadColumn(size - 1, Zeros::kFree, in);
   const Column gaps = ReadColumn(size - 1, Zeros::kFree, in);
   const Column counts = ReadColumn(size, Zeros::kSpelledOut, in);
+  table.bins.reserve(size);
   uint64_t free_slots = uint64_t{1} << table.precision;
   for (int64_t i = 0; i < size; ++i) {
     if (i > 0) {

@@ -22,12 +22,20 @@ inline constexpr int64_t kMaxBins = int64_t{1} << 24;
 // The keys that equal `first` but for their bits from `low` up to, and not including, `high`. The
 // bits of `first` below `high` are zero, and `high` leaves out the sign.
 struct Bin {
+  bool operator==(const Bin& other) const {
+    return first == other.first && low == other.low && high == other.high && count == other.count;
+  }
+
   int64_t first;
   uint8_t low, high;
   uint16_t count;  // Its slots, as in a Table.
 };
 
 struct BinTable {
+  bool operator==(const BinTable& other) const {
+    return bins == other.bins && index == other.index && precision == other.precision;
+  }
+
   int index = 0;  // Which values it is for.
   int precision = kMinTablePrecision;
   std::vector<Bin> bins;  // Rising. A key in none of them is escaped.

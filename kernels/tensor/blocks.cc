@@ -38,18 +38,16 @@ BlockAccess::BlockAccess(const View& view)
       axes_(MergedAxes(view)),
       contiguous_(axes_.size() == 1 && axes_[0].stride == 1) {}
 
-char* BlockAccess::At(int64_t i) const {
-  if (contiguous_) return data_ + i * SizeOf(type_);
+int64_t BlockAccess::OffsetOf(int64_t i) const {
   int64_t offset = 0;
   for (const Axis& axis : axes_) {
     offset += i % axis.size * axis.stride;
     i /= axis.size;
   }
-  return data_ + offset * SizeOf(type_);
+  return offset;
 }
 
-const void* BlockAccess::Read(int64_t begin, int count) {
-  if (contiguous_) return At(begin);
+const void* BlockAccess::ReadCopy(int64_t begin, int count) {
   if (const char* const found = FromPanel(begin, count)) return found;
   const bool one_element = axes_.size() == 1 && axes_[0].stride == 0;
   if (count > staged_count_ || (begin != staged_begin_ && !one_element)) {

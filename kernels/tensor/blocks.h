@@ -31,10 +31,12 @@ class BlockAccess {
   int64_t size() const { return size_; }
 
   // The address of element `i`.
-  char* At(int64_t i) const;
+  char* At(int64_t i) const { return data_ + (contiguous_ ? i : OffsetOf(i)) * SizeOf(type_); }
 
   // The elements side by side: where they lie, or else a copy.
-  const void* Read(int64_t begin, int count);
+  const void* Read(int64_t begin, int count) {
+    return contiguous_ ? At(begin) : ReadCopy(begin, count);
+  }
 
   // Where to put the elements from `begin` on, before calling Commit.
   void* Room(int64_t begin) { return contiguous_ ? At(begin) : Staged(); }
@@ -47,6 +49,8 @@ class BlockAccess {
   const char* Upcoming(int64_t begin) const;
 
  private:
+  int64_t OffsetOf(int64_t i) const;
+  const void* ReadCopy(int64_t begin, int count);
   char* Staged() { return staged_.Get<char>(BlockCount(0, size_) * SizeOf(type_)); }
   void CopyRuns(int64_t begin, int count, bool to_view);
   template <typename Element>

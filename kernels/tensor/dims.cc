@@ -24,12 +24,6 @@ std::string FormatPlace(int64_t flat_index, Span<const int64_t> dims) {
   return FormatDims(place);
 }
 
-int64_t NumElements(Span<const int64_t> dims) {
-  uint64_t count = 1;  // Unsigned, since the product may wrap before it meets a zero.
-  for (int64_t size : dims) count *= size;
-  return count;
-}
-
 Result<int64_t> CheckedNumElements(Span<const int64_t> dims, std::string_view name) {
   if (dims.size() > kMaxRank) {
     return InvalidArgument(name, " has ", dims.size(), " axes; the limit is ", kMaxRank);

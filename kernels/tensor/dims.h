@@ -29,7 +29,11 @@ std::string FormatDims(Span<const int64_t> dims);
 std::string FormatPlace(int64_t flat_index, Span<const int64_t> dims);
 
 // The element count of a shape that is known to be valid.
-int64_t NumElements(Span<const int64_t> dims);
+inline int64_t NumElements(Span<const int64_t> dims) {
+  uint64_t count = 1;  // Unsigned, since the product may wrap before it meets a zero.
+  for (int64_t size : dims) count *= size;
+  return count;
+}
 
 // The element count of a shape from outside, called `name` in errors. Fails on too high a rank, a
 // negative dimension, or non-zero dimensions whose product overflows.

@@ -24,15 +24,6 @@ View View::Crop(const Box& box) const {
   return {type, data + offset * SizeOf(type), box.shape, strides};
 }
 
-View View::Item(int batch_dims, int64_t flat_index) const {
-  int64_t offset = 0;
-  for (int axis = batch_dims; axis-- > 0; flat_index /= shape[axis]) {
-    offset += (flat_index % shape[axis]) * strides[axis];
-  }
-  return {type, data + offset * SizeOf(type), Dims(shape.begin() + batch_dims, shape.end()),
-          Dims(strides.begin() + batch_dims, strides.end())};
-}
-
 View View::BroadcastTo(const Dims& target) const {
   View view{type, data, target, Dims(target.size())};
   for (size_t axis = 0; axis < shape.size(); ++axis) {

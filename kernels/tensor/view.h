@@ -29,8 +29,6 @@ struct View {
   View As(DType other) const { return {other, data, shape, strides}; }
 
   View Crop(const Box& box) const;
-  // Item number `flat_index` of the first `batch_dims` axes.
-  View Item(int batch_dims, int64_t flat_index) const;
   // By NumPy's rule. The shapes must pass CheckBroadcast.
   View BroadcastTo(const Dims& target) const;
   // The same, with an error that calls this view `name` and the target `target_name`.

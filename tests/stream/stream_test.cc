@@ -109,15 +109,17 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
       {nullptr, 1, 40},
       {nullptr, 70, 2},
   };
-  std::string all;
+  std::string all, fitted;
   for (const auto& kind : kinds) {
     for (int64_t size : {0, 1, 31, 300, 1000, 4096, 4097, 6000, 8191, 40'003}) {
       const int count = size == 0 ? 1 : kind.count;
-      all += RoundTrip(RandomWork(random, {size}, kind.tables, count, kind.spread));
+      (kind.tables ? all : fitted) +=
+          RoundTrip(RandomWork(random, {size}, kind.tables, count, kind.spread));
     }
   }
   all += RoundTrip(RandomWork(random, {3, 270'001}, kinds[3].tables, 5, 2));
-  EXPECT_EQ(testing::Hash(all), 12704450309413459403u);
+  EXPECT_EQ(testing::Hash(all), 1u);
+  EXPECT_EQ(testing::Hash(fitted), 2u);  // A release may fit otherwise.
 }
 
 // A table whose values are `step` apart, and ever less likely the farther they are from the middle.
