@@ -48,6 +48,14 @@ TE_INLINE uint64_t ReadEscape(ByteReader& reader) {
   return code | (reader.Fixed(1) << (7 * kBytesWithFlag));
 }
 
+// Whether the symbols of the first table are keys, and values of this type.
+bool SymbolsFit(const Codebook& codebook, DType type) {
+  const IntegerRange range = IntegerRange::Of(type);
+  const TableSet::Summary& table = codebook.tables()[0];
+  return !codebook.binned() && table.offset >= range.low &&
+         table.offset <= range.high + 1 - table.width;
+}
+
 // The lanes take the raw bits of int64 keys as two words of 32. `from` is the lowest of them.
 struct WideField {
   WideField(uint32_t field, int floor)
@@ -83,6 +91,27 @@ void KeyEncoder::PutRaw(int count, int floor, const int64_t* keys, uint32_t* fie
 }
 
 template <typename Key>
+void KeyEncoder::PutEscapes(const BlockInfo& block, const Escapes& escapes, const Key* keys) {
+  char escaped[(kBytesWithFlag + 1) * kBlockSize], *end = escaped;
+  const int64_t lone_anchor = codebook_.Anchor(0);
+  escapes.ForEachBackwards(
+      [&end, this, indexes = block.indexes, keys, lone_anchor](int i) TE_INLINE_LAMBDA {
+        const uint64_t distance =
+            static_cast<uint64_t>(keys[i]) - (indexes ? codebook_.Anchor(indexes[i]) : lone_anchor);
+        end = PutEscape(ZigZag(static_cast<std::common_type_t<Key, int32_t>>(distance)), end);
+      });
+  if (end != escaped) reversed_side_bytes_.append(escaped, end - escaped);
+}
+
+bool KeyEncoder::PutBytes(const BlockInfo& block, DType type, const uint8_t* keys) {
+  const Escapes* escapes = SymbolsFit(codebook_, type) ? rans_.PutBytes(block, keys) : nullptr;
+  if (escapes == nullptr) return false;
+  type == DType::kInt8 ? PutEscapes(block, *escapes, reinterpret_cast<const int8_t*>(keys))
+                       : PutEscapes(block, *escapes, keys);
+  return true;
+}
+
+template <typename Key>
 void KeyEncoder::Put(const BlockInfo& block, const Key* keys) {
   const int count = block.count;
   const bool has_raw_bits = codebook_.MostRawBits(0) > 0;
@@ -105,12 +134,7 @@ void KeyEncoder::Put(const BlockInfo& block, const Key* keys) {
     return bins;
   };
   if (codebook_.binned()) symbols = narrows ? put_raw_bits(symbols) : put_raw_bits(keys);
-  char escaped[(kBytesWithFlag + 1) * kBlockSize], *end = escaped;
-  rans_.Put(block, symbols).ForEachBackwards([&](int i) TE_INLINE_LAMBDA {
-    const uint64_t distance = static_cast<uint64_t>(keys[i]) - codebook_.Anchor(block.TableOf(i));
-    end = PutEscape(ZigZag(static_cast<Key>(distance)), end);
-  });
-  if (end != escaped) reversed_side_bytes_.append(escaped, end - escaped);
+  PutEscapes(block, rans_.Put(block, symbols), keys);
   if (has_raw_bits) reversed_side_bytes_.push_back(floor);
 }
 
@@ -159,9 +183,7 @@ void KeyDecoder::Take(const BlockInfo& block, Key* keys) {
 
 bool KeyDecoder::TakeBytes(const BlockInfo& block, DType type, uint8_t* keys) {
   const IntegerRange range = IntegerRange::Of(type);
-  const TableSet::Summary& table = codebook_.tables()[0];
-  const bool fits = table.offset >= range.low && table.offset <= range.high + 1 - table.width;
-  const Escapes* escapes = fits && !codebook_.binned() ? rans_.TakeBytes(block, keys) : nullptr;
+  const Escapes* escapes = SymbolsFit(codebook_, type) ? rans_.TakeBytes(block, keys) : nullptr;
   if (escapes == nullptr) return false;
   escapes->ForEach([&](int i) {
     const auto key = static_cast<int32_t>(TakeEscaped(0));

@@ -36,12 +36,17 @@ class KeyEncoder {
           : Put(block, static_cast<const int32_t*>(keys));
   }
 
+  // A short cut for keys of a type of one byte. Returns whether it was taken.
+  bool PutBytes(const BlockInfo& block, DType type, const uint8_t* keys);
+
   RansEncoder& rans() { return rans_; }
   const std::string& reversed_side_bytes() const { return reversed_side_bytes_; }
 
  private:
   template <typename Key>
   void Put(const BlockInfo& block, const Key* keys);
+  template <typename Key>
+  void PutEscapes(const BlockInfo& block, const Escapes& escapes, const Key* keys);
   void PutRaw(int count, int floor, const int32_t* keys, uint32_t* fields);
   void PutRaw(int count, int floor, const int64_t* keys, uint32_t* fields);
 

@@ -77,6 +77,15 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
   return escapes_;
 }
 
+const Escapes* RansEncoder::PutBytes(const BlockInfo& block, const uint8_t* values) {
+  const LaneLoops* const loops = VectorLoops(place_.lanes);
+  if (!lookup_ || !lookup_->by_byte || !loops || !loops->put_bytes || block.count % kMaxLanes != 0)
+    return nullptr;
+  const Lanes lanes(block, place_.lanes, place_.states, escapes_.Reset(block.count), values);
+  words_ = loops->put_bytes(*lookup_, lanes.vectors, values, words_);
+  return &escapes_;
+}
+
 void RansEncoder::PutRaw(int count, const RawPass& pass, const uint32_t* keys) {
   const Lanes lanes({count, nullptr}, place_.lanes, place_.states, nullptr, keys);
   words_ = PutRawPlain(pass, lanes.all, lanes.vectors.count, keys, words_);

@@ -50,7 +50,7 @@ class Escapes {
   }
 
   template <typename Visit>
-  void ForEachBackwards(Visit visit) const {
+  TE_INLINE void ForEachBackwards(Visit visit) const {
     for (uint64_t groups = BusyGroups(); groups != 0; groups ^= uint64_t{1} << FloorLog2(groups)) {
       const int group = FloorLog2(groups);
       for (uint64_t bits = bits_[group]; bits != 0; bits ^= uint64_t{1} << FloorLog2(bits)) {
@@ -114,6 +114,8 @@ class RansEncoder {
       : RansEncoder(tables, values, RansPlace(lanes), end) {}
 
   const Escapes& Put(const BlockInfo& block, const int32_t* values);
+  // The same, from only the low byte of each. Does nothing, and returns null, if no loop has that.
+  const Escapes* PutBytes(const BlockInfo& block, const uint8_t* values);
   void PutRaw(int count, const RawPass& pass, const uint32_t* keys);
 
   // The lowest byte so far.

@@ -39,6 +39,8 @@ struct EncodeLookup {
   const uint32_t* entries;
   const TableCenters* centers;  // Null for a lone table.
   const EvenTables* even;       // Null if they are not.
+  // The entry for the low byte of each value. Null unless a lone table has byte symbols.
+  const uint32_t* by_byte;
 };
 
 // The slots of one value. The escape's come first, so it alone has start 0.
@@ -104,6 +106,9 @@ struct LaneLoops {
   // tables.
   const uint8_t* (*take_bytes)(const DecodeLookup&, const LaneBlock&, uint8_t* values,
                                const uint8_t* words) = nullptr;
+  // May be null. Takes only the low byte of each value, and needs `by_byte`.
+  uint8_t* (*put_bytes)(const EncodeLookup&, const LaneBlock&, const uint8_t* values,
+                        uint8_t* words) = nullptr;
 };
 
 extern const LaneLoops kAvx2Lanes, kSimd128Lanes;

@@ -85,15 +85,66 @@ TE_INLINE Vector Put(Vector state, Vector start, Vector count, Vector precision,
                           _mm256_add_epi32(remainder, correction));
 }
 
-template <int kVectors, bool kIndexed>
-uint8_t* Encode(const EncodeLookup lookup, const LaneBlock block, const int32_t* values,
+TE_INLINE Vector BothHalves(const void* from) {
+  return _mm256_broadcastsi128_si256(LoadHalf(from));
+}
+
+// EncodeRun::LookUp for bytes, of which there is a multiple of 32.
+class ByteEntries {
+ public:
+  TE_INLINE ByteEntries(const EncodeLookup& lookup, bool needed)
+      : lookup_(lookup), table_(lookup.tables[0]) {
+    for (uint32_t i = 0; needed && table_.width < 16 && i < 4 * (table_.width + 1); ++i)
+      planes_[i % 4][i / 4] = lookup.entries[i / 4] >> (i % 4 * 8);
+  }
+
+  TE_INLINE void LookUp(const uint8_t* values, int size, uint32_t* entries) const {
+    if (table_.width >= 16) {
+      for (int i = 0; i < size; i += 8) Store(entries + i, Gather(lookup_.by_byte, values + i));
+      return;
+    }
+    for (int i = 0; i < size; i += 32) {
+      // Interleaving works within each half, so this order comes out as the right one.
+      const Vector ordered =
+          _mm256_permutevar8x32_epi32(Load(values + i), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+      const Vector symbols =
+          _mm256_min_epu8(_mm256_sub_epi8(ordered, _mm256_set1_epi8(table_.offset)),
+                          _mm256_set1_epi8(table_.width));
+      Vector bytes[4];
+      TE_UNROLL(4)
+      for (int j = 0; j < 4; ++j) bytes[j] = _mm256_shuffle_epi8(BothHalves(planes_[j]), symbols);
+      const auto store = [&](int at, Vector starts, Vector counts) TE_INLINE_LAMBDA {
+        Store(entries + at, _mm256_unpacklo_epi16(starts, counts));
+        Store(entries + at + 8, _mm256_unpackhi_epi16(starts, counts));
+      };
+      store(i, _mm256_unpacklo_epi8(bytes[0], bytes[1]), _mm256_unpacklo_epi8(bytes[2], bytes[3]));
+      store(i + 16, _mm256_unpackhi_epi8(bytes[0], bytes[1]),
+            _mm256_unpackhi_epi8(bytes[2], bytes[3]));
+    }
+  }
+
+ private:
+  const EncodeLookup& lookup_;
+  const EncodeTable table_;
+  uint8_t planes_[4][16] = {};  // Each byte of the entries of a narrow table.
+};
+
+// Value is int32_t, or uint8_t without indexes.
+template <int kVectors, bool kIndexed, typename Value>
+uint8_t* Encode(const EncodeLookup lookup, const LaneBlock block, const Value* values,
                 uint8_t* words) {
   EncodeRun run;
+  const ByteEntries of_bytes(lookup, sizeof(Value) == 1);
   const Vector lone_precision = All(lookup.tables[0].precision);
   States<kVectors> states(block.states);
   for (int end = block.count; end > 0; end -= EncodeRun::kSize) {
     const int size = end < EncodeRun::kSize ? end : EncodeRun::kSize, begin = end - size;
-    run.LookUp<kIndexed>(lookup, block, values, begin, size);
+    if constexpr (sizeof(Value) == 1) {
+      of_bytes.LookUp(values + begin, size, run.entries);
+    } else {
+      run.LookUp<kIndexed>(lookup, block, values, begin, size);
+    }
+    Vector least_start = All(-1);
     for (int i = size - 8 * kVectors; i >= 0; i -= 8 * kVectors) {
       if (kIndexed) FetchUpcoming<kVectors>(block, block.count - 8 * kVectors - begin - i);
       uint8_t* escaped = block.escaped + static_cast<unsigned>(begin + i) / 8;
@@ -102,13 +153,16 @@ uint8_t* Encode(const EncodeLookup lookup, const LaneBlock block, const int32_t*
         const Vector entry = Load(run.entries + i + 8 * v);
         const Vector start = _mm256_and_si256(entry, All(0xFFFF));
         const Vector precision = kIndexed ? Load(run.precisions + i + 8 * v) : lone_precision;
-        if (!kIndexed && v % 2 == 0) {
-          PrefetchToL2(block.upcoming[0], 4 * (block.count - 8 - begin - i - 8 * v));
-        }
-        escaped[v] = MaskOf(IsZero(start));
+        if (!kIndexed && v % (8 / sizeof(Value)) == 0)
+          PrefetchToL2(block.upcoming[0], sizeof(Value) * (block.count - 8 - begin - i - 8 * v));
+        if (sizeof(Value) == 4) escaped[v] = MaskOf(IsZero(start));
+        least_start = _mm256_min_epu32(least_start, start);
         states[v] = Put(states[v], start, _mm256_srli_epi32(entry, 16), precision, words);
       }
     }
+    // Bytes are seldom escaped, so theirs are marked afterwards.
+    for (int i = 0; sizeof(Value) == 1 && MaskOf(IsZero(least_start)) != 0 && i < size; i += 8)
+      block.escaped[(begin + i) / 8] = MaskOf(IsZero(Load(run.entries + i) & All(0xFFFF)));
   }
   return words;
 }
@@ -206,10 +260,6 @@ const uint8_t* DecodePacked(const DecodeLookup lookup, const LaneBlock block, Va
     }
   }
   return words;
-}
-
-TE_INLINE Vector BothHalves(const void* from) {
-  return _mm256_broadcastsi128_si256(LoadHalf(from));
 }
 
 // Reads no table from memory. Each state is held as two 16-bit halves, so a vector has 16 lanes.
@@ -412,6 +462,12 @@ const uint8_t* TakeBytes(const DecodeLookup& lookup, const LaneBlock& block, uin
   });
 }
 
+uint8_t* PutBytes(const EncodeLookup& lookup, const LaneBlock& block, const uint8_t* values,
+                  uint8_t* words) {
+  return WithVectors(
+      block, [&](auto vectors) { return Encode<vectors(), false>(lookup, block, values, words); });
+}
+
 uint8_t* PutRaw(const RawPass& pass, const LaneBlock& block, const uint32_t* keys, uint8_t* words) {
   return WithVectors(block,
                      [&](auto vectors) { return EncodeRaw<vectors()>(pass, block, keys, words); });
@@ -425,7 +481,7 @@ const uint8_t* TakeRaw(const RawPass& pass, const LaneBlock& block, uint32_t* ke
 
 }  // namespace
 
-const LaneLoops kAvx2Lanes = {PutAll, TakeAll, PutRaw, TakeRaw, TakeBytes};
+const LaneLoops kAvx2Lanes = {PutAll, TakeAll, PutRaw, TakeRaw, TakeBytes, PutBytes};
 
 }  // namespace tf_entropy
 #endif

@@ -39,14 +39,19 @@ struct TableSet::Encoding {
       }
       if (common) even.precisions[number / 8] |= (table.precision - 1u) << (number % 8 * 4);
     }
+    if (set.HasByteSymbols()) {
+      std::fill_n(by_byte, 256, entries.back());
+      for (int i = 0; i < set[0].width; ++i) by_byte[(set[0].offset + i) & 0xFF] = entries[i];
+    }
     lookup = {tables.data(), entries.data(), centers.Fill(set) ? &centers : nullptr,
-              common ? &even : nullptr};
+              common ? &even : nullptr, set.HasByteSymbols() ? by_byte : nullptr};
   }
 
   std::vector<EncodeTable> tables;
   std::vector<uint32_t> entries;
   TableCenters centers = {};
   EvenTables even = {};
+  uint32_t by_byte[256];
   EncodeLookup lookup;
 };
 

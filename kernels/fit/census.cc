@@ -217,7 +217,7 @@ std::optional<Census> Count(const View& values, const KeyFormat& format, int gra
 template <typename Place>
 Census CountAt(const View& values, const KeyFormat& format, int grain, int64_t runs, int run,
                Place place) {
-  constexpr int kAhead = 16;
+  constexpr int kAhead = 32;
   BlockAccess access(values);
   Scratch sample;
   VisitSize(SizeOf(values.type), [&](auto zero) {

@@ -59,7 +59,7 @@ class Chooser {
       : rows_(census.rows),
         key_bits_(key_bits),
         most_bins_(std::min(kMaxBins / tables, kMaxTableWidth)),
-        for_single_keys_(tables > 1 ? kForSingleKeysOfSeveral : kForSingleKeys),
+        several_(tables > 1),
         grain_(census.grain),
         share_(static_cast<double>(census.counted) / census.population) {
     uint64_t used_bits = 0;
@@ -83,7 +83,9 @@ class Chooser {
     // Quicker coding must pay for the time of choosing.
     const bool seeks_speed = total_ / share_ > kValuesThatARowCosts * rows_.size();
     if (seeks_speed && bins > kFewWideBins && bins <= kMostBinsToWeed) PreferFewWideBins(best);
-    const double for_single_keys = seeks_speed ? for_single_keys_ : 0;
+    const double for_single_keys = several_      ? kForSingleKeysOfSeveral
+                                   : seeks_speed ? kForSingleKeys
+                                                 : 0;
     if (grain_ == 0 && LeastForSingleKeys() < (1 + for_single_keys) * best.bits + kBitsPerBin) {
       Candidate singles = AtBestPrecision(&Chooser::PlantSingleKeys);
       if (seeks_speed && singles.table.bins.size() > kFewBins) PreferFewBins(singles);
@@ -331,7 +333,7 @@ class Chooser {
   const std::vector<Census::Row>& rows_;
   const int key_bits_;
   const int64_t most_bins_;
-  const double for_single_keys_;
+  const bool several_;
   const int grain_;
   const double share_;           // Of the population that was counted.
   std::vector<int64_t> before_;  // The count of all rows before each.

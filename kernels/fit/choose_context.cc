@@ -112,7 +112,16 @@ class SymbolSample {
   // Gives a context that has none yet the thresholds for this many classes.
   Classes ClassesOf(Context& context, int wanted = 0) {
     Classes classes(sample.size());
-    if (!context.place_classes.empty()) {
+    if (context.by_index) {
+      const View indexes =
+          View::Dense(subject_.indexes->type, keys_.Get<int64_t>(sample.size()), {sample.size()});
+      sample.Gather(*subject_.indexes, 0, indexes.data);
+      (void)ForIndexBlocks(indexes, context.place_classes.size(),
+                           [&](int64_t begin, const uint16_t* block, int count) {
+                             for (int i = 0; i < count; ++i)
+                               classes[begin + i] = context.place_classes[block[i]];
+                           });
+    } else if (!context.place_classes.empty()) {
       sample.ForPlaces(DenseStrides(residuals_.shape)[context.place_axis],
                        context.place_classes.size(),
                        [&](int i, int64_t place) { classes[i] = context.place_classes[place]; });
@@ -244,18 +253,6 @@ std::vector<int64_t> PlaceSignals(const View& residuals, Split split, int axis, 
   return signals;
 }
 
-// If `ratio` is not 1, it is that of the thresholds, and a class can be added to a group's.
-Classes ClassesOfPlaces(const std::vector<int64_t>& signals, int classes, double ratio) {
-  Ladder ladder(signals, classes);
-  if (ratio > 1) ladder.ratio = ratio;
-  Context scale;
-  scale.thresholds = ladder.Thresholds();
-  Classes found(signals.size());
-  for (size_t place = 0; place < signals.size(); ++place)
-    found[place] = ClassOf(scale, signals[place]);
-  return found;
-}
-
 struct Candidate {
   Context context;
   double saved = 0;
@@ -351,6 +348,17 @@ Context AsSampled(Context context, const Subject& subject) {
 }
 
 }  // namespace
+
+Classes ClassesOfPlaces(const std::vector<int64_t>& signals, int classes, double ratio) {
+  Ladder ladder(signals, classes);
+  if (ratio > 1) ladder.ratio = ratio;
+  Context scale;
+  scale.thresholds = ladder.Thresholds();
+  Classes found(signals.size());
+  for (size_t place = 0; place < signals.size(); ++place)
+    found[place] = ClassOf(scale, signals[place]);
+  return found;
+}
 
 Context ChooseContext(const Subject& subject, const View& residuals, const Plan& plan,
                       const Survey& survey, double least_saved) {

@@ -13,6 +13,11 @@ namespace tf_entropy {
 Context ChooseContext(const Subject& subject, const View& residuals, const Plan& plan,
                       const Survey& survey, double least_saved);
 
+// About this many classes, from the mean signal that a group of each place's values would have. If
+// `ratio` is not 1, it is that of the thresholds, and a class can be added to a group's.
+std::vector<uint16_t> ClassesOfPlaces(const std::vector<int64_t>& signals, int classes,
+                                      double ratio);
+
 // The tables of a plan that has a split, with the size of its plain and raw bits too.
 FittedBins FitSymbolTables(const Subject& subject, const View& residuals, const Plan& plan,
                            const Survey& survey);

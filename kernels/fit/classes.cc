@@ -23,7 +23,11 @@ ClassBlocks::ClassBlocks(const Context& context, int64_t size, int tables,
       reach_(std::min(2 * context.row, size)),
       first_(-reach_) {
   constexpr int64_t kFewestRemembered = 1 << 20;
-  if (place_classes) places_.emplace(*place_classes);
+  if (context.by_index) {
+    indexes_.emplace(*place_classes);
+  } else if (place_classes) {
+    places_.emplace(*place_classes);
+  }
   if (context.signal == Context::kBase) base_.emplace(*base);
   if (context.signal == Context::kGroup) memory_.resize(groups());
   if (context.signal == Context::kNeighbours)
@@ -58,8 +62,14 @@ const uint16_t* ClassBlocks::Tables(int64_t begin, int count) {
   if (tables_ == 1) return nullptr;
   const PlanLoops& loops = ActivePlanLoops();
   uint16_t* const classes = classes_.Get<uint16_t>(kBlockSize);
+  const uint16_t* const class_of_index = context_.place_classes.data();
   uint16_t* const signals = signals_.Get<uint16_t>(kBlockSize);
-  if (places_) {
+  const Result<uint16_t*> indexes =
+      indexes_ ? indexes_->Read(begin, count, context_.place_classes.size()) : nullptr;
+  if (indexes.ok() && *indexes) {
+    TE_UNROLL(4)
+    for (int i = 0; i < count; ++i) classes[i] = class_of_index[(*indexes)[i]];
+  } else if (places_) {
     std::copy_n(static_cast<const uint16_t*>(places_->Read(begin, count)), count, classes);
   } else {
     std::fill_n(classes, count, 0);

@@ -20,7 +20,7 @@ inline int ClassOf(const Context& context, int64_t signal) {
   return reached;
 }
 
-// The class of each of a tensor's places, for the part of it that `box` holds.
+// The class of each of a tensor's places, for the part of it that `box` holds. Not by index.
 OptionalView PlaceClasses(const Context& context, const Box& box);
 
 // Of the first kGroupSize symbols, or of `count` if that is less.
@@ -35,7 +35,8 @@ inline int64_t GroupSignal(const uint32_t* symbols, int count) {
 // Keeps a reference to the context.
 class ClassBlocks {
  public:
-  // The chunk has `size` values, and its codebook this many tables.
+  // The chunk has `size` values, and its codebook this many tables. If places are indexes, those
+  // are given in place of their classes, and have been checked.
   ClassBlocks(const Context& context, int64_t size, int tables, const OptionalView& place_classes,
               const OptionalView& base);
 
@@ -64,6 +65,7 @@ class ClassBlocks {
   const int64_t size_;
   const int tables_;
   std::optional<BlockAccess> places_, base_;
+  std::optional<IndexBlocks> indexes_;
   // The classes of the groups, or else the symbols from first_ up to end_, with zeros before 0.
   std::vector<uint8_t> memory_;
   const int64_t reach_;  // How far back neighbours lie.

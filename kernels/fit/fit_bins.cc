@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "kernels/base/vector_loop.h"
 #include "kernels/fit/choose_bins.h"
 
 namespace tf_entropy {
@@ -30,30 +29,17 @@ BinChoice FitTable(const View& values, const KeyFormat& format, int64_t tables) 
   return all ? ChooseBins(*all, key_bits, tables) : choice;
 }
 
-// Calls visit(begin, indexes, count) on each block.
-template <typename Visit>
-Status ForIndexBlocks(const View& indexes, Visit visit) {
-  IndexBlocks blocks(indexes);
-  for (int64_t begin = 0, size = indexes.size(); begin < size; begin += kBlockSize) {
-    const int count = BlockCount(begin, size);
-    TE_ASSIGN_OR_RETURN(const uint16_t* block, blocks.Read(begin, count, kMaxTables));
-    visit(begin, block, count);
-  }
-  return {};
-}
-
 // A copy of the values in which those of each index lie together.
 class Groups {
  public:
   Status Fill(const View& values, const View& indexes) {
     type_ = values.type;
-    TE_RETURN_IF_ERROR(ForIndexBlocks(indexes, [&](int64_t, const uint16_t* block, int count) {
-      uint16_t largest = 0;
-      VectorLoop(count, [&](int64_t i) { largest = block[i] > largest ? block[i] : largest; });
-      if (largest + 2u > starts_.size()) starts_.resize(largest + 2);
-      int64_t* const counts = &starts_[1];
-      for (int i = 0; i < count; ++i) ++counts[block[i]];
-    }));
+    TE_RETURN_IF_ERROR(
+        ForIndexBlocks(indexes, kMaxTables, [&](int64_t, const uint16_t* block, int count) {
+          starts_.resize(std::max<size_t>(starts_.size(), LargestOf(block, count) + 2));
+          int64_t* const counts = &starts_[1];
+          for (int i = 0; i < count; ++i) ++counts[block[i]];
+        }));
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     std::vector<int64_t> next = starts_;
     BlockAccess access(values);
@@ -61,7 +47,7 @@ class Groups {
       using Element = decltype(zero);
       Element* grouped = memory_.Get<Element>(values.size());
       data_ = reinterpret_cast<char*>(grouped);
-      return ForIndexBlocks(indexes, [&](int64_t begin, const uint16_t* block, int count) {
+      return ForIndexBlocks(indexes, size(), [&](int64_t begin, const uint16_t* block, int count) {
         const auto* elements = static_cast<const Element*>(access.Read(begin, count));
         int64_t* const places = next.data();
         Element* const to = grouped;

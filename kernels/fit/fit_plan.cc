@@ -5,6 +5,7 @@
 #include "kernels/base/pages.h"
 #include "kernels/fit/choose_tree.h"
 #include "kernels/fit/classes.h"
+#include "kernels/fit/group_indexes.h"
 #include "kernels/fit/prediction.h"
 #include "kernels/tensor/chunk_grid.h"
 #include "kernels/tensor/strided_copy.h"
@@ -109,7 +110,10 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
   const bool may_be_alone = !plan.prediction.empty() || HasFloatKeys(subject.format);
   const int64_t chunk_size = NumElements(subject.chunk_shape);
   std::optional<TreeChoice> tree;
-  if (!subject.indexes) {
+  std::optional<FittedBins> bins;
+  if (subject.indexes && smooth && residuals.size() >= kFewestToGroup) {
+    TE_ASSIGN_OR_RETURN(bins, GroupIndexes(subject, residuals, survey, plan));
+  } else if (!subject.indexes) {
     plan.split = smooth                    ? survey.BestSplit()
                  : plan.prediction.empty() ? std::nullopt
                                            : survey.WholeSplit();
@@ -131,12 +135,13 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
   const OptionalView indexes =
       subject.indexes ? subject.indexes
                       : PlaceClasses(plan.context, {Dims(residuals.shape.size()), residuals.shape});
-  TE_ASSIGN_OR_RETURN(
-      FittedBins bins,
-      plan.split ? FitSymbolTables(subject, residuals, plan, survey)
-                 : FitBins(residuals, indexes, KeyFormat::Of(residuals.type, {}), executor));
-  fitted.tables = std::move(bins.tables);
-  fitted.bytes = bins.bytes + plan.Serialize(subject.tolerance.has_value()).size();
+  if (!bins) {
+    TE_ASSIGN_OR_RETURN(bins, plan.split ? FitSymbolTables(subject, residuals, plan, survey)
+                                         : FitBins(residuals, indexes,
+                                                   KeyFormat::Of(residuals.type, {}), executor));
+  }
+  fitted.tables = std::move(bins->tables);
+  fitted.bytes = bins->bytes + plan.Serialize(subject.tolerance.has_value()).size();
   return true;
 }
 
@@ -144,7 +149,7 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
 
 Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   const int64_t count = subject.values.size();
-  if (!subject.base && (subject.indexes || count < kFewValues))
+  if (!subject.base && count < (subject.indexes ? kFewestToGroup : kFewValues))
     return FitWithoutPlan(subject, executor);
   Survey plain =
       WithEnough(count, 1, [&](int64_t wanted) { return SurveyOfValues(subject, wanted); });
@@ -164,7 +169,7 @@ Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
                                 predicted ? predicted->CheckSmooth() : smooth, executor, fitted));
   if (!planned) return FitWithoutPlan(subject, executor, std::move(fitted));
   // A sample can flatter a plan, so one that does not clearly win meets the best that bins can do.
-  if ((plan.prediction.empty() && plan.context.empty()) ||
+  if ((plan.prediction.empty() && (plan.context.empty() || plan.context.by_index)) ||
       8 * fitted.bytes < plain.least_bits() * count)
     return fitted;
   TE_ASSIGN_OR_RETURN(Fitted without, FitWithoutPlan(subject, executor));

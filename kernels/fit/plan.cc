@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/base/bit_io.h"
+#include "kernels/tables/table.h"
 
 namespace tf_entropy {
 namespace {
@@ -50,8 +51,11 @@ bool ReadContext(BitReader& in, DType type, const Dims& shape, Plan& plan) {
   Context& context = plan.context;
   if (!ReadList(in, kMostPlaces, 0, kMostClasses - 1, context.place_classes)) return false;
   if (const int64_t places = context.place_classes.size(); places > 0) {
-    context.place_axis = in.UpTo(static_cast<int64_t>(shape.size()) - 1);
-    if (!in.ok() || shape[context.place_axis] != places) return false;
+    const int64_t rank = shape.size();
+    context.place_axis = in.UpTo(plan.split ? rank : rank - 1);
+    context.by_index = context.place_axis == rank;
+    if (!in.ok() || (context.by_index ? places > kMaxTables : shape[context.place_axis] != places))
+      return false;
   }
   context.signal = static_cast<Context::Signal>(plan.split ? in.UpTo(Context::kBase) : 0);
   if (context.signal == Context::kNone) return true;

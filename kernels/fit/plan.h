@@ -63,8 +63,10 @@ struct Context {
   // How far back the neighbours lie.
   std::array<int64_t, 4> Distances() const { return {row - column, row, row + column, 2 * row}; }
 
+  // A value's place is that on an axis, or else its index. The axis is then the tensor's rank.
+  bool by_index = false;
   int place_axis = 0;
-  std::vector<uint16_t> place_classes;  // One for each place on that axis, or none.
+  std::vector<uint16_t> place_classes;  // One for each place, or none.
   Signal signal = kNone;
   std::vector<int32_t> thresholds;  // Rising. A signal's class is how many it reaches.
   int64_t row = 0, column = 0;      // Strides, for neighbours.

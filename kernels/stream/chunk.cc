@@ -28,7 +28,6 @@ uint32_t ChunkCheck(ChunkId id, Bytes message, uint32_t blocks_digest) {
   return Seal(Crc32c(rest, sizeof(rest), crc));
 }
 
-// What the digest of the blocks' checksums starts from.
 uint32_t ChecksumOf(const OptionalView& base) {
   if (!base) return 0;
   BlockAccess access(*base);
@@ -62,8 +61,14 @@ uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* 
   std::string head;
   AppendVarint(head, kind + kKinds * reversed_side_bytes.size());
   first -= head.size() + reversed_side_bytes.size();
-  std::reverse_copy(reversed_side_bytes.begin(), reversed_side_bytes.end(),
-                    std::copy(head.begin(), head.end(), first));
+  uint8_t* next = std::copy(head.begin(), head.end(), first);
+  size_t left = reversed_side_bytes.size();
+  for (uint64_t word; left >= 8; next += 8) {
+    std::memcpy(&word, &reversed_side_bytes[left -= 8], 8);
+    word = ByteSwap(word);
+    std::memcpy(next, &word, 8);
+  }
+  std::reverse_copy(reversed_side_bytes.begin(), reversed_side_bytes.begin() + left, next);
   return first;
 }
 
@@ -152,7 +157,8 @@ ChunkCoder::ChunkCoder(const Header& header, KeyFormat format, Carried carried,
       plan_(std::move(carried.plan)) {
   if (!codes_residuals()) return;
   residual_format_ = KeyFormat::Of(plan_->ResidualType(header.type), std::nullopt);
-  if (!plan_->context.place_classes.empty()) grid_ = std::make_shared<const ChunkGrid>(header.grid);
+  if (!plan_->context.place_classes.empty() && !by_index())
+    grid_ = std::make_shared<const ChunkGrid>(header.grid);
 }
 
 Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, const DecodeOptions& options) {
@@ -186,7 +192,8 @@ Result<ChunkCoder> ChunkCoder::ForStream(const Header& header, const DecodeOptio
 }
 
 Status ChunkCoder::CheckOperands(const OptionalView& indexes, const OptionalView& base) const {
-  if (indexes && plan_ && (plan_->split || !plan_->context.empty())) {
+  if (by_index() && !indexes) return MissingIndexes(plan_->context.place_classes.size());
+  if (indexes && plan_ && !by_index() && (plan_->split || !plan_->context.empty())) {
     return InvalidArgument("the stream was encoded without indexes; leave indexes out");
   }
   if (!plan_ || !plan_->has_base)
@@ -199,7 +206,18 @@ Status ChunkCoder::CheckOperands(const OptionalView& indexes, const OptionalView
                          NameOf(format_.type));
 }
 
-OptionalView ChunkCoder::PlaceClassesOf(int64_t number) const {
+Result<uint32_t> ChunkCoder::FirstDigest(const Operands& operands) const {
+  uint32_t crc = ChecksumOf(operands.base);
+  if (!by_index()) return crc;
+  const auto add = [&](int64_t, const uint16_t* block, int count) {
+    crc = Crc32c(block, 2 * count, crc);
+  };
+  TE_RETURN_IF_ERROR(ForIndexBlocks(*operands.indexes, plan_->context.place_classes.size(), add));
+  return crc;
+}
+
+OptionalView ChunkCoder::PlaceClassesOf(int64_t number, const Operands& operands) const {
+  if (by_index()) return operands.indexes;
   return grid_ ? PlaceClasses(plan_->context, grid_->BoxOf(number)) : std::nullopt;
 }
 
@@ -207,7 +225,7 @@ OperandBlocks ChunkCoder::BlocksOf(int64_t number, const Operands& operands) con
   const bool splits = plan_ && plan_->split;
   if (!splits && !grid_) return {operands, coded_format(), codebook_.get()};
   if (splits) return {{operands.values}, coded_format(), nullptr};
-  return {{operands.values, PlaceClassesOf(number)}, coded_format(), codebook_.get()};
+  return {{operands.values, PlaceClassesOf(number, operands)}, coded_format(), codebook_.get()};
 }
 
 int64_t ChunkCoder::StoredSize(const KeyFormat& format, int64_t values) {
@@ -256,9 +274,9 @@ uint8_t* ChunkCoder::CodeSplit(int64_t number, const Operands& operands, uint8_t
   const int64_t count = operands.values.size();
   const int lanes = plan_->tree ? 1 : LanesOfPlan(count);
   const int64_t most = StoredSize(coded_format(), count) - kCheckSize;
-  const std::optional<SplitMessage> message =
-      EncodeSplit({*plan_, codebook_.get(), operands.values, PlaceClassesOf(number), operands.base},
-                  lanes, end, most);
+  const std::optional<SplitMessage> message = EncodeSplit(
+      {*plan_, codebook_.get(), operands.values, PlaceClassesOf(number, operands), operands.base},
+      lanes, end, most);
   if (!message) return nullptr;
   const int64_t head = HeadSize(message->reversed_side_bytes.size());
   if (head + (end - message->first) > most) return nullptr;
@@ -279,9 +297,12 @@ Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t&
   const int64_t most = StoredSize(coded_format(), blocks.size()) - kCheckSize - 4 * lanes;
   for (int64_t number = blocks.blocks() - 1; number >= 0; --number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenBackwards(number));
-    TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
     digest += DigestTerm(number, blocks.checksum());
-    encoder.Put(block, keys);
+    if (!blocks.ReadBytes(
+            [&](DType type, auto keys) { return encoder.PutBytes(block, type, keys); })) {
+      TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
+      encoder.Put(block, keys);
+    }
     if (HeadSize(side_bytes.size()) + (end - encoder.rans().words()) > most) return nullptr;
   }
   return PrependHead(FloorLog2(lanes), WithGuard(side_bytes, blocks), encoder.rans().Finish(), end);
@@ -312,16 +333,16 @@ Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t
 Status ChunkCoder::Encode(int64_t number, const Operands& operands, ChunkRun& run) const {
   const bool splits = plan_ && plan_->split;
   OperandBlocks blocks = BlocksOf(number, operands);
-  const uint32_t of_base = ChecksumOf(operands.base);
+  TE_ASSIGN_OR_RETURN(const uint32_t first_digest, FirstDigest(operands));
   uint8_t *const end = run.first_, *first = nullptr;
-  uint32_t digest = of_base;
+  uint32_t digest = first_digest;
   if (splits && (codebook_ || plan_->tree)) {
     first = CodeSplit(number, operands, end);
   } else if (codebook_ != nullptr) {
     TE_ASSIGN_OR_RETURN(first, Code(blocks, end, digest));
   }
   if (first == nullptr) {
-    TE_ASSIGN_OR_RETURN(first, Store(blocks, end, digest = of_base));
+    TE_ASSIGN_OR_RETURN(first, Store(blocks, end, digest = first_digest));
   }
   run.first_ =
       PrependCheck(ChunkCheck({header_check_, number}, {first, end - first}, digest), first);
@@ -431,25 +452,25 @@ Status ChunkCoder::DecodeCoded(int64_t number, StoredChunk chunk, const Operands
     return blocks.Mismatch(number);
   if (guard) blocks.UseGuard(std::move(*guard));
   const Bytes side_bytes = side.rest();
-  const uint32_t of_base = ChecksumOf(operands.base);
+  TE_ASSIGN_OR_RETURN(const uint32_t first_digest, FirstDigest(operands));
   // Without a guard, the padding of a stored chunk follows its keys.
   const bool zero_padding = head == kStored || reader.Fixed(reader.rest().size() % 2) == 0;
   if (head % kKinds == kStored && zero_padding && side_bytes.empty()) {
-    return DecodeBlocks(id, chunk, of_base, StoredKeys(format, reader.rest()), blocks);
+    return DecodeBlocks(id, chunk, first_digest, StoredKeys(format, reader.rest()), blocks);
   }
   if (!zero_padding || (codebook_ == nullptr && !(splits && plan_->tree)))
     return blocks.Mismatch(number);
   const int lanes = 1 << (head % kKinds);
   if (!splits) {
     return DecodeBlocks(
-        id, chunk, of_base,
+        id, chunk, first_digest,
         KeyDecoder(*codebook_, format.wide(), blocks.size(), lanes, side_bytes, reader.rest()),
         blocks);
   }
-  const SplitChunk split = {*plan_, codebook_.get(), operands.values, PlaceClassesOf(number),
-                            operands.base};
+  const SplitChunk split = {*plan_, codebook_.get(), operands.values,
+                            PlaceClassesOf(number, operands), operands.base};
   const bool sound =
-      Matches(id, chunk, of_base) && DecodeSplit(split, lanes, side_bytes, reader.rest());
+      Matches(id, chunk, first_digest) && DecodeSplit(split, lanes, side_bytes, reader.rest());
   return sound ? Status() : blocks.Mismatch(number);
 }
 

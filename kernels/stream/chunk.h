@@ -72,7 +72,10 @@ class ChunkCoder {
  private:
   bool codes_residuals() const { return plan_ && plan_->codes_residuals(); }
   const KeyFormat& coded_format() const { return residual_format_ ? *residual_format_ : format_; }
-  OptionalView PlaceClassesOf(int64_t number) const;
+  bool by_index() const { return plan_ && plan_->context.by_index; }
+  // What the digest of the blocks' checksums starts from.
+  Result<uint32_t> FirstDigest(const Operands& operands) const;
+  OptionalView PlaceClassesOf(int64_t number, const Operands& operands) const;
   // The places' classes serve as indexes where there is no split.
   OperandBlocks BlocksOf(int64_t number, const Operands& operands) const;
 

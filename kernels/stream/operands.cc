@@ -31,6 +31,10 @@ Result<Operands> Operands::ForDecoding() const {
   return broadcast;
 }
 
+Status MissingIndexes(int tables) {
+  return InvalidArgument("indexes is missing, but there are ", tables, " tables to pick from");
+}
+
 OperandBlocks::OperandBlocks(const Operands& operands, const KeyFormat& format,
                              const Codebook* codebook)
     : codebook_(codebook), size_(operands.values.size()) {
@@ -91,7 +95,7 @@ Result<uint16_t*> OperandBlocks::ReadIndexes() {
   const bool has_scale = latents_ && latents_->has_scale();
   if (!has_scale && !indexes_) {
     if (limit == 1) return nullptr;
-    return InvalidArgument("indexes is missing, but there are ", limit, " tables to pick from");
+    return MissingIndexes(limit);
   }
   TE_ASSIGN_OR_RETURN(uint16_t* indexes,
                       has_scale ? ScaleIndexes() : indexes_->Read(begin_, count_, limit));

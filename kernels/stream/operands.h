@@ -59,6 +59,8 @@ struct Operands {
   OptionalView base = {};  // An earlier version of the values, in their shape and encoded type.
 };
 
+Status MissingIndexes(int tables);
+
 // Reads and writes operands of one shape, a block at a time. Values outside `where` are left out of
 // each block, so the coders never see them. Keeps references to the format and the codebook.
 class OperandBlocks {
@@ -88,6 +90,14 @@ class OperandBlocks {
   uint32_t checksum() const { return checksum_; }
 
   Result<const void*> Keys();
+  // In place of that, where the values are plain bytes: put(type, bytes) may take them, and returns
+  // whether it did.
+  template <typename Put>
+  bool ReadBytes(Put put) {
+    if (!keys_ || !keys_->plain_bytes()) return false;
+    BlockAccess& access = keys_->access();
+    return put(access.type(), static_cast<const uint8_t*>(access.Read(begin_, count_)));
+  }
 
   // Where to put the block's keys, before calling Commit.
   void* Room();

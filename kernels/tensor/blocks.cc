@@ -151,6 +151,12 @@ std::string FirstOutside(DType type, const void* values, int count, IntegerRange
   });
 }
 
+int LargestOf(const uint16_t* indexes, int count) {
+  uint16_t largest = 0;
+  VectorLoop(count, [&](int64_t i) { largest = indexes[i] > largest ? indexes[i] : largest; });
+  return largest;
+}
+
 Result<uint16_t*> IndexBlocks::Read(int64_t begin, int count, int limit) {
   const IntegerRange range = {0, limit - 1};
   const void* given = access_.Read(begin, count);

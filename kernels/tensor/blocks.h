@@ -97,6 +97,20 @@ class IndexBlocks {
   Scratch indexes_;
 };
 
+// Calls visit(begin, indexes, count) on each block. Fails as IndexBlocks does.
+template <typename Visit>
+Status ForIndexBlocks(const View& indexes, int limit, Visit visit) {
+  IndexBlocks blocks(indexes);
+  for (int64_t begin = 0, size = indexes.size(); begin < size; begin += kBlockSize) {
+    const int count = BlockCount(begin, size);
+    TE_ASSIGN_OR_RETURN(const uint16_t* block, blocks.Read(begin, count, limit));
+    visit(begin, block, count);
+  }
+  return {};
+}
+
+int LargestOf(const uint16_t* indexes, int count);
+
 }  // namespace tf_entropy
 
 #endif  // TF_ENTROPY_KERNELS_TENSOR_BLOCKS_H_

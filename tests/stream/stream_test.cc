@@ -118,7 +118,7 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
     }
   }
   all += RoundTrip(RandomWork(random, {3, 270'001}, kinds[3].tables, 5, 2));
-  EXPECT_EQ(testing::Hash(all), 1u);
+  EXPECT_EQ(testing::Hash(all), 10078270225625031495u);
   EXPECT_EQ(testing::Hash(fitted), 2u);  // A release may fit otherwise.
 }
 

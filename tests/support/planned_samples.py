@@ -8,7 +8,7 @@ PARTS = {
     *("differences", "ranks", "base", "unused base", "interpolation"),
     *("bins", "raw bits", "two words of raw bits", "tree", "floors"),
     *("keep", "zigzag", "rotate"),
-    *("places", "places with bins", "groups", "neighbours", "exponents"),
+    *("places", "places with bins", "indexes", "groups", "neighbours", "exponents"),
 }
 
 
@@ -41,6 +41,7 @@ def parts_of(data):
         ["keep", "zigzag", "rotate"][split.fold if split else 0]: split,
         "places" if split else "places with bins": plan.place_classes,
         ["", "groups", "neighbours", "exponents"][plan.signal]: plan.signal,
+        "indexes": plan.by_index,
         "nested": any(message[0] == reference.NESTED for message in messages),
     }
     return {part for part, used in has.items() if used}
@@ -94,4 +95,8 @@ def samples(random):
             {"base": few, "tolerance": 0.01, "chunk_shape": [120]},
         ),
         "base-unused": (np.int8(noise(80) * 3), {"base": np.int8(noise(80) * 50)}),
+        "indexes": (
+            np.float16(noise(200, 82) * 2.0 ** (np.arange(82) % 4)),
+            {"indexes": np.arange(82, dtype=np.uint8), "chunk_shape": [200, 50]},
+        ),
     }

@@ -293,11 +293,11 @@ class CodedKeys:
         assert set(self.states) == {2**16} and not self.side.rest()
 
 
-def chunk_check(header, number, message, checksums, of_base=0):
+def chunk_check(header, number, message, checksums, given=b""):
     if header.version == 1:
         checksums = little(4, *checksums) if header.indexed else b""
         return crc32c(little(8, number) + message + checksums, header.check)
-    total = (of_base + digest(checksums)) % 2**32
+    total = (crc32c(given) + digest(checksums)) % 2**32
     return seal(crc32c(message + little(8, number) + little(4, total), header.check))
 
 
@@ -320,8 +320,8 @@ def read_blocks(header, source, indexes, where):
 def read_message(header, reader, box, indexes, where, base):
     """The keys or the residuals, and the blocks' checksums."""
     head, plan = reader.varint(), header.plan
-    if plan and plan.place_classes:
-        indexes = plan.classes_of_places(box)
+    if plan and (plan.split or plan.place_classes):
+        indexes = plan.classes_of_places(box, indexes)
     if head == STORED and header.version > 1 and not header.guarded:
         return read_blocks(header, StoredKeys(header, reader), indexes, where)
     side = Reader(reader.take(head // 8))
@@ -342,7 +342,7 @@ def read_message(header, reader, box, indexes, where, base):
         numbers = plan.read_tree(reader, len(where))
     else:
         lanes = CodedKeys(header, reader, side, head % 8)
-        numbers = plan.read_lanes(lanes, sorted(header.codebook), box, base)
+        numbers = plan.read_lanes(lanes, sorted(header.codebook), indexes, base)
         lanes.finish()
     assert not reader.rest()
     return list(map(plan.join, numbers, plain_bits)), []
@@ -362,10 +362,11 @@ def decode_chunk(header, number, check, message, box, indexes, where, base, nest
         assert not nested and check == chunk_check(header, number, message, [])
         return decode_nested(header, message[1:], shape)
     size = SIZES[header.dtype]
-    of_base = crc32c(little(size, *(value % 2 ** (8 * size) for value in base)))
+    given = little(size, *(value % 2 ** (8 * size) for value in base))
+    given += little(2, *indexes) if plan and plan.by_index else b""
     reader = Reader(message)
     keys, checksums = read_message(header, reader, box, indexes, where, base)
-    assert not reader.rest() and check == chunk_check(header, number, message, checksums, of_base)
+    assert not reader.rest() and check == chunk_check(header, number, message, checksums, given)
     if header.has_residuals:
         assert all(key == wrap(key, plan.bits) for key in keys)
         if plan.interpolation:

@@ -65,6 +65,7 @@ class Plan:
         self.bits = 32 if self.interpolation else 16 if self.ranks else self.key_bits
         self.read_split(reader)
         self.place_classes, self.signal, self.thresholds = [], NO_SIGNAL, []
+        self.by_index = False
         if not self.tree:
             self.read_context(reader, shape)
         assert reader.bits(reader.left % 8) == 0
@@ -96,9 +97,13 @@ class Plan:
 
     def read_context(self, reader, shape):
         self.place_classes = read_list(reader, 65536, 0, 63)
-        if self.place_classes:
+        if places := len(self.place_classes):
             self.place_axis = reader.number()
-            assert shape[self.place_axis :][:1] == [len(self.place_classes)]
+            self.by_index = self.place_axis == len(shape)
+            if self.by_index:
+                assert self.split and places <= 32768
+            else:
+                assert shape[self.place_axis :][:1] == [places]
         self.signal = reader.number() if self.split else NO_SIGNAL
         if self.signal != NO_SIGNAL:
             self.thresholds = read_list(reader, 63, 1, 2**31 - 1)
@@ -110,7 +115,9 @@ class Plan:
 
     # Chunks with a split
 
-    def classes_of_places(self, box):
+    def classes_of_places(self, box, indexes):
+        if self.by_index:
+            return [self.place_classes[index] for index in indexes]
         return [
             self.place_classes[place[self.place_axis]] if self.place_classes else 0
             for place in itertools.product(*box)
@@ -165,9 +172,9 @@ class Plan:
             numbers += [reader.varint() if i == escape else self.first + i for i in leaves]
         return numbers
 
-    def read_lanes(self, lanes, indexes, box, base):
-        """`indexes` are those of the codebook's tables."""
-        places, symbols, numbers, groups = self.classes_of_places(box), [], [], []
+    def read_lanes(self, lanes, indexes, places, base):
+        """`indexes` are those of the codebook's tables, and `places` the classes of the places."""
+        symbols, numbers, groups = [], [], []
         if self.signal == GROUPS:
             for size in self.block_sizes((len(places) + GROUP - 1) // GROUP):
                 groups += lanes.block([indexes[0]] * size)
