@@ -30,6 +30,15 @@ def hashed(normal: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(ids[normal.view(np.uint64) % count])
 
 
+def field(normal: np.ndarray) -> np.ndarray:
+    rows, columns = np.indices(normal.reshape(-1, 1024).shape)
+    return np.asarray(np.sin(rows / 70) * np.cos(columns / 90), np.float32)
+
+
+def within(*chunk_shape: int) -> dict[str, Any]:
+    return {"tolerance": 0.001, "chunk_shape": chunk_shape}
+
+
 def by_channel(channels: int) -> Family:
     scales = np.geomspace(0.3, 300, channels)
     return Family(
@@ -64,6 +73,8 @@ def families() -> list[Family]:
         Family("The same, as float32", lambda x: tf.cast(tf.cast(x, tf.bfloat16), tf.float32)),
         Family("Gaussian float32", lambda x: x.astype(np.float32)),
         Family("The same, `tolerance=0.01`", lambda x: x.astype(np.float32), {"tolerance": 0.01}),
+        Family("A smooth field, with a tolerance, in one chunk", field, within(-1, -1)),
+        Family("The same, in two chunks of columns", field, within(-1, 1000)),
         Family("Gaussian float64", lambda x: x),
         Family(
             "Bare items of 64 int32",

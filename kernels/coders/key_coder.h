@@ -40,7 +40,7 @@ class KeyEncoder {
   bool PutBytes(const BlockInfo& block, DType type, const uint8_t* keys);
 
   RansEncoder& rans() { return rans_; }
-  const std::string& reversed_side_bytes() const { return reversed_side_bytes_; }
+  std::string& reversed_side_bytes() { return reversed_side_bytes_; }
 
  private:
   template <typename Key>

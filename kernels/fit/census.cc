@@ -56,9 +56,8 @@ class Tally {
   }
 
   std::vector<Census::Row> TakeRows() && {
-    rows_.erase(rows_.begin());
-    cells_ = {};
-    return std::move(rows_);
+    cells_ = std::vector<uint32_t>();
+    return {rows_.begin() + 1, rows_.end()};
   }
 
  private:
@@ -208,9 +207,9 @@ std::optional<Census> Count(const View& values, const KeyFormat& format, int gra
                   : tally.Add(static_cast<const int32_t*>(keys), count);
     if (tally.size() > most_keys) return std::nullopt;
   }
-  Census census = finish(std::move(tally).TakeRows());
-  SortByKey(census.rows);
-  return census;
+  std::vector<Census::Row> rows = Tally(std::move(tally)).TakeRows();
+  SortByKey(rows);
+  return finish(std::move(rows));
 }
 
 // Counts `run` values from each of place(0) to place(runs - 1).

@@ -6,6 +6,7 @@
 #include "kernels/fit/choose_bins.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -42,8 +43,8 @@ constexpr int64_t kFewestToTrust = 8;
 double StateLoss(int precision) { return precision == 16 ? 0.004 : precision == 15 ? 0.001 : 0; }
 
 struct Leaf {
-  Bin bin;
-  int64_t count;
+  int64_t first;
+  uint64_t count : 48, low : 8, high : 8;  // A dictionary has many.
 };
 
 struct Candidate {
@@ -71,7 +72,7 @@ class Chooser {
       used_bits |= row.key;
       if (row.count > likeliest.count) likeliest = row;
     }
-    leaves_.reserve(std::min<size_t>(rows_.size(), kFewWideBins));
+    leaves_.reserve(rows_.size());
     total_ = before_.back(), log_total_ = Log2(total_);
     likeliest_key_ = likeliest.key;
     common_low_ = used_bits == 0 ? 0 : std::min(CountTrailingZeros(used_bits), key_bits - 1);
@@ -105,7 +106,7 @@ class Chooser {
     extra_bits_per_bin_ = kBeyondDoubt;
     PlantTree();
     int least = key_bits_;
-    for (const Leaf& leaf : leaves_) least = std::min<int>(least, leaf.bin.high);
+    for (const Leaf& leaf : leaves_) least = std::min<int>(least, leaf.high);
     return leaves_.empty() ? 0 : least;
   }
 
@@ -162,11 +163,16 @@ class Chooser {
   // The other leaves' keys are escaped.
   void KeepLikeliest(size_t count) {
     if (leaves_.size() <= count) return;
-    std::stable_sort(leaves_.begin(), leaves_.end(),
-                     [](auto& a, auto& b) { return a.count > b.count; });
-    leaves_.resize(count);
-    std::sort(leaves_.begin(), leaves_.end(),
-              [](auto& a, auto& b) { return a.bin.first < b.bin.first; });
+    std::vector<uint64_t> counts(leaves_.size());
+    std::transform(leaves_.begin(), leaves_.end(), counts.begin(),
+                   [](Leaf leaf) -> uint64_t { return leaf.count; });
+    std::nth_element(counts.begin(), counts.begin() + count, counts.end(), std::greater());
+    const uint64_t least = counts[count];
+    int64_t ties = std::count(counts.begin(), counts.begin() + count, least), kept = 0;
+    for (const Leaf leaf : leaves_) {
+      if (leaf.count > least || (leaf.count == least && ties-- > 0)) leaves_[kept++] = leaf;
+    }
+    leaves_.resize(kept);
   }
 
   void PreferFewBins(Candidate& singles) {
@@ -215,7 +221,8 @@ class Chooser {
 
   void AddLeaf(int64_t key, int low, int high, int64_t count) {
     const auto first = static_cast<int64_t>(static_cast<uint64_t>(key >> high) << high);
-    leaves_.push_back({{first, static_cast<uint8_t>(low), static_cast<uint8_t>(high), 0}, count});
+    leaves_.push_back({first, static_cast<uint64_t>(count), static_cast<uint8_t>(low),
+                       static_cast<uint8_t>(high)});
   }
 
   void PlantSingleKeys() {
@@ -283,10 +290,8 @@ class Chooser {
     double unseen = 0, escaped = 0, escape_bits = 0;
     auto leaf = leaves_.begin();
     for (const Census::Row row : rows_) {
-      while (leaf != leaves_.end() &&
-             (row.key >> leaf->bin.high) > (leaf->bin.first >> leaf->bin.high))
-        ++leaf;
-      const bool covered = leaf != leaves_.end() && row.key >= leaf->bin.first;
+      while (leaf != leaves_.end() && (row.key >> leaf->high) > (leaf->first >> leaf->high)) ++leaf;
+      const bool covered = leaf != leaves_.end() && row.key >= leaf->first;
       if (covered && leaf->count > 1) continue;
       const double bits = 8 * EscapeBytes(row.key);
       const double weight = covered ? 1 - share_ : row.count;
@@ -318,9 +323,11 @@ class Chooser {
       ideal_bits += weights[i] * log_total -
                     (i == 0 ? weights[i] * Log2(weights[i]) : TimesLog2(leaves_[i - 1].count));
       if (i == 0) continue;
-      Bin& bin = candidate.table.bins.emplace_back(leaves_[i - 1].bin);
-      bin.count = counts[i];
-      stored_bits += weights[i] * (bin.high - bin.low);
+      const Leaf leaf = leaves_[i - 1];
+      candidate.table.bins.push_back({leaf.first, static_cast<uint8_t>(leaf.low),
+                                      static_cast<uint8_t>(leaf.high),
+                                      static_cast<uint16_t>(counts[i])});
+      stored_bits += weights[i] * (leaf.high - leaf.low);
     }
     candidate.bits = symbol_bits + stored_bits + escape_bits + size * Overfit(share_) +
                      StateLoss(precision_) * total_ + DescriptionBits(candidate.table) * share_;

@@ -1,6 +1,7 @@
 #include "kernels/fit/fit_plan.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/base/pages.h"
 #include "kernels/fit/choose_tree.h"
@@ -8,7 +9,6 @@
 #include "kernels/fit/group_indexes.h"
 #include "kernels/fit/prediction.h"
 #include "kernels/tensor/chunk_grid.h"
-#include "kernels/tensor/strided_copy.h"
 
 namespace tf_entropy {
 namespace {
@@ -49,6 +49,17 @@ Survey WithEnough(int64_t population, int looks, MakeSurvey survey) {
   return first;
 }
 
+// Copies from the last, so the dense elements may start where the target does.
+void Spread(const void* dense, const View& target) {
+  BlockAccess access(target);
+  const int64_t size = SizeOf(target.type);
+  for (int64_t begin = (access.size() - 1) & -kBlockSize; begin >= 0; begin -= kBlockSize) {
+    const int count = BlockCount(begin, access.size());
+    std::memcpy(access.Room(begin), static_cast<const char*>(dense) + begin * size, count * size);
+    access.Commit(begin, count);
+  }
+}
+
 // False if a key has no rank.
 bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fitted) {
   const Prediction& prediction = fitted.plan->prediction;
@@ -62,29 +73,35 @@ bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fit
   std::optional<RankMap> ranks;
   if (!prediction.ranks.empty()) ranks.emplace(prediction.ranks);
   const ChunkGrid grid(shape, subject.chunk_shape);
-  return executor
-      .TryRanges(grid.size(), grid.ChunksPerTask(),
-                 [&](int64_t begin, int64_t end, int) -> Status {
-                   Scratch scratch;
-                   for (int64_t number = begin; number < end; ++number) {
-                     const Box box = grid.BoxOf(number);
-                     const View target = fitted.residuals->Crop(box);
-                     void* const dense = target.contiguous()
-                                             ? target.data
-                                             : scratch.Get<char>(SizeInBytes(type, box.shape));
-                     const OptionalView base =
-                         subject.base ? OptionalView(subject.base->Crop(box)) : std::nullopt;
-                     TE_ASSIGN_OR_RETURN(const bool ranked,
-                                         Predict(subject.values.Crop(box), base, subject.format,
-                                                 prediction, ranks ? &*ranks : nullptr, dense));
-                     if (!ranked) return InvalidArgument("a key has no rank");
-                     if (dense != target.data)
-                       WriteView(target, View::Dense(type, dense, box.shape),
-                                 Overwriting(SizeOf(type)));
-                   }
-                   return {};
-                 })
-      .ok();
+  const auto predict = [&](int64_t begin, int64_t end) -> Status {
+    Scratch scratch;
+    for (int64_t number = begin; number < end; ++number) {
+      const Box box = grid.BoxOf(number);
+      const View target = fitted.residuals->Crop(box);
+      void* const dense = target.contiguous() || number == 0
+                              ? target.data
+                              : scratch.Get<char>(SizeInBytes(type, box.shape));
+      const OptionalView base = subject.base ? OptionalView(subject.base->Crop(box)) : std::nullopt;
+      TE_ASSIGN_OR_RETURN(const bool ranked, Predict(subject.values.Crop(box), base, subject.format,
+                                                     prediction, ranks ? &*ranks : nullptr, dense));
+      if (!ranked) return InvalidArgument("a key has no rank");
+      if (!target.contiguous()) Spread(dense, target);
+    }
+    return {};
+  };
+  // A chunk that is not contiguous needs room of its own, unless it comes first and alone. The
+  // others go in waves, so that no number of threads holds most of the tensor twice.
+  const bool in_waves = !fitted.residuals->Crop(grid.BoxOf(0)).contiguous();
+  for (int64_t first = 0, count; first < grid.size(); first += count) {
+    count = !in_waves    ? grid.size()
+            : first == 0 ? 1
+                         : std::min((grid.size() + 2) / 3, grid.size() - first);
+    const auto task = [&](int64_t begin, int64_t end, int) {
+      return predict(first + begin, first + end);
+    };
+    if (!executor.TryRanges(count, grid.ChunksPerTask(), task).ok()) return false;
+  }
+  return true;
 }
 
 // Keeps the keys that `tried` holds, if finding them again would take long.
@@ -151,8 +168,9 @@ Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   const int64_t count = subject.values.size();
   if (!subject.base && count < (subject.indexes ? kFewestToGroup : kFewValues))
     return FitWithoutPlan(subject, executor);
-  Survey plain =
-      WithEnough(count, 1, [&](int64_t wanted) { return SurveyOfValues(subject, wanted); });
+  // A wide key that repeats saves twice as much, so rarer ones count.
+  Survey plain = WithEnough(count, subject.format.wide() ? 2 : 1,
+                            [&](int64_t wanted) { return SurveyOfValues(subject, wanted); });
   const bool smooth = plain.CheckSmooth();
   Fitted fitted(std::make_shared<Plan>());
   Plan& plan = *fitted.plan;

@@ -106,6 +106,16 @@ void ReadFixed(BlockAccess& values, int64_t begin, int64_t end, int exponent, in
   }
 }
 
+void WriteFixed(const int32_t* fixed, int exponent, const View& values) {
+  BlockAccess access(values);
+  const double factor = std::ldexp(1.0, exponent);
+  for (int64_t begin = 0; begin < access.size(); begin += kBlockSize) {
+    const int count = BlockCount(begin, access.size());
+    LoopsFor(values.type).to_floats(fixed + begin, count, factor, access.Room(begin));
+    access.Commit(begin, count);
+  }
+}
+
 }  // namespace
 
 std::optional<Interpolation> InterpolationFor(const View& values, double tolerance) {
@@ -143,11 +153,15 @@ void Interpolate(const View& values, const Prediction& prediction, int32_t* resi
   const Level coarse = level.Evens();
   BlockAccess evens(EverySecond(values, level.axis(), 0)),
       odds(EverySecond(values, level.axis(), 1));
-  int32_t *const decoded = memory.Get<int32_t>(coarse.size() +
-                                               (coarse.halves() ? coarse.Evens().size() : 0)),
+  // The coarser levels borrow the room of the finest one's residuals, as far as it goes.
+  const int64_t coarser = coarse.halves() ? coarse.Evens().size() : 0;
+  const bool borrows = odds.size() == coarse.size();
+  int32_t *const decoded = memory.Get<int32_t>(coarse.size() + (borrows ? 0 : coarser)),
                  *const finest = residuals + coarse.size();
   ReadFixed(evens, 0, evens.size(), exponent, decoded);
-  Code(coarse, {decoded, decoded + coarse.size(), finest}, residuals, residuals);
+  Code(coarse,
+       {decoded, borrows ? finest + coarse.size() - coarser : decoded + coarse.size(), finest},
+       residuals, residuals);
   ActivePlanLoops().interpolate(decoded, level.halving(), finest);
   int32_t predictions[kBlockSize];
   for (int64_t begin = 0; begin < odds.size(); begin += kBlockSize) {
@@ -158,21 +172,22 @@ void Interpolate(const View& values, const Prediction& prediction, int32_t* resi
   }
 }
 
-void RestoreInterpolated(const int32_t* residuals, const Prediction& prediction,
-                         const View& values) {
-  BlockAccess access(values);
-  const int64_t size = access.size();
+// Each level's predictions take the place of the residuals that have been used, and the finest
+// level is never held together.
+void RestoreInterpolated(int32_t* residuals, const Prediction& prediction, const View& values) {
+  const int exponent = prediction.interpolation->exponent;
+  const Level level(values.shape, prediction), coarse = level.halves() ? level.Evens() : level;
   Scratch memory;
-  const Level level(values.shape, prediction);
-  const int64_t evens = level.halves() ? level.Evens().size() : 0;
-  int32_t* const fixed = memory.Get<int32_t>(2 * size);
-  Code(level, {fixed, fixed + size, fixed + size + evens}, residuals, nullptr);
-  const double factor = std::ldexp(1.0, prediction.interpolation->exponent);
-  for (int64_t begin = 0; begin < size; begin += kBlockSize) {
-    const int count = BlockCount(begin, size);
-    LoopsFor(values.type).to_floats(fixed + begin, count, factor, access.Room(begin));
-    access.Commit(begin, count);
-  }
+  int32_t* const decoded =
+      memory.Get<int32_t>(coarse.size() + (coarse.halves() ? coarse.Evens().size() : 0));
+  Code(coarse, {decoded, decoded + coarse.size(), residuals}, residuals, nullptr);
+  if (!level.halves()) return WriteFixed(decoded, exponent, values);
+  const PlanLoops& loops = ActivePlanLoops();
+  loops.interpolate(decoded, level.halving(), residuals);
+  loops.take_steps(residuals + coarse.size(), level.size() - coarse.size(), level.radius(),
+                   residuals);
+  WriteFixed(decoded, exponent, EverySecond(values, level.axis(), 0));
+  WriteFixed(residuals, exponent, EverySecond(values, level.axis(), 1));
 }
 
 }  // namespace tf_entropy

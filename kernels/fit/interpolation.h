@@ -17,8 +17,7 @@ std::optional<Interpolation> InterpolationFor(const View& values, double toleran
 
 // The residuals are dense, and in the order from coarse to fine.
 void Interpolate(const View& values, const Prediction& prediction, int32_t* residuals);
-void RestoreInterpolated(const int32_t* residuals, const Prediction& prediction,
-                         const View& values);
+void RestoreInterpolated(int32_t* residuals, const Prediction& prediction, const View& values);
 
 }  // namespace tf_entropy
 

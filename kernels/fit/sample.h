@@ -21,7 +21,7 @@ inline int64_t Glance(int64_t population) {
   return std::clamp<int64_t>(population / 16, 2 * kGroupSize, kGlance);
 }
 inline int64_t Look(int64_t population) {
-  return std::clamp<int64_t>(population / 8, 4 * kGroupSize, kLook);
+  return std::clamp<int64_t>(population / 4, 4 * kGroupSize, kLook);
 }
 
 // Each run starts a group, and is a whole number of them unless it ends the tensor.

@@ -102,7 +102,8 @@ void ToleranceGrid::DescribeBinades() {
     const uint64_t first = std::min(run->first_magnitude, end);
     // A cell that reaches the end may be the shorter one.
     const uint64_t size = first + run->size < end ? run->size : width;
-    const uint64_t first_code = run->first_code - 1, counted_in = SizeOf(type_) < 8 ? first_code : 0;
+    const uint64_t first_code = run->first_code - 1,
+                   counted_in = SizeOf(type_) < 8 ? first_code : 0;
     const int64_t before = start - (first - size) + counted_in * size;
     binades_.push_back(
         {static_cast<double>(before), static_cast<double>(size), first_code - counted_in});

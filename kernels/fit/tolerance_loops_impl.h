@@ -35,7 +35,7 @@ void ToCodes(const Cells& shared, const void* floats, int count, void* codes) {
     const Keys bits = Load<Key, kCount>(from), sign = (bits & ~magnitude_mask) != 0;
     const Keys magnitude = Max(bits & magnitude_mask, lowest), in_cells = Min(magnitude, highest);
     const Keys binade = (in_cells >> cells.fraction_bits) - first_exponent;
-    const auto field = [&](double Cells::Binade::*which) TE_INLINE_LAMBDA {
+    const auto field = [&](double Cells::Binade::* which) TE_INLINE_LAMBDA {
       return Each<double, kCount>([&](int i) { return cells.binades[binade[i]].*which; });
     };
     const auto quotient = [&](Vector<double> fraction) TE_INLINE_LAMBDA {

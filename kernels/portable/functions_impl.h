@@ -247,21 +247,23 @@ Doubles Pow(Doubles x, Doubles y) {
 
 // Pow of float32, rounded. The usual exponents have quicker ways, with the same bits for every x.
 Floats PowOfFloats(Floats x, Floats y) {
-  const auto by_halves = [&](auto power) {
-    const auto half = [&](auto a, auto b) {
-      return Convert<float>(power(Convert<double>(a), Convert<double>(b)));
-    };
-    return Joined(half(Half<0>(x), Half<0>(y)), half(Half<1>(x), Half<1>(y)));
-  };
   if (!Any(y != y[0])) {
     if (y[0] == 2) return x * x;
     if (y[0] == 1) return x;
     if (y[0] == -1) return 1 / x;
     if (Abs(y)[0] == 0.5f) x = x == -kInfinity<Floats> ? -x : x + 0;
     if (y[0] == 0.5f) return Sqrt(x);
-    if (y[0] == -0.5f) return by_halves([](Doubles a, Doubles) { return 1 / Sqrt(a); });
+    if (y[0] == -0.5f) {
+      // One correction rounds correctly. There is none for zero and infinity.
+      const Floats guess = 1 / Sqrt(x), root = x * guess;
+      const Floats error = Fma(-Fma(x, guess, -root), guess, Fma(-root, guess, All<Floats>(1)));
+      return error == error ? Fma(guess, Fma(0.375f * error, error, 0.5f * error), guess) : guess;
+    }
   }
-  return by_halves(Pow);
+  const auto half = [](auto a, auto b) {
+    return Convert<float>(Pow(Convert<double>(a), Convert<double>(b)));
+  };
+  return Joined(half(Half<0>(x), Half<0>(y)), half(Half<1>(x), Half<1>(y)));
 }
 
 // The error function

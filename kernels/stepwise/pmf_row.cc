@@ -72,10 +72,10 @@ Result<PmfRow<T>> PmfRow<T>::Read(Span<const T> pmf, Span<const int64_t> shape, 
     sums[i - whole] += masses[i];
     negative |= masses[i] < 0;
   }
-  TE_UNROLL(4)
-  for (int half = kPartialSums / 2; half > 0; half /= 2) {
-    TE_UNROLL(8)
-    for (int i = 0; i < half; ++i) sums[i] += sums[i + half];
+  // In halves. A short row leaves out its zeros.
+  for (int half = kPartialSums / 2, size = std::min<int64_t>(masses.size(), kPartialSums); half > 0;
+       half /= 2) {
+    for (; size > half; --size) sums[size - 1 - half] += sums[size - 1];
   }
   const double sum = sums[0];
   if (negative || !(sum >= kLeastSum && sum <= kLargestSum))

@@ -285,7 +285,8 @@ uint8_t* ChunkCoder::CodeSplit(int64_t number, const Operands& operands, uint8_t
 
 // A chunk's guard comes first among its side bytes.
 std::string ChunkCoder::WithGuard(std::string reversed_side_bytes, OperandBlocks& blocks) const {
-  const std::string guard = guarded_ ? blocks.TakeGuard().Serialize() : "";
+  if (!guarded_) return reversed_side_bytes;
+  const std::string guard = blocks.TakeGuard().Serialize();
   return std::move(reversed_side_bytes.append(guard.rbegin(), guard.rend()));
 }
 
@@ -293,7 +294,7 @@ Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t&
   TE_ASSIGN_OR_RETURN(const int lanes, LanesFor(blocks));
   blocks.StartGuard();
   KeyEncoder encoder(*codebook_, coded_format().wide(), blocks.size(), lanes, end);
-  const std::string& side_bytes = encoder.reversed_side_bytes();
+  std::string& side_bytes = encoder.reversed_side_bytes();
   const int64_t most = StoredSize(coded_format(), blocks.size()) - kCheckSize - 4 * lanes;
   for (int64_t number = blocks.blocks() - 1; number >= 0; --number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenBackwards(number));
@@ -303,9 +304,12 @@ Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t&
       TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
       encoder.Put(block, keys);
     }
+    // Growing by steps would leave as much again behind.
+    if (number + 2 == blocks.blocks()) side_bytes.reserve(side_bytes.size() * (number + 1));
     if (HeadSize(side_bytes.size()) + (end - encoder.rans().words()) > most) return nullptr;
   }
-  return PrependHead(FloorLog2(lanes), WithGuard(side_bytes, blocks), encoder.rans().Finish(), end);
+  return PrependHead(FloorLog2(lanes), WithGuard(std::move(side_bytes), blocks),
+                     encoder.rans().Finish(), end);
 }
 
 Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t& digest) const {

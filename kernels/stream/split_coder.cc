@@ -169,7 +169,7 @@ std::optional<SplitMessage> PutLanes(const SplitChunk& chunk, FoldedBlocks& bloc
     encoder.Put(GroupBlock(chunk, count), static_cast<const void*>(symbols.keys()));
     if (!fits()) return std::nullopt;
   }
-  return SplitMessage{encoder.rans().Finish(), encoder.reversed_side_bytes()};
+  return SplitMessage{encoder.rans().Finish(), std::move(encoder.reversed_side_bytes())};
 }
 
 bool TakeLanes(const SplitChunk& chunk, FoldedBlocks& blocks, int lanes, Bytes side_bytes,

@@ -18,23 +18,26 @@ void WriteTable(const BinTable& table, BitWriter& out) {
   out.Number(table.bins.size(), 0);
   if (table.bins.empty()) return;
   out.Number(table.precision - kMinTablePrecision, 0);
-  Column lows, highs, gaps, counts;
-  Bin before = {};
-  for (const Bin& bin : table.bins) {
-    if (&bin == table.bins.data()) {
-      out.Number(bin.low, 0);
-      out.Number(bin.high - bin.low, 0);
-      out.Number(ZigZag(bin.first >> bin.high), 0);
-    } else {
-      lows.push_back(ZigZag(bin.low - before.low));
-      highs.push_back(ZigZag(bin.high - before.high));
-      gaps.push_back((bin.first >> bin.high) - PlaceAfter(before, bin.high));
-    }
-    counts.push_back(ZigZag(bin.count - before.count));
-    before = bin;
-  }
-  for (const Column* column : {&lows, &highs, &gaps}) WriteColumn(*column, Zeros::kFree, out);
-  WriteColumn(counts, Zeros::kSpelledOut, out);
+  const Bin& first = table.bins[0];
+  out.Number(first.low, 0);
+  out.Number(first.high - first.low, 0);
+  out.Number(ZigZag(first.first >> first.high), 0);
+  Column column;
+  column.reserve(table.bins.size());
+  const auto write_steps = [&](Zeros zeros, auto step) {
+    for (size_t i = 1; i < table.bins.size(); ++i)
+      column.push_back(step(table.bins[i - 1], table.bins[i]));
+    WriteColumn(column, zeros, out);
+    column.clear();
+  };
+  write_steps(Zeros::kFree, [](Bin before, Bin bin) { return ZigZag(bin.low - before.low); });
+  write_steps(Zeros::kFree, [](Bin before, Bin bin) { return ZigZag(bin.high - before.high); });
+  write_steps(Zeros::kFree, [](Bin before, Bin bin) {
+    return (bin.first >> bin.high) - PlaceAfter(before, bin.high);
+  });
+  column.push_back(ZigZag(first.count));
+  write_steps(Zeros::kSpelledOut,
+              [](Bin before, Bin bin) { return ZigZag(bin.count - before.count); });
 }
 
 // False if the table is malformed. Sums wrap, and are checked afterwards.

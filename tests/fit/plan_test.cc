@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -110,7 +111,7 @@ std::string Encode(const Tensor& tensor, const EncodeOptions& options = {},
   return stream;
 }
 
-// With indexes there is none.
+// With one index there is none.
 std::string EncodeWithoutPlan(const Tensor& tensor, const EncodeOptions& options) {
   std::string stream;
   const auto allocate = [&](int64_t size) { return stream.assign(size, 0).data(); };
@@ -225,13 +226,51 @@ TEST(PlansOfEveryKindRoundTripAndAreThoseOfEveryMachine) {
       parts.merge(PartsOf(stream));
       all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 17756101705026515427u);
+    EXPECT_EQ(testing::Hash(all), 9854421282171461339u);
   });
   std::string listed;
   for (const std::string& part : parts) listed += part + ", ";
   EXPECT_EQ(listed,
             "base, bins, differences, exponents, groups, interpolation, neighbours, no signal, "
             "places, places with bins, ranks, raw bits, symbols, tree, ");
+}
+
+TEST(IndexesShareTablesOnEveryMachine) {
+  Random random(3);
+  for (const DType type : {DType::kBFloat16, DType::kFloat32, DType::kFloat64, DType::kInt32}) {
+    const Tensor tensor = Make(kColumns, type, {300, 131}, random);
+    std::vector<int16_t> columns(131);
+    std::iota(columns.begin(), columns.end(), 2);
+    const View indexes = View::Dense(DType::kInt16, columns.data(), {131});
+    std::set<std::string> streams;
+    testing::ForEachIsa([&] {
+      std::string stream;
+      const auto allocate = [&](int64_t size) { return stream.assign(size, 0).data(); };
+      EXPECT_OK(EncodeStream({tensor.view(), indexes}, {nullptr, {200, 99}}, allocate,
+                             testing::Threads(1 + streams.size())));
+      Tensor decoded(type, tensor.shape);
+      EXPECT_OK(
+          DecodeStream(*StreamReader::Open(AsBytes(stream)), {}, {decoded.view(), indexes}, {}));
+      EXPECT(decoded == tensor && PartsOf(stream).count("places") == 1);
+      streams.insert(stream);
+    });
+    EXPECT_EQ(streams.size(), 1u);
+  }
+}
+
+// Vector loops take these as they are, and the plain ones as int32.
+TEST(BytesWithOutliersGiveOneStreamOnEveryMachine) {
+  Random random(4);
+  for (const DType type : {DType::kInt8, DType::kUint8}) {
+    for (const double scale : {0.7, 2.5, 3.3, 12.0}) {
+      Tensor tensor(type, {(1 << 19) + 77});
+      for (int64_t i = 0; i < tensor.size(); ++i)
+        tensor.Set(i, i % 9973 == 0 ? random.Between(0, 255) : 100 + scale * Bell(random));
+      std::set<std::string> streams;
+      testing::ForEachIsa([&] { streams.insert(Encode(tensor)); });
+      EXPECT(streams.size() == 1 && Decoded(*streams.begin(), tensor) == tensor);
+    }
+  }
 }
 
 TEST(AnUpdateOfAnyPlanChangesOnlyWhatItAssigns) {

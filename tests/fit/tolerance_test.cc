@@ -31,7 +31,8 @@ void CheckCells(DType type, double tolerance, testing::Random& random) {
   // Around the edges of each binade that has cells, and anywhere in it.
   std::vector<Key> floats = {0, 1, BitCast<Key>(std::numeric_limits<Float>::max()) - 1};
   const Key lowest = Reach<Float>(Key{0}, tolerance) >> fraction_bits;
-  for (Key exponent = lowest; exponent < std::min(lowest + 60, kMost >> fraction_bits); ++exponent) {
+  for (Key exponent = lowest; exponent < std::min(lowest + 60, kMost >> fraction_bits);
+       ++exponent) {
     const Key start = exponent << fraction_bits, last = (Key{1} << fraction_bits) - 1;
     floats.insert(floats.end(), {start, start + last / 2, start + last - 1});
     for (int i = 0; i < 4; ++i) floats.push_back(start + random.Between(0, last - 1));

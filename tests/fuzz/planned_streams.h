@@ -50,10 +50,11 @@ inline void CheckDecoded(DType type, const Buffer& values, const Buffer& decoded
 // A smooth field, with noise whose scale may vary by column and by stretch.
 struct Field {
   explicit Field(ByteReader& in) : type(static_cast<DType>(in.Fixed(1) % 15)) {
-    constexpr int64_t kMostValues = 10'000;
     const int options = in.Fixed(1);
+    // Indexes share tables only from 2^14 values.
+    const int64_t most_values = options & 64 ? 40'000 : 10'000;
     for (int rank = 1 + options % 4; rank > 0; --rank) {
-      shape.push_back(1 + in.Fixed(2) % (kMostValues / NumElements(shape)));
+      shape.push_back(1 + in.Fixed(2) % (most_values / NumElements(shape)));
       chunk_shape.push_back((shape.back() - 1) / (1 + in.Fixed(1) % 4) + 1);
     }
     const double scale = Power(in), noise = Power(in), step = Power(in), drift = Power(in),
@@ -67,6 +68,7 @@ struct Field {
                            std::ldexp(noise * Bell(), -spread),
                    value = std::floor(exact / step) * step;
       Append(value, values);
+      if (options & 64) indexes.push_back(i % width % 300);
       if (options & 8) Append(value + drift * Bell(), base);
     }
     for (int odd_ones = options / 16 % 4; odd_ones > 0; --odd_ones) {
@@ -78,21 +80,26 @@ struct Field {
   View Of(const Buffer& elements) const { return View::Dense(type, elements.data(), shape); }
   OptionalView base_view() const { return base.empty() ? OptionalView() : Of(base); }
 
+  OptionalView index_view() const {
+    return indexes.empty() ? OptionalView() : View::Dense(DType::kUint16, indexes.data(), shape);
+  }
+
   Result<CompressedTensor> Open(const Buffer& stream) const {
-    return CompressedTensor::Open(stream, {}, {}, type, INT64_MAX, base_view());
+    return CompressedTensor::Open(stream, {}, index_view(), type, INT64_MAX, base_view());
   }
 
   Buffer Encode() const {
     Buffer stream;
     const EncodeOptions options = {nullptr, chunk_shape, tolerance};
-    Require(EncodeStream({Of(values), {}, {}, base_view()}, options, Into(stream), {}).ok());
+    Require(
+        EncodeStream({Of(values), index_view(), {}, base_view()}, options, Into(stream), {}).ok());
     return stream;
   }
 
   Result<Buffer> Decode(const Buffer& stream) const {
     TE_ASSIGN_OR_RETURN(const StreamReader reader, StreamReader::Open(stream));
     Buffer decoded(values.size());
-    TE_RETURN_IF_ERROR(DecodeStream(reader, {}, {Of(decoded), {}, {}, base_view()}, {}));
+    TE_RETURN_IF_ERROR(DecodeStream(reader, {}, {Of(decoded), index_view(), {}, base_view()}, {}));
     return decoded;
   }
 
@@ -100,6 +107,7 @@ struct Field {
   Dims shape, chunk_shape;
   std::optional<double> tolerance;
   Buffer values, base;
+  std::vector<uint16_t> indexes;
 
  private:
   static double Power(ByteReader& in) {
@@ -149,7 +157,7 @@ struct Pieces {
     return header.Write();
   }
 
-  // Right unless the stream is indexed. Only chunks without a split count their blocks.
+  // Right unless each index has its own table. Only chunks without a split count their blocks.
   void MendChecks(const Field& field, bool counts_blocks) {
     WriteHeader();
     for (uint32_t number = 0; number < chunks.size(); ++number) {
@@ -159,6 +167,10 @@ struct Pieces {
         BlockAccess access(base->Crop(box));
         for (int64_t i = 0; i < access.size(); ++i)
           rest[2] = Crc32c(access.At(i), SizeOf(field.type), rest[2]);
+      }
+      if (const OptionalView indexes = field.index_view()) {
+        BlockAccess access(indexes->Crop(box));
+        for (int64_t i = 0; i < access.size(); ++i) rest[2] = Crc32c(access.At(i), 2, rest[2]);
       }
       for (int64_t block = 0; counts_blocks && block * kBlockSize < NumElements(box.shape); ++block)
         rest[2] += DigestTerm(block, 0);

@@ -386,3 +386,13 @@ def test_long_sums_are_as_accurate_as_tensorflows():
     ]:
         ours, theirs = (np.std(f(a, b).numpy() - true) for f in (te.portable(function), function))
         assert ours < 2 * theirs
+
+
+def test_the_power_of_minus_one_half_is_that_of_float64_rounded():
+    every_fraction = np.arange(127 << 23, 129 << 23, dtype=np.uint32)
+    every_exponent = np.arange(1, 255 << 23, 4099, dtype=np.uint32)
+    x = np.concatenate([every_fraction, every_exponent]).view(np.float32)
+    power = te.portable(lambda x: x**-0.5)
+    assert np.array_equal(power(x), np.float32(1 / np.sqrt(np.float64(x))))
+    special = np.float32([0, -0.0, np.inf, -np.inf, -1, np.nan])
+    np.testing.assert_array_equal(power(special), [np.inf, np.inf, 0, 0, np.nan, np.nan])

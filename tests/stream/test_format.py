@@ -32,22 +32,24 @@ def test_the_reference_decoder_reads_every_type(dtype):
         assert reference.decode(data.numpy(), None, picks) == (dtype, list(values.shape), expected)
 
 
-def assert_read_as_specified(data, base=None):
-    values = te.decode(data, base=base).numpy()
+def assert_read_as_specified(data, base=None, indexes=None):
+    values = te.decode(data, base=base, indexes=indexes).numpy()
     expected = values.dtype.name, list(values.shape), as_list(values)
-    assert reference.decode(data, base=as_list(base)) == expected
+    picks = None if indexes is None else as_list(np.broadcast_to(indexes, values.shape))
+    assert reference.decode(data, base=as_list(base), indexes=picks) == expected
     return values
 
 
 def test_the_reference_decoder_reads_every_plan_before_and_after_an_update():
     parts = set()
     for values, options in samples(np.random.RandomState(1)).values():
-        data, base = te.encode(values, **options).numpy(), options.get("base")
-        error = np.float64(assert_read_as_specified(data, base)) - np.float64(values)
+        data = te.encode(values, **options).numpy()
+        given = {name: options.get(name) for name in ("base", "indexes")}
+        error = np.float64(assert_read_as_specified(data, **given)) - np.float64(values)
         assert np.abs(error).max() <= options.get("tolerance", 0)
         first, extreme = (0,) * values.ndim, np.int8(-77).astype(values.dtype)
-        updated = te.at(te.CompressedTensor(data, base=base))[first].set(extreme).data.numpy()
-        assert_read_as_specified(updated, base)
+        updated = te.at(te.CompressedTensor(data, **given))[first].set(extreme).data.numpy()
+        assert_read_as_specified(updated, **given)
         parts |= parts_of(data) | parts_of(updated)
     assert parts == {*PARTS, "nested"}
 

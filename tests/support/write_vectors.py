@@ -221,10 +221,11 @@ def tolerances():
 def plans(random):
     for name, (values, options) in samples(random).items():
         data, base = te.encode(values, **options).numpy(), options.get("base")
+        indexes = options.get("indexes")
         if "tolerance" in options:
             decoded(f"v3/{name}", data, base)
         else:
-            add("stream", f"v3/{name}", data, values=values, base=base)
+            add("stream", f"v3/{name}", data, values=values, base=base, indexes=indexes)
     for name in ("ranks", "interpolation"):
         updated = te.at(te.CompressedTensor(stored(f"v3/{name}")))[-1, -1].set(np.float32(np.inf))
         decoded(f"v3/{name}-nested", updated.data.numpy())

@@ -31,8 +31,10 @@ def as_array(value: ArrayLike, name: str) -> Array:
 
 
 def with_exact_floats(value: ArrayLike, name: str) -> ArrayLike:
-    """Makes Python floats float64, unless float32 holds them all. Leaves anything else as it is."""
+    """Makes Python floats float64, unless float32 holds them all. Changes no other type."""
     kinds = _leaf_types(value)
+    if kinds == {int}:
+        return _new_array(value, name, kinds)  # Looking through a list again would take long.
     if kinds not in ({float}, {int, float}):
         return value
     try:
@@ -67,12 +69,12 @@ def refuse_rounding(value: ArrayLike, name: str, dtype: Any) -> None:
                 )
 
 
-def _new_array(value: ArrayLike, name: str) -> Array:
+def _new_array(value: ArrayLike, name: str, kinds: set[type] | None = None) -> Array:
     try:
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(value, torch.Tensor):
             return _from_torch(value, torch)
-        kinds = _leaf_types(value)
+        kinds = kinds or _leaf_types(value)
         if kinds <= {int}:
             array = np.array(value, np.int64)
             return array.astype(np.int32) if _fits(array, np.int32) else array

@@ -9,6 +9,7 @@ from tf_entropy._base._convert import (
     as_integers,
     as_tensor,
     holds_tensors,
+    leaf_types,
     refuse_masked,
     refuse_rounded_integers,
 )
@@ -17,11 +18,14 @@ from tf_entropy._base._private import tracing_for_xla
 
 def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
     """`value` as `dtype`. Floats from Python and NumPy are rounded; nothing else is narrowed."""
-    if isinstance(value, tf.Tensor) or holds_tensors(value):
+    types = leaf_types(value)  # A long list takes as long to look through as to convert.
+    is_plain = types <= {int, float}
+    if isinstance(value, tf.Tensor) or (not is_plain and holds_tensors(value)):
         if isinstance(value, list | tuple):  # TensorFlow would round all to the first one's type.
             value = [as_value(item, dtype) for item in value]
         return _cast(as_tensor(value, "value"), dtype)
-    refuse_masked(value)
+    if not is_plain:
+        refuse_masked(value)
     array = np.asarray(value)
     if (dtype == tf.uint64 and array.dtype.kind == "f") and all(
         isinstance(n, int | np.integer) and 0 <= n < 2**64 for n in tf.nest.flatten(value)
@@ -33,7 +37,7 @@ def as_value(value: TensorLike, dtype: tf.DType) -> tf.Tensor:
     if array.size and array.dtype.kind not in kinds:
         return _cast(as_tensor(array, "value"), dtype)
     result = _from_numpy(array, dtype)
-    if kinds:
+    if kinds and types != {float}:
         refuse_rounded_integers(array if array.dtype.kind in "iu" else value, dtype, "value")
     return tf.convert_to_tensor(result)
 
