@@ -1,6 +1,6 @@
 """Runs the image codec's model as a plain float32 network, and decodes with other convolutions.
 
-Usage: PYTHONPATH=examples python benchmarks/drift.py FOLDER_OF_PHOTOS
+Usage: PYTHONPATH=python:examples python benchmarks/drift.py FOLDER_OF_PHOTOS
 """
 
 import collections

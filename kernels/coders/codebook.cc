@@ -104,10 +104,10 @@ int32_t Codebook::SearchBin(int table, int64_t key) const {
 void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
   constexpr int kWidestGuessed = 5, kCellsPerFilled = 8, kMostCellBits = 18, kMostSpanBits = 16;
   const Span<const DecodeEntry> entries = tables_->EntriesOf(0).subspan(1);
-  int widest_guessed = kWidestGuessed;
+  bool spans = false;
   const auto cells_of = [&](int bin, int shift) {
     const int excess = HighOf(bins_[bin].field) - shift;
-    return excess > widest_guessed ? 0 : 1 << std::max(excess, 0);
+    return excess > kWidestGuessed && !spans ? 0 : 1 << std::max(excess, 0);
   };
   uint64_t highs = 0;
   for (int bin = 0; bin < no_bin(); ++bin) highs |= uint64_t{1} << HighOf(bins_[bin].field);
@@ -130,7 +130,7 @@ void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
                         ((uint64_t{1} << HighOf(bins_[last].field)) - 1);
   if (most_guessed < 0.95 * (1 << (*tables_)[0].precision) &&
       BitWidth(span >> finest) <= std::min(kMostSpanBits, CeilLog2(16 * values))) {
-    guesses_.key_shift = finest, widest_guessed = kMostSpanBits;
+    guesses_.key_shift = finest, spans = true;
     cell_bits = BitWidth(span >> finest | 1);
   }
   guesses_.hash_shift = key_bits - cell_bits;
@@ -148,7 +148,8 @@ void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
         return cells_[key_bits == 64 ? CellOf(guesses_, key) : CellOf<int32_t>(guesses_, key)];
       };
       const int size = cells_of(bin, guesses_.key_shift);
-      if (widest_guessed == kMostSpanBits) {
+      // A bin is aligned, so with the low bits for a hash its cells lie side by side.
+      if (spans) {
         VectorLoop(size, [bin, first = &cell_at(0)](int64_t i) { first[i] = bin; });
         continue;
       }

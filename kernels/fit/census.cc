@@ -55,10 +55,7 @@ class Tally {
     }
   }
 
-  std::vector<Census::Row> TakeRows() && {
-    cells_ = std::vector<uint32_t>();
-    return {rows_.begin() + 1, rows_.end()};
-  }
+  std::vector<Census::Row> rows() const { return {rows_.begin() + 1, rows_.end()}; }
 
  private:
   // Only keys made to collide need more. They go uncounted, which costs bytes but no time.
@@ -207,7 +204,8 @@ std::optional<Census> Count(const View& values, const KeyFormat& format, int gra
                   : tally.Add(static_cast<const int32_t*>(keys), count);
     if (tally.size() > most_keys) return std::nullopt;
   }
-  std::vector<Census::Row> rows = Tally(std::move(tally)).TakeRows();
+  // Through a temporary, so that the table is freed before sorting takes more room.
+  std::vector<Census::Row> rows = Tally(std::move(tally)).rows();
   SortByKey(rows);
   return finish(std::move(rows));
 }

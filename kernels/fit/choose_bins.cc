@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
-#include <utility>
 
 #include "kernels/base/byte_io.h"
 #include "kernels/fit/estimates.h"
@@ -364,43 +363,48 @@ BinChoice ChooseSingleKeys(const Census& census) {
 }
 
 std::optional<BinChoice> ChooseAtAGlance(Span<const int64_t> keys, int stored_bits) {
-  // A table's own bits, with its size and the lane's state. What a finer one loses on each key.
-  constexpr int kBitsOfTable = 40, kBitsOfBin = 12, kBitsLostByKey = 3;
+  // Roughly what a table takes with its size and the lane's state, and with its first count.
+  constexpr int kBitsOfTable = 64, kBitsOfWideBin = 12;
+  // Finer bins take longer to describe too, so the steps below must be shorter by this much.
+  constexpr int kLeastGain = 80;
   const int count = keys.size();
   // For the negative keys, and for the others.
   uint64_t in_any[2] = {}, in_all[2] = {UINT64_MAX, UINT64_MAX};
+  int of_sign[2] = {};
   for (const int64_t key : keys) {
     const uint64_t sign = key >> 63;
     in_any[0] |= key & sign, in_all[0] &= key | ~sign;
     in_any[1] |= key & ~sign, in_all[1] &= key | sign;
+    of_sign[0] += key < 0;
   }
+  of_sign[1] = count - of_sign[0];
   const int low = CountTrailingZeros(in_any[0] | in_any[1] | (uint64_t{1} << 63));
-  // Finer bins pay among repeats, or where the steps from key to key are short.
-  int negatives = 0, repeats = 0, least_bits = kBitsOfTable + kBitsLostByKey * count;
-  uint8_t last_with_hash[256] = {};
-  for (int i = 0; i < count; ++i) {
-    uint8_t& last = last_with_hash[(keys[i] * kGoldenRatio) >> 56];
-    negatives += keys[i] < 0, repeats += (keys[std::exchange(last, i)] == keys[i]) & (i > 0);
-    if (i > 0)
-      least_bits += FloorLog2((ZigZag(static_cast<uint64_t>(keys[i]) - keys[i - 1]) >> low) | 1);
-  }
-  const int signs = (negatives > 0) + (negatives < count);
-  Bin bins[2];
-  int bits = kBitsOfTable + (signs - 1) * count, size = 0;
-  for (const int side : {0, 1}) {
-    if (const int own = side == 0 ? negatives : count - negatives; own > 0) {
-      const auto high = static_cast<uint8_t>(BitWidth(in_any[side] ^ in_all[side]));
-      const auto slots = static_cast<uint16_t>(((1 << kMinTablePrecision) - 1) / signs);
-      const Bin bin = bins[size++] = {static_cast<int64_t>(in_all[side] >> high << high),
-                                      std::min<uint8_t>(low, high), high, slots};
-      bits += kBitsOfBin + 2 * BitWidth(ZigZag(bin.first >> high)) + 24 / signs +
-              own * (high - bin.low);
-    }
+  const int size = (of_sign[0] > 0) + (of_sign[1] > 0);
+  const auto slots = static_cast<uint16_t>(((1 << kMinTablePrecision) - 1) / size);
+  Bin bins[2], *bin = bins;
+  int bits = kBitsOfTable + (size - 1) * count;
+  for (const int sign : {0, 1}) {
+    if (of_sign[sign] == 0) continue;
+    const auto high = static_cast<uint8_t>(BitWidth(in_any[sign] ^ in_all[sign]));
+    *bin = {static_cast<int64_t>(in_all[sign] >> high << high), std::min<uint8_t>(low, high), high,
+            slots};
+    bits += kBitsOfWideBin + 2 * BitWidth(ZigZag(bin->first >> high)) +
+            of_sign[sign] * (high - bin->low);
+    ++bin;
   }
   const int best = std::min(bits, stored_bits * count);
-  const int saved_by_repeat = std::max(best - kBitsOfTable - kBitsOfBin * count / 2, 0) / count;
-  if (best + repeats * saved_by_repeat > least_bits + stored_bits + 3 * kBitsOfBin)
-    return std::nullopt;
+
+  // Finer bins pay where the steps from key to key are short, or where keys repeat.
+  int steps = 0, repeats = -1;  // The first key meets itself.
+  uint8_t last_with_hash[256] = {};
+  for (int i = 0; i < count; ++i) {
+    const uint64_t key = keys[i], hash = (key * kGoldenRatio) >> 56;
+    steps += FloorLog2((ZigZag(key - (i > 0 ? keys[i - 1] : 0)) >> low) | 1);
+    repeats += keys[last_with_hash[hash]] == keys[i];
+    last_with_hash[hash] = i;
+  }
+  const int saved_by_repeat = std::max<int>((best - kBitsOfTable) / count - kBitsPerBin, 1);
+  if (best > kBitsOfTable + steps - repeats * saved_by_repeat + kLeastGain) return std::nullopt;
   if (bits >= stored_bits * count) return BinChoice{{}, stored_bits + 8.0};
   return BinChoice{{0, kMinTablePrecision, {bins, bins + size}}, 1.0 * bits / count};
 }

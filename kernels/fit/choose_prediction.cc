@@ -213,7 +213,7 @@ Prediction ChoosePrediction(const Subject& subject, double plain_bits, bool smoo
   }
   if (helpful.empty() && !subject.base) return {};
 
-  const int64_t wanted = least_bits < kLowRate ? 4 * kLook : Look(population);
+  const int64_t wanted = least_bits < kLowRate ? 4 * kLook : kLook;
   Candidate best = {{}, plain_bits};
   const auto consider = [&](Candidate candidate) {
     if (Saves(candidate.bits, best.bits, population)) best = std::move(candidate);
@@ -232,7 +232,7 @@ Prediction ChoosePrediction(const Subject& subject, double plain_bits, bool smoo
   if (subject.base) {
     Prediction against_base;
     against_base.uses_base = true;
-    Trial trial(subject, 2 * Look(population), std::move(against_base));
+    Trial trial(subject, 2 * kLook, std::move(against_base));
     consider(trial.Search(trial.Bits()));
   }
   if (!subject.tolerance || !subject.may_interpolate || subject.base || best.prediction.empty() ||

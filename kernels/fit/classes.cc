@@ -16,7 +16,7 @@ OptionalView PlaceClasses(const Context& context, const Box& box) {
 }
 
 ClassBlocks::ClassBlocks(const Context& context, int64_t size, int tables,
-                         const OptionalView& place_classes, const OptionalView& base)
+                         const OptionalView& places, const OptionalView& base)
     : context_(context),
       size_(size),
       tables_(tables),
@@ -24,9 +24,9 @@ ClassBlocks::ClassBlocks(const Context& context, int64_t size, int tables,
       first_(-reach_) {
   constexpr int64_t kFewestRemembered = 1 << 20;
   if (context.by_index) {
-    indexes_.emplace(*place_classes);
-  } else if (place_classes) {
-    places_.emplace(*place_classes);
+    indexes_.emplace(*places);
+  } else if (places) {
+    places_.emplace(*places);
   }
   if (context.signal == Context::kBase) base_.emplace(*base);
   if (context.signal == Context::kGroup) memory_.resize(groups());
@@ -64,6 +64,7 @@ const uint16_t* ClassBlocks::Tables(int64_t begin, int count) {
   uint16_t* const classes = classes_.Get<uint16_t>(kBlockSize);
   const uint16_t* const class_of_index = context_.place_classes.data();
   uint16_t* const signals = signals_.Get<uint16_t>(kBlockSize);
+  // This fails only if another thread has written to the indexes since they were checked.
   const Result<uint16_t*> indexes =
       indexes_ ? indexes_->Read(begin, count, context_.place_classes.size()) : nullptr;
   if (indexes.ok() && *indexes) {

@@ -35,9 +35,9 @@ inline int64_t GroupSignal(const uint32_t* symbols, int count) {
 // Keeps a reference to the context.
 class ClassBlocks {
  public:
-  // The chunk has `size` values, and its codebook this many tables. If places are indexes, those
-  // are given in place of their classes, and have been checked.
-  ClassBlocks(const Context& context, int64_t size, int tables, const OptionalView& place_classes,
+  // The chunk has `size` values, and its codebook this many tables. `places` holds their classes,
+  // or if they are indexes, those, which have been checked.
+  ClassBlocks(const Context& context, int64_t size, int tables, const OptionalView& places,
               const OptionalView& base);
 
   // A block's neighbours must all lie in the blocks before it.

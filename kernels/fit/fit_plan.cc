@@ -41,11 +41,11 @@ Survey SurveyOfValues(const Subject& subject, int64_t wanted) {
   return {keys.Get<int64_t>(sample.size()), SizeOf(view.type), kind, sample};
 }
 
-// What survey(how many values) gives from this many looks.
-template <typename MakeSurvey>
-Survey WithEnough(int64_t population, int looks, MakeSurvey survey) {
-  Survey first = survey(looks * Look(population));
-  if (first.bits() < kLowRate && Look(population) < kLook) return survey(looks * kLook);
+Survey SurveyOfValues(const Subject& subject) {
+  // A wide key that repeats saves twice as much, so rarer ones count.
+  const int64_t looks = subject.format.wide() ? 2 : 1, look = Look(subject.values.size());
+  Survey first = SurveyOfValues(subject, looks * look);
+  if (first.bits() < kLowRate && look < kLook) return SurveyOfValues(subject, looks * kLook);
   return first;
 }
 
@@ -73,9 +73,10 @@ bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fit
   std::optional<RankMap> ranks;
   if (!prediction.ranks.empty()) ranks.emplace(prediction.ranks);
   const ChunkGrid grid(shape, subject.chunk_shape);
-  const auto predict = [&](int64_t begin, int64_t end) -> Status {
+  int64_t done = 0;
+  const auto predict = [&](int64_t begin, int64_t end, int) -> Status {
     Scratch scratch;
-    for (int64_t number = begin; number < end; ++number) {
+    for (int64_t number = done + begin; number < done + end; ++number) {
       const Box box = grid.BoxOf(number);
       const View target = fitted.residuals->Crop(box);
       void* const dense = target.contiguous() || number == 0
@@ -89,26 +90,25 @@ bool FindResiduals(const Subject& subject, const Executor& executor, Fitted& fit
     }
     return {};
   };
-  // A chunk that is not contiguous needs room of its own, unless it comes first and alone. The
-  // others go in waves, so that no number of threads holds most of the tensor twice.
-  const bool in_waves = !fitted.residuals->Crop(grid.BoxOf(0)).contiguous();
-  for (int64_t first = 0, count; first < grid.size(); first += count) {
-    count = !in_waves    ? grid.size()
-            : first == 0 ? 1
-                         : std::min((grid.size() + 2) / 3, grid.size() - first);
-    const auto task = [&](int64_t begin, int64_t end, int) {
-      return predict(first + begin, first + end);
-    };
-    if (!executor.TryRanges(count, grid.ChunksPerTask(), task).ok()) return false;
-  }
-  return true;
+  const auto predict_next = [&](int64_t most) {
+    const int64_t count = std::min(most, grid.size() - done);
+    const bool ranked = executor.TryRanges(count, grid.ChunksPerTask(), predict).ok();
+    return done += count, ranked;
+  };
+  if (fitted.residuals->Crop(grid.BoxOf(0)).contiguous()) return predict_next(grid.size());
+  // Such a chunk needs room of its own, unless it comes first and alone. The others go a third at a
+  // time, so that no number of threads holds most of the tensor twice.
+  bool ranked = predict_next(1);
+  while (ranked && done < grid.size()) ranked = predict_next(1 + grid.size() / 3);
+  return ranked;
 }
 
-// Keeps the keys that `tried` holds, if finding them again would take long.
+// Keeps the keys that `tried` holds, if finding them again would take long. With indexes, FitBins
+// needs that room for a copy of its own.
 Result<Fitted> FitWithoutPlan(const Subject& subject, const Executor& executor,
                               Fitted tried = Fitted()) {
   Fitted fitted(subject.base ? std::make_shared<Plan>() : nullptr);
-  if (subject.tolerance && tried.residuals)
+  if (subject.tolerance && !subject.indexes && tried.residuals)
     fitted.residuals = tried.residuals, fitted.memory = std::move(tried.memory);
   tried.memory = {};
   TE_ASSIGN_OR_RETURN(FittedBins bins, FitBins(fitted.residuals.value_or(subject.values),
@@ -168,9 +168,7 @@ Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   const int64_t count = subject.values.size();
   if (!subject.base && count < (subject.indexes ? kFewestToGroup : kFewValues))
     return FitWithoutPlan(subject, executor);
-  // A wide key that repeats saves twice as much, so rarer ones count.
-  Survey plain = WithEnough(count, subject.format.wide() ? 2 : 1,
-                            [&](int64_t wanted) { return SurveyOfValues(subject, wanted); });
+  Survey plain = SurveyOfValues(subject);
   const bool smooth = plain.CheckSmooth();
   Fitted fitted(std::make_shared<Plan>());
   Plan& plan = *fitted.plan;
@@ -179,14 +177,13 @@ Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   if (!FindResiduals(subject, executor, fitted)) return FitWithoutPlan(subject, executor);
   std::optional<Survey> predicted;
   if (!plan.prediction.empty())
-    predicted.emplace(WithEnough(count, 2, [&](int64_t wanted) {
-      return SurveyOf(*fitted.residuals, Survey::kResiduals, wanted);
-    }));
+    predicted.emplace(SurveyOf(*fitted.residuals, Survey::kResiduals, 2 * kLook));
   TE_ASSIGN_OR_RETURN(const bool planned,
                       FitCoding(subject, predicted ? *predicted : plain,
                                 predicted ? predicted->CheckSmooth() : smooth, executor, fitted));
   if (!planned) return FitWithoutPlan(subject, executor, std::move(fitted));
   // A sample can flatter a plan, so one that does not clearly win meets the best that bins can do.
+  // Shared tables of indexes have met them already.
   if ((plan.prediction.empty() && (plan.context.empty() || plan.context.by_index)) ||
       8 * fitted.bytes < plain.least_bits() * count)
     return fitted;

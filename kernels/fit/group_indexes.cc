@@ -84,13 +84,18 @@ Result<bool> LosesLittle(const View& residuals, const View& indexes,
                          const std::vector<Group>& groups, const Plan& plan,
                          const BinTables& shared) {
   const int64_t population = residuals.size(), key_size = SizeOf(residuals.type);
-  const int64_t size = groups.size(),
-                picks = std::min(std::clamp<int64_t>(population >> 12, 8, 32), size);
+  const int64_t size = groups.size();
+  std::vector<int> occurring;
+  for (int index = 0; index < size; ++index) {
+    if (groups[index].count > 0) occurring.push_back(index);
+  }
+  const int64_t choices = occurring.size(),
+                picks = std::min(std::clamp<int64_t>(population >> 12, 8, 32), choices);
   const int64_t taken = std::clamp<int64_t>(population >> 10, 256, 1024);
   std::vector<int16_t> wanted(size);
   for (int64_t pick = 0; pick < picks; ++pick) {
-    const int64_t first = pick * size / picks, end = (pick + 1) * size / picks;
-    const int64_t index = first + Scattered(pick, end - first);
+    const int64_t first = pick * choices / picks, end = (pick + 1) * choices / picks;
+    const int64_t index = occurring[first + Scattered(pick, end - first)];
     wanted[index] = std::min(taken, groups[index].count);
   }
   std::vector<std::string> kept(size);
@@ -104,7 +109,8 @@ Result<bool> LosesLittle(const View& residuals, const View& indexes,
           kept[*next].append(access.At(begin + (next - block)), key_size);
         }
       }));
-  double with_own = 0, with_shared = 0;
+  const int64_t shared_bytes = SerializeBins(shared).size() + plan.Serialize(false).size();
+  double with_own = 0, with_shared = 8.0 * shared_bytes * picks / choices;
   for (int64_t index = 0; index < size; ++index) {
     if (kept[index].empty()) continue;
     const int64_t count = kept[index].size() / key_size;

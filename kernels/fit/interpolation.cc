@@ -153,7 +153,8 @@ void Interpolate(const View& values, const Prediction& prediction, int32_t* resi
   const Level coarse = level.Evens();
   BlockAccess evens(EverySecond(values, level.axis(), 0)),
       odds(EverySecond(values, level.axis(), 1));
-  // The coarser levels borrow the room of the finest one's residuals, as far as it goes.
+  // The coarser levels work in the room of the finest one's residuals, if that holds both halves of
+  // the next. No later level has more odd places than that one.
   const int64_t coarser = coarse.halves() ? coarse.Evens().size() : 0;
   const bool borrows = odds.size() == coarse.size();
   int32_t *const decoded = memory.Get<int32_t>(coarse.size() + (borrows ? 0 : coarser)),

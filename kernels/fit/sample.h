@@ -18,7 +18,7 @@ inline constexpr double kLowRate = 1.5;
 
 // The same at other rates for any tensor, so that choosing takes time in proportion to coding.
 inline int64_t Glance(int64_t population) {
-  return std::clamp<int64_t>(population / 16, 2 * kGroupSize, kGlance);
+  return std::clamp<int64_t>(population / 8, 4 * kGroupSize, kGlance);
 }
 inline int64_t Look(int64_t population) {
   return std::clamp<int64_t>(population / 4, 4 * kGroupSize, kLook);

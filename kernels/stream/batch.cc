@@ -26,7 +26,7 @@ Status ForItems(const Batch& batch, const Operands& all, const char* name, const
   const int64_t tasks = 1 + (all.values.size() + kValuesPerItem * items) / kValuesPerTask;
   return executor.TryRanges(items, items / tasks, [&](int64_t begin, int64_t end, int) -> Status {
     auto task = start();
-    Operands item = all.Map([&](const View& view) { return batch.FirstItem(view); });
+    Operands item = all.Map([&](const View& view) { return batch.ItemView(view); });
     for (int64_t number = begin; number < end; ++number) {
       item.ForEachPair(all, [&](View& own, const View& whole) { batch.Move(own, whole, number); });
       if (const Status status = task(number, item); !status.ok())
@@ -96,7 +96,7 @@ Result<Batch> Batch::Ragged(const Dims& values, Span<const int64_t> row_splits) 
   return batch;
 }
 
-View Batch::FirstItem(const View& whole) const {
+View Batch::ItemView(const View& whole) const {
   const size_t outer = row_splits_.empty() ? shape_.size() : 0;
   return {whole.type, whole.data, Dims(whole.shape.begin() + outer, whole.shape.end()),
           Dims(whole.strides.begin() + outer, whole.strides.end())};

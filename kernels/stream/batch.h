@@ -20,7 +20,7 @@ class Batch {
 
   const Dims& shape() const { return shape_; }
   // A view for Move, which makes it that of any item.
-  View FirstItem(const View& whole) const;
+  View ItemView(const View& whole) const;
   void Move(View& item, const View& whole, int64_t number) const;
 
  private:

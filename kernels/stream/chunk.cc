@@ -216,7 +216,7 @@ Result<uint32_t> ChunkCoder::FirstDigest(const Operands& operands) const {
   return crc;
 }
 
-OptionalView ChunkCoder::PlaceClassesOf(int64_t number, const Operands& operands) const {
+OptionalView ChunkCoder::PlacesOf(int64_t number, const Operands& operands) const {
   if (by_index()) return operands.indexes;
   return grid_ ? PlaceClasses(plan_->context, grid_->BoxOf(number)) : std::nullopt;
 }
@@ -225,7 +225,7 @@ OperandBlocks ChunkCoder::BlocksOf(int64_t number, const Operands& operands) con
   const bool splits = plan_ && plan_->split;
   if (!splits && !grid_) return {operands, coded_format(), codebook_.get()};
   if (splits) return {{operands.values}, coded_format(), nullptr};
-  return {{operands.values, PlaceClassesOf(number, operands)}, coded_format(), codebook_.get()};
+  return {{operands.values, PlacesOf(number, operands)}, coded_format(), codebook_.get()};
 }
 
 int64_t ChunkCoder::StoredSize(const KeyFormat& format, int64_t values) {
@@ -275,8 +275,8 @@ uint8_t* ChunkCoder::CodeSplit(int64_t number, const Operands& operands, uint8_t
   const int lanes = plan_->tree ? 1 : LanesOfPlan(count);
   const int64_t most = StoredSize(coded_format(), count) - kCheckSize;
   const std::optional<SplitMessage> message = EncodeSplit(
-      {*plan_, codebook_.get(), operands.values, PlaceClassesOf(number, operands), operands.base},
-      lanes, end, most);
+      {*plan_, codebook_.get(), operands.values, PlacesOf(number, operands), operands.base}, lanes,
+      end, most);
   if (!message) return nullptr;
   const int64_t head = HeadSize(message->reversed_side_bytes.size());
   if (head + (end - message->first) > most) return nullptr;
@@ -304,9 +304,10 @@ Result<uint8_t*> ChunkCoder::Code(OperandBlocks& blocks, uint8_t* end, uint32_t&
       TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());
       encoder.Put(block, keys);
     }
-    // Growing by steps would leave as much again behind.
-    if (number + 2 == blocks.blocks()) side_bytes.reserve(side_bytes.size() * (number + 1));
     if (HeadSize(side_bytes.size()) + (end - encoder.rans().words()) > most) return nullptr;
+    // Growing by steps would leave as much again behind. The last block may be short.
+    if (number + 2 == blocks.blocks())
+      side_bytes.reserve(std::min<int64_t>(side_bytes.size() * (number + 1), most / 2));
   }
   return PrependHead(FloorLog2(lanes), WithGuard(std::move(side_bytes), blocks),
                      encoder.rans().Finish(), end);
@@ -471,8 +472,8 @@ Status ChunkCoder::DecodeCoded(int64_t number, StoredChunk chunk, const Operands
         KeyDecoder(*codebook_, format.wide(), blocks.size(), lanes, side_bytes, reader.rest()),
         blocks);
   }
-  const SplitChunk split = {*plan_, codebook_.get(), operands.values,
-                            PlaceClassesOf(number, operands), operands.base};
+  const SplitChunk split = {*plan_, codebook_.get(), operands.values, PlacesOf(number, operands),
+                            operands.base};
   const bool sound =
       Matches(id, chunk, first_digest) && DecodeSplit(split, lanes, side_bytes, reader.rest());
   return sound ? Status() : blocks.Mismatch(number);

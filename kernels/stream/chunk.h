@@ -75,7 +75,8 @@ class ChunkCoder {
   bool by_index() const { return plan_ && plan_->context.by_index; }
   // What the digest of the blocks' checksums starts from.
   Result<uint32_t> FirstDigest(const Operands& operands) const;
-  OptionalView PlaceClassesOf(int64_t number, const Operands& operands) const;
+  // See SplitChunk.
+  OptionalView PlacesOf(int64_t number, const Operands& operands) const;
   // The places' classes serve as indexes where there is no split.
   OperandBlocks BlocksOf(int64_t number, const Operands& operands) const;
 

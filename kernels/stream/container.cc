@@ -68,7 +68,8 @@ Result<StreamReader> StreamReader::Open(Bytes stream, Recent<Header>* recent) {
   };
   Recent<Header> none;
   const auto read = [&] { return Header::Read(stream); };
-  TE_ASSIGN_OR_RETURN(auto header, (recent ? *recent : none).Get(recent, starts_with, read));
+  TE_ASSIGN_OR_RETURN(
+      auto header, (recent ? *recent : none).Get(/*likely=*/recent != nullptr, starts_with, read));
   StreamReader reader(std::move(header));
   TE_RETURN_IF_ERROR(reader.ReadIndex(stream));
   return reader;

@@ -99,7 +99,7 @@ struct Symbols {
 
 ClassBlocks ClassesOf(const SplitChunk& chunk) {
   return {chunk.plan.context, chunk.residuals.size(),
-          static_cast<int>(chunk.codebook->tables().size()), chunk.place_classes, chunk.base};
+          static_cast<int>(chunk.codebook->tables().size()), chunk.places, chunk.base};
 }
 
 // The classes of groups are coded with table 0.

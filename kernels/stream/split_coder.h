@@ -20,7 +20,8 @@ struct SplitChunk {
   const Plan& plan;
   const Codebook* codebook;  // Null with a tree.
   View residuals;
-  OptionalView place_classes, base;
+  OptionalView places;  // Their classes, or if they are indexes, those.
+  OptionalView base;
 };
 
 struct SplitMessage {

@@ -83,7 +83,8 @@ Result<ItemEncoder::Frame> ItemEncoder::PlainFrame(const Operands& item) const {
     header.guarded = item.latents && item.latents->scale;
     given.codebook = std::make_shared<Codebook>(options_.tables);
   }
-  Frame frame = {header.Write(), grid, {header, format_, std::move(given)}};
+  std::string written = header.Write();  // The coder needs the check that this sets.
+  Frame frame = {std::move(written), grid, {header, format_, std::move(given)}};
   frame.size_if_stored = frame.header.size();
   for (int64_t number = 0, chunks = grid.size(); number < chunks && !options_.tables; ++number)
     frame.size_if_stored += ChunkCoder::StoredSize(format_, NumElements(grid.BoxOf(number).shape));
@@ -110,7 +111,8 @@ ItemEncoder::Frame ItemEncoder::FittedFrame(const ChunkGrid& grid, Fitted& fitte
     carried.codebook = std::make_shared<const Codebook>(fitted.tables);
   }
   header.carried = AsBytes(serialized);
-  return {header.Write(),
+  std::string written = header.Write();
+  return {std::move(written),
           grid,
           {header, format_, std::move(carried),
            8 * fitted.bytes / std::max<int64_t>(NumElements(grid.shape()), 1)},

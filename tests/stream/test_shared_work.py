@@ -92,6 +92,14 @@ def test_indexes_that_differ_in_more_keep_their_own_tables():
     assert "indexes" not in parts_of(data) and len(data) < 1.01 * each_alone(values, 1)
 
 
+def test_shared_tables_pay_for_their_description():
+    random = np.random.default_rng(0)
+    indexes = random.integers(0, 20, 24_000)
+    values = (5 * random.laplace(size=24_000)).astype("float8_e4m3fn")
+    alone = sum(len(te.encode(values[indexes == i]).numpy()) for i in range(20))
+    assert len(te.encode(values, indexes=indexes).numpy()) < alone
+
+
 def test_shared_tables_need_the_very_indexes():
     values, indexes = weights(1)
     data = te.encode(values, indexes=indexes)
