@@ -17,7 +17,7 @@ from harness import percent, print_table, times_in_turn
 import tf_entropy_lite as tel
 
 Array: TypeAlias = np.ndarray[Any, Any]
-Coder: TypeAlias = tuple[Callable[[], bytes], Callable[[bytes], Any]]
+Coder: TypeAlias = tuple[Callable[[], Any], Callable[[bytes], Any]]
 
 PLOT = Path(__file__).parents[1] / "build/size-and-speed.png"
 OURS, ZSTD = "tf-entropy", "zstd -3"
