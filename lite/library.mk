@@ -100,7 +100,7 @@ $(MODULE_DIR)/_native.abi3.so: $(MODULE_OBJECTS) $(LITE_OBJECTS) $(LITE_DIR)/PyI
 JS_SOURCES := $(wildcard lite/js/*.ts)
 JS_CALLS = $(shell grep -ohE '("|\bc\.)te_\w+' $(JS_SOURCES) | grep -o 'te_.*' | sort -u)
 WASM_OBJECTS := $(LITE_DIR)/js/glue.o \
-  $(filter-out %/base/status.o %/thread_pool.o %_avx2.o %_avx512.o,$(LITE_OBJECTS))
+  $(filter-out %/base/format_number.o %/thread_pool.o %_avx2.o %_avx512.o,$(LITE_OBJECTS))
 
 wasm: $(OUT)/tf_entropy.wasm
 	@:

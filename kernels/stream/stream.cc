@@ -106,9 +106,10 @@ ItemEncoder::Frame ItemEncoder::FittedFrame(const ChunkGrid& grid, Fitted& fitte
     serialized = fitted.plan->Serialize(header.tolerance.has_value());
     carried.plan = fitted.plan;
   }
-  if (!fitted.tables.empty()) {
-    serialized += SerializeBins(fitted.tables);
-    carried.codebook = std::make_shared<const Codebook>(fitted.tables);
+  BinTables tables = std::move(fitted.tables);
+  if (!tables.empty()) {
+    serialized += SerializeBins(tables);
+    carried.codebook = std::make_shared<const Codebook>(tables);
   }
   header.carried = AsBytes(serialized);
   std::string written = header.Write();
@@ -117,7 +118,7 @@ ItemEncoder::Frame ItemEncoder::FittedFrame(const ChunkGrid& grid, Fitted& fitte
           {header, format_, std::move(carried),
            8 * fitted.bytes / std::max<int64_t>(NumElements(grid.shape()), 1)},
           0,
-          fitted.plan ? BinTables() : std::move(fitted.tables)};
+          NumElements(grid.shape()) < kFewValues && !fitted.plan ? std::move(tables) : BinTables()};
 }
 
 // Encodes every chunk, and writes the stream unless it would be longer than `most_bytes` without
@@ -136,7 +137,8 @@ Result<bool> ItemEncoder::Write(const Frame& frame, const Operands& item, int64_
   const size_t all_room = SizeInBytes(DType::kUint8, {sizes, 2});
   if (all_room > room_.size()) room_ = {}, room_ = {executor_.spares(), Spares::kChunks, all_room};
   uint8_t* const first = room_.data();
-  if (2 * coder.expected_bits() * item.values.size() > 8.0 * all_room)
+  // Large pages are touched whole, so they are for a room that will be mostly filled.
+  if (coder.expected_bits() * item.values.size() > 0.6 * 8 * all_room)
     PreferLargePages(first, all_room);
   const auto encode_run = [&](int64_t begin, int64_t end, int) -> Status {
     ChunkRun run(first + (begin / grain + 1) * room);

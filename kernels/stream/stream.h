@@ -61,7 +61,7 @@ class ItemEncoder {
     ChunkGrid grid;
     ChunkCoder coder;
     int64_t size_if_stored = 0;  // Without the index.
-    BinTables tables = {};       // Those that it carries, if it has no plan.
+    BinTables tables = {};       // Those that it carries, if other items may have the same.
   };
 
   Result<Frame> PlainFrame(const Operands& item) const;

@@ -22,7 +22,7 @@ TE_API decltype(te_output::allocate) te_js_allocator() { return te_output_malloc
 int te_js_format_number(double value, bool is_float32, char* digits);
 }
 
-// These stand in for kernels/base/status.cc: JavaScript can print numbers already, and the tables
+// These stand in for base/format_number.cc: JavaScript can print numbers already, and the tables
 // with which the C++ library does it would double the module.
 namespace tf_entropy {
 namespace {
