@@ -55,20 +55,15 @@ void Sketch::Add(int64_t begin, const LatentBlock& block, const int32_t* symbols
     const uint32_t pick = DigestTerm(begin / kSketchColumns + row, 1);
     signs[row] = &random.signs[pick >> 31][pick % kSignOffsets];
   }
-  columns_.resize(kSketchRoom);
   loops.add_signed(first, signs, rows, columns_.data());
 }
 
 void Sketch::Add(const Sketch& other) {
-  if (other.columns_.empty()) return;
-  columns_.resize(kSketchRoom);
-  uint32_t added[kSketchRoom];  // A copy overlaps nothing, so the loop is vectorised.
-  std::copy_n(other.columns_.begin(), kSketchRoom, added);
+  const auto added = other.columns_;  // A copy overlaps nothing, so the loop is vectorised.
   for (int column = 0; column < kSketchRoom; ++column) columns_[column] += added[column];
 }
 
 std::array<uint32_t, Sketch::kSums> Sketch::Sums(int64_t count) const {
-  if (columns_.empty()) return {};
   constexpr double kRootMeanSquareOfWeights = 18918;
   const double drift =
       kDrift * kOffsetsPerStep * std::sqrt(static_cast<double>(std::max<int64_t>(count, 1)));

@@ -9,7 +9,6 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
 #include "kernels/base/status.h"
 #include "kernels/stream/latent_loops.h"
@@ -34,8 +33,7 @@ class Sketch {
 
   std::array<uint32_t, kSums> Sums(int64_t count) const;
 
-  // None before the first offset, and then kSketchRoom. Those past the last mean nothing.
-  std::vector<uint32_t> columns_;
+  std::array<uint32_t, kSketchRoom> columns_ = {};  // Those past the last mean nothing.
 };
 
 }  // namespace tf_entropy
