@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <iterator>
 #include <string>
 #include <string_view>
 
@@ -33,9 +34,16 @@ inline void AppendFixed(std::string& out, uint64_t value, int size) {
 
 inline int VarintSize(uint64_t value) { return FloorLog2(value | 1) / 7 + 1; }
 
+// Returns the end of what it wrote.
+template <typename Iterator>
+Iterator PutVarint(uint64_t value, Iterator next) {
+  for (; value >= 0x80; value >>= 7) *next++ = static_cast<char>(value | 0x80);
+  *next++ = static_cast<char>(value);
+  return next;
+}
+
 inline void AppendVarint(std::string& out, uint64_t value) {
-  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
-  out.push_back(static_cast<char>(value));
+  PutVarint(value, std::back_inserter(out));
 }
 
 // Never reads past the end. After a failed read ok() is false and every read gives zero or nothing.
@@ -56,7 +64,7 @@ class ByteReader {
   uint64_t Fixed(int size) {
     const Bytes taken = Take(size);
     uint64_t value = 0;
-    for (int64_t i = 0; i < taken.size(); ++i) value |= uint64_t{taken[i]} << (8 * i);
+    if (!taken.empty()) std::memcpy(&value, taken.data(), size);
     return value;
   }
 

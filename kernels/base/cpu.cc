@@ -1,6 +1,5 @@
 #include "kernels/base/cpu.h"
 
-#include <atomic>
 #include <cfenv>
 #include <cstdlib>
 #include <cstring>
@@ -75,12 +74,10 @@ Isa ChooseIsa() {
   return supported.back();
 }
 
-std::atomic<Isa>& Active() {
-  static std::atomic<Isa> active{ChooseIsa()};
-  return active;
-}
-
 }  // namespace
+
+// Code that runs even before this is set gets the plain loops.
+std::atomic<Isa> active_isa{ChooseIsa()};
 
 const char* IsaName(Isa isa) {
   // Users know plain C++ by the first.
@@ -101,9 +98,7 @@ std::vector<Isa> SupportedIsas() {
 #endif
 }
 
-Isa ActiveIsa() { return Active().load(std::memory_order_relaxed); }
-
-void SetIsaForTesting(Isa isa) { Active().store(isa); }
+void SetIsaForTesting(Isa isa) { active_isa = isa; }
 
 ScopedIeeeArithmetic::ScopedIeeeArithmetic() : saved_mode_(FloatMode()) { SetFloatMode(kIeeeMode); }
 

@@ -1,6 +1,7 @@
 #ifndef TF_ENTROPY_KERNELS_BASE_CPU_H_
 #define TF_ENTROPY_KERNELS_BASE_CPU_H_
 
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -16,7 +17,8 @@ const char* IsaName(Isa isa);
 std::vector<Isa> SupportedIsas();
 
 // The supported one that TF_ENTROPY_ISA names, or else the fastest.
-Isa ActiveIsa();
+extern std::atomic<Isa> active_isa;
+TE_INLINE Isa ActiveIsa() { return active_isa.load(std::memory_order_relaxed); }
 
 // The one way to pick an inner loop: evaluates the expression for the active instruction set. Those
 // for other architectures are not compiled. `simd128` is for NEON, and for a WebAssembly module,

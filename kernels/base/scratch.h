@@ -30,6 +30,25 @@ class Scratch {
   size_t size_ = 0;
 };
 
+// The same for an object that stays in place. A short item is coded in about the time of a few
+// allocations, so its memory lies inside.
+class SmallScratch {
+ public:
+  SmallScratch() {}  // Not the default, which would fill it with zeros.
+  SmallScratch(SmallScratch&&) = delete;
+
+  template <typename T>
+  T* Get(int64_t count) {
+    outgrown_ |= static_cast<uint64_t>(count) > sizeof(inside_) / sizeof(T);
+    return outgrown_ ? outside_.Get<T>(count) : reinterpret_cast<T*>(inside_);
+  }
+
+ private:
+  Scratch outside_;
+  bool outgrown_ = false;
+  alignas(16) char inside_[1024];
+};
+
 }  // namespace tf_entropy
 
 #endif  // TF_ENTROPY_KERNELS_BASE_SCRATCH_H_

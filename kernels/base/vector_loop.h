@@ -17,7 +17,26 @@ TE_INLINE void VectorLoop(int64_t count, Each each) {
   for (; done + 32 <= count; done += 32) {
     for (int i = 0; i < 32; ++i) each(done + i);
   }
+  for (; done + 8 <= count; done += 8) {
+    for (int i = 0; i < 8; ++i) each(done + i);
+  }
   for (; done < count; ++done) each(done);
+}
+
+template <typename T>
+struct MinAndMax {
+  T min, max;
+};
+
+// Of at least one value.
+template <typename T>
+TE_INLINE MinAndMax<T> RangeOf(const T* values, int64_t count) {
+  T min = values[0], max = min;
+  VectorLoop(count, [&](int64_t i) {
+    min = values[i] < min ? values[i] : min;
+    max = values[i] > max ? values[i] : max;
+  });
+  return {min, max};
 }
 
 }  // namespace tf_entropy

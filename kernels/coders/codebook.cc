@@ -17,7 +17,7 @@ int HighOf(uint32_t field) { return (field >> 8) & 0xFF; }
 
 // Whether the encoder's look-up, which has a place for every key in the span, would be small.
 bool KeysCanBeSymbols(const BinTable& table, int64_t spare) {
-  const std::vector<Bin>& bins = table.bins;
+  const Span<const Bin> bins = table.bins;
   if (bins.empty()) return true;
   const auto has_raw_bits = [](const Bin& bin) { return bin.high > bin.low; };
   if (std::any_of(bins.begin(), bins.end(), has_raw_bits)) return false;
@@ -37,6 +37,10 @@ size_t CellOf(const BinGuesses& guesses, Key key) {
   using Bits = std::make_unsigned_t<Key>;
   return (static_cast<Bits>(key >> guesses.key_shift) * static_cast<Bits>(guesses.factor)) >>
          guesses.hash_shift;
+}
+
+size_t CellOf(const BinGuesses& guesses, int key_bits, int64_t key) {
+  return key_bits == 64 ? CellOf(guesses, key) : CellOf<int32_t>(guesses, key);
 }
 
 }  // namespace
@@ -104,10 +108,9 @@ int32_t Codebook::SearchBin(int table, int64_t key) const {
 void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
   constexpr int kWidestGuessed = 5, kCellsPerFilled = 8, kMostCellBits = 18, kMostSpanBits = 16;
   const Span<const DecodeEntry> entries = tables_->EntriesOf(0).subspan(1);
-  bool spans = false;
   const auto cells_of = [&](int bin, int shift) {
     const int excess = HighOf(bins_[bin].field) - shift;
-    return excess > kWidestGuessed && !spans ? 0 : 1 << std::max(excess, 0);
+    return excess > kWidestGuessed ? 0 : 1 << std::max(excess, 0);
   };
   uint64_t highs = 0;
   for (int bin = 0; bin < no_bin(); ++bin) highs |= uint64_t{1} << HighOf(bins_[bin].field);
@@ -123,16 +126,13 @@ void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
     }
     if (guessed >= most_guessed) most_guessed = guessed, filled = cells, guesses_.key_shift = shift;
   }
-  int cell_bits = std::min(CeilLog2(kCellsPerFilled * filled), kMostCellBits);
-  // Bins of all widths, as for the ids of words, get a cell for every key in their span instead.
   const int finest = CountTrailingZeros(highs), last = no_bin() - 1;
   const uint64_t span = static_cast<uint64_t>(firsts_[last]) - firsts_[0] +
                         ((uint64_t{1} << HighOf(bins_[last].field)) - 1);
   if (most_guessed < 0.95 * (1 << (*tables_)[0].precision) &&
-      BitWidth(span >> finest) <= std::min(kMostSpanBits, CeilLog2(16 * values))) {
-    guesses_.key_shift = finest, spans = true;
-    cell_bits = BitWidth(span >> finest | 1);
-  }
+      BitWidth(span >> finest) <= std::min(kMostSpanBits, CeilLog2(16 * values)))
+    return GuessEveryKey(key_bits, finest, BitWidth(span >> finest | 1));
+  const int cell_bits = std::min(CeilLog2(kCellsPerFilled * filled), kMostCellBits);
   guesses_.hash_shift = key_bits - cell_bits;
   // Returns about how many slots lost their cells to likelier bins.
   const auto fill = [&](uint64_t factor) {
@@ -143,18 +143,9 @@ void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
       return 1.0 * entries[bin].count / cells_of(bin, guesses_.key_shift);
     };
     for (int bin = 0; bin < no_bin(); ++bin) {
-      const auto cell_at = [&](int64_t i) -> uint16_t& {
-        const int64_t key = firsts_[bin] + (i << guesses_.key_shift);
-        return cells_[key_bits == 64 ? CellOf(guesses_, key) : CellOf<int32_t>(guesses_, key)];
-      };
-      const int size = cells_of(bin, guesses_.key_shift);
-      // A bin is aligned, so with the low bits for a hash its cells lie side by side.
-      if (spans) {
-        VectorLoop(size, [bin, first = &cell_at(0)](int64_t i) { first[i] = bin; });
-        continue;
-      }
-      for (int64_t i = 0; i < size; ++i) {
-        uint16_t& cell = cell_at(i);
+      for (int64_t i = 0, size = cells_of(bin, guesses_.key_shift); i < size; ++i) {
+        uint16_t& cell =
+            cells_[CellOf(guesses_, key_bits, firsts_[bin] + (i << guesses_.key_shift))];
         if (cell != kNoTable) lost += std::min(weight(cell), weight(bin));
         if (cell == kNoTable || weight(bin) > weight(cell)) cell = bin;
       }
@@ -170,55 +161,78 @@ void Codebook::PrepareGuesses(int key_bits, int64_t values) const {
   guesses_.cells = cells_.data();
 }
 
+// For bins of all widths, as the ids of words have. The cells cover their whole span.
+void Codebook::GuessEveryKey(int key_bits, int key_shift, int cell_bits) const {
+  cells_.assign(size_t{1} << cell_bits, 0);
+  guesses_ = {cells_.data(), key_shift, uint64_t{1} << (key_bits - cell_bits),
+              key_bits - cell_bits};
+  // A bin is aligned, so with the low bits for a hash its cells lie side by side.
+  for (int bin = 0; bin < no_bin(); ++bin) {
+    uint16_t* const first = &cells_[CellOf(guesses_, key_bits, firsts_[bin])];
+    VectorLoop(1 << (HighOf(bins_[bin].field) - key_shift), [=](int64_t i) { first[i] = bin; });
+  }
+}
+
+int Codebook::StartSearches(const BlockInfo& block, int32_t* symbols, uint32_t* sizes) const {
+  uint32_t widest = 1;
+  const auto start = [=, tables = &(*tables_)[0], none = no_bin()](int i, int number) {
+    const TableSet::Summary& table = tables[number];
+    symbols[i] = table.width == 0 ? none : table.offset;
+    return sizes[i] = table.width;
+  };
+  if (block.indexes == nullptr && block.count > 0) {
+    widest = std::max(start(0, 0), widest);
+    VectorLoop(block.count, [=, first = symbols[0]](int64_t i) { symbols[i] = first; });
+    VectorLoop(block.count, [=, size = sizes[0]](int64_t i) { sizes[i] = size; });
+  } else {
+    for (int i = 0, count = block.count; i < count; ++i)
+      widest = std::max(start(i, block.indexes[i]), widest);
+  }
+  return CeilLog2(widest);
+}
+
 template <typename Key>
 uint64_t Codebook::FindBins(int64_t values, const BlockInfo& block, const Key* keys,
                             int32_t* symbols, uint32_t* fields) const {
   constexpr int kFewestToGuess = 256;
+  const bool searches =
+      tables_->size() > 1 || values < std::clamp<int>(8 * no_bin(), kFewestToGuess, kBlockSize / 2);
+  if (!searches) std::call_once(guesses_once_, [&] { PrepareGuesses(8 * sizeof(Key), values); });
+  const int count = block.count, halvings = searches ? StartSearches(block, symbols, fields) : 0;
   uint64_t raw_bits = 0;
   const auto settle = [&](int i, int32_t bin) {
     symbols[i] = bin;
     fields[i] = bins_[bin].field;
     if (bin != no_bin()) raw_bits |= keys[i] ^ firsts_[bin];
   };
-  if (tables_->size() > 1 ||
-      values < std::clamp<int>(8 * no_bin(), kFewestToGuess, kBlockSize / 2)) {
-    // The searches advance together, so that none waits for memory or ends in a mispredicted
-    // branch.
-    uint32_t* const sizes = fields;
-    uint32_t widest = 0;
-    for (int i = 0; i < block.count; ++i) {
-      const TableSet::Summary& table = (*tables_)[block.TableOf(i)];
-      symbols[i] = table.width == 0 ? no_bin() : table.offset;
-      widest |= sizes[i] = table.width;
-    }
-    const int64_t* const firsts = firsts_.data();
-    for (; widest != 0; widest /= 2) {
-      for (int i = 0, count = block.count; i < count; ++i) {
-        const uint32_t half = sizes[i] / 2;
-        symbols[i] += -uint32_t{firsts[symbols[i] + half] <= keys[i]} & half;
-        sizes[i] -= half;
-      }
-    }
-    for (int i = 0; i < block.count; ++i)
-      settle(i, Holds(symbols[i], keys[i]) ? symbols[i] : no_bin());
-    return raw_bits;
-  }
-  std::call_once(guesses_once_, [&] { PrepareGuesses(8 * sizeof(Key), values); });
   int done = 0;
   if constexpr (sizeof(Key) == 4) {
-    if (const auto guess =
-            TE_IF_AVX2(GuessBinsAvx2, static_cast<decltype(&GuessBinsAvx2)>(nullptr))) {
-      done = block.count & -8;
-      Escapes missed;
-      raw_bits = guess(bins_.data(), guesses_, keys, done, symbols, fields, missed.Reset(done));
-      missed.ForEach([&](int i) { settle(i, SearchBin(0, keys[i])); });
+    Escapes missed;
+    uint8_t* const marks = missed.Reset(done = TE_IF_AVX2(count & -8, 0));
+    raw_bits = TE_IF_AVX2(
+        searches ? SearchBinsAvx2(bins_.data(), halvings, keys, done, symbols, fields, marks)
+                 : GuessBinsAvx2(bins_.data(), guesses_, keys, done, symbols, fields, marks),
+        (void(marks), 0u));
+    missed.ForEach([&](int i) { settle(i, searches ? no_bin() : SearchBin(0, keys[i])); });
+  }
+  if (!searches) {
+    const BinGuesses guesses = guesses_;
+    for (int i = done; i < count; ++i) {
+      const int32_t guess = guesses.cells[CellOf(guesses, keys[i])];
+      settle(i, TE_LIKELY(Holds(guess, keys[i])) ? guess : SearchBin(0, keys[i]));
+    }
+    return raw_bits;
+  }
+  // The searches advance together, so that none waits for memory or ends in a mispredicted branch.
+  const int64_t* const firsts = firsts_.data();
+  for (int turn = 0; turn < halvings; ++turn) {
+    for (int i = done; i < count; ++i) {
+      const uint32_t half = fields[i] / 2;
+      symbols[i] += -uint32_t{firsts[symbols[i] + half] <= keys[i]} & half;
+      fields[i] -= half;
     }
   }
-  const BinGuesses guesses = guesses_;
-  for (int i = done; i < block.count; ++i) {
-    const int32_t guess = guesses.cells[CellOf(guesses, keys[i])];
-    settle(i, TE_LIKELY(Holds(guess, keys[i])) ? guess : SearchBin(0, keys[i]));
-  }
+  for (int i = done; i < count; ++i) settle(i, Holds(symbols[i], keys[i]) ? symbols[i] : no_bin());
   return raw_bits;
 }
 

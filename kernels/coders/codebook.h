@@ -62,7 +62,11 @@ class Codebook {
   template <typename Key>
   bool Holds(int32_t bin, Key key) const;
   int32_t SearchBin(int table, int64_t key) const;
+  // Writes the first bin and the size of each value's table. Returns how many halvings leave one
+  // bin.
+  int StartSearches(const BlockInfo& block, int32_t* symbols, uint32_t* sizes) const;
   void PrepareGuesses(int key_bits, int64_t values) const;
+  void GuessEveryKey(int key_bits, int key_shift, int cell_bits) const;
 
   SharedTables tables_;
   int index_limit_;

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "kernels/base/vector_loop.h"
+
 namespace tf_entropy {
 namespace {
 
@@ -15,19 +17,37 @@ int PassesFor(int raw_bits) { return (raw_bits + kBitsPerPass - 1) / kBitsPerPas
 // An escape is a varint whose ninth byte, if it comes to that, has eight bits of the number.
 constexpr int kBytesWithFlag = 8;
 
-// Writes the bytes in reverse, and may overwrite those up to the ninth. Returns their end.
-TE_INLINE char* PutEscape(uint64_t code, char* reversed) {
-  // Lengths are unpredictable, so those up to four take no branch.
-  if (TE_LIKELY(code >> 28 == 0)) {
-    const int size = VarintSize(code);
-    uint32_t bytes = (code & 0x3FFF) | ((code << 2) & 0x3FFF0000);
-    bytes = (bytes & 0x007F007F) | ((bytes << 1) & 0x7F007F00) | (0x808080u >> (32 - 8 * size));
-    bytes = ByteSwap(bytes) >> (32 - 8 * size);
-    return std::memcpy(reversed, &bytes, 4), reversed + size;
-  }
-  char* const end = reversed + std::min(VarintSize(code), kBytesWithFlag + 1);
-  for (char* next = end - 1; next > reversed; code >>= 7) *next-- = static_cast<char>(code | 0x80);
-  return *reversed = static_cast<char>(code), end;
+// Both write the bytes downwards from `end`, and return the lowest.
+char* PutEscape(uint64_t code, char* end) {
+  for (int i = 0; i < kBytesWithFlag && code >= 0x80; ++i, code >>= 7)
+    *--end = static_cast<char>(code | 0x80);
+  return *--end = static_cast<char>(code), end;
+}
+
+// Lengths are unpredictable, so this takes no branch. It may overwrite three bytes more.
+constexpr int kBitsOfShortEscape = 28;
+template <typename Code>
+char* PutShortEscapes(const Code* codes, int count, char* end) {
+  uint32_t bytes[kBlockSize], sizes[kBlockSize];
+  VectorLoop(count, [&](int64_t i) {
+    const int32_t code = codes[i];
+    const uint32_t two = -(code > 0x7F), three = -(code > 0x3FFF), four = -(code > 0x1FFFFF);
+    bytes[i] = (code & 0x7F) << 24 | (code & 0x3F80) << 9 | (code & 0x1FC000) >> 6 | code >> 21 |
+               (two & 0x80000000) | (three & 0x800000) | (four & 0x8000);
+    sizes[i] = 1 - two - three - four;
+  });
+  TE_UNROLL(4)
+  for (int i = 0; i < count; end -= sizes[i++]) std::memcpy(end - 4, &bytes[i], 4);
+  return end;
+}
+
+// Calls visit(i, the anchor of its table) for each escape.
+template <typename Visit>
+TE_INLINE void ForEscapes(const Codebook& codebook, const BlockInfo& block, const Escapes& escapes,
+                          Visit visit) {
+  if (const uint16_t* const indexes = block.indexes)
+    return escapes.ForEach([&](int i) TE_INLINE_LAMBDA { visit(i, codebook.Anchor(indexes[i])); });
+  escapes.ForEach([&, lone = codebook.Anchor(0)](int i) TE_INLINE_LAMBDA { visit(i, lone); });
 }
 
 TE_INLINE uint64_t ReadEscape(ByteReader& reader) {
@@ -92,15 +112,23 @@ void KeyEncoder::PutRaw(int count, int floor, const int64_t* keys, uint32_t* fie
 
 template <typename Key>
 void KeyEncoder::PutEscapes(const BlockInfo& block, const Escapes& escapes, const Key* keys) {
-  char escaped[(kBytesWithFlag + 1) * kBlockSize], *end = escaped;
-  const int64_t lone_anchor = codebook_.Anchor(0);
-  escapes.ForEachBackwards(
-      [&end, this, indexes = block.indexes, keys, lone_anchor](int i) TE_INLINE_LAMBDA {
-        const uint64_t distance =
-            static_cast<uint64_t>(keys[i]) - (indexes ? codebook_.Anchor(indexes[i]) : lone_anchor);
-        end = PutEscape(ZigZag(static_cast<std::common_type_t<Key, int32_t>>(distance)), end);
-      });
-  if (end != escaped) reversed_side_bytes_.append(escaped, end - escaped);
+  using Code = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
+  Code codes[kBlockSize], *next = codes, all = 0;
+  ForEscapes(codebook_, block, escapes, [&next, keys](int i, uint64_t anchor) TE_INLINE_LAMBDA {
+    *next++ = keys[i] - anchor;
+  });
+  const int count = next - codes;
+  if (count == 0) return;
+  VectorLoop(count, [&](int64_t i) {
+    all |= codes[i] = codes[i] << 1 ^ -(codes[i] >> (8 * sizeof(Code) - 1));
+  });
+  char room[(kBytesWithFlag + 1) * kBlockSize], *const end = std::end(room), *first = end;
+  if (all >> kBitsOfShortEscape == 0) {
+    first = PutShortEscapes(codes, count, end);
+  } else {
+    for (const Code code : Span(codes, count)) first = PutEscape(code, first);
+  }
+  reversed_side_bytes_.append(first, end - first);
 }
 
 bool KeyEncoder::PutBytes(const BlockInfo& block, DType type, const uint8_t* keys) {
@@ -158,8 +186,13 @@ void KeyDecoder::TakeRaw(int count, int floor, int64_t* keys, uint32_t* fields) 
   }
 }
 
-TE_INLINE uint64_t KeyDecoder::TakeEscaped(int table) {
-  return UnZigZag(ReadEscape(side_bytes_)) + static_cast<uint64_t>(codebook_.Anchor(table));
+template <typename Store>
+void KeyDecoder::TakeEscapes(const BlockInfo& block, const Escapes& escapes, Store store) {
+  ByteReader reader = side_bytes_;  // A copy stays in registers.
+  ForEscapes(codebook_, block, escapes, [&](int i, uint64_t anchor) TE_INLINE_LAMBDA {
+    store(i, UnZigZag(ReadEscape(reader)) + anchor);
+  });
+  side_bytes_ = reader;
 }
 
 template <typename Key>
@@ -178,15 +211,14 @@ void KeyDecoder::Take(const BlockInfo& block, Key* keys) {
   };
   if (codebook_.binned()) widens ? take_raw_bits(symbols) : take_raw_bits(keys);
   if (widens) ConvertIntegers(DType::kInt32, symbols, count, DType::kInt64, keys, kInt32Range);
-  escapes.ForEach([&](int i) { keys[i] = static_cast<Key>(TakeEscaped(block.TableOf(i))); });
+  TakeEscapes(block, escapes, [keys](int i, Key key) { keys[i] = key; });
 }
 
 bool KeyDecoder::TakeBytes(const BlockInfo& block, DType type, uint8_t* keys) {
   const IntegerRange range = IntegerRange::Of(type);
   const Escapes* escapes = SymbolsFit(codebook_, type) ? rans_.TakeBytes(block, keys) : nullptr;
   if (escapes == nullptr) return false;
-  escapes->ForEach([&](int i) {
-    const auto key = static_cast<int32_t>(TakeEscaped(0));
+  TakeEscapes(block, *escapes, [&](int i, int32_t key) {
     misfit_ |= key < range.low || key > range.high;
     keys[i] = key;
   });

@@ -55,7 +55,8 @@ class KeyEncoder {
   const int64_t values_;
   RansEncoder rans_;
   std::string reversed_side_bytes_;
-  Scratch symbols_, halves_;
+  SmallScratch symbols_;
+  Scratch halves_;
 };
 
 // Safe on any bytes, as RansDecoder is.
@@ -84,7 +85,9 @@ class KeyDecoder {
  private:
   template <typename Key>
   void Take(const BlockInfo& block, Key* keys);
-  inline uint64_t TakeEscaped(int table);
+  // Calls store(i, key) for each.
+  template <typename Store>
+  void TakeEscapes(const BlockInfo& block, const Escapes& escapes, Store store);
   void TakeRaw(int count, int floor, int32_t* keys, uint32_t* fields);
   void TakeRaw(int count, int floor, int64_t* keys, uint32_t* fields);
 
@@ -92,7 +95,8 @@ class KeyDecoder {
   const bool wide_;
   bool misfit_ = false;
   ByteReader side_bytes_;
-  Scratch symbols_, fields_, halves_;
+  SmallScratch fields_;
+  Scratch symbols_, halves_;
   RansDecoder rans_;
 };
 

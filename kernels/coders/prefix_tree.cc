@@ -14,42 +14,55 @@ const TreeLoops& Loops() {
   return TE_BY_ISA(kPlainTreeLoops, kAvx2TreeLoops, kAvx512TreeLoops, kSimd128TreeLoops);
 }
 
+// Gives each of the values, which are below 2^24, its place among them. Equal ones keep their
+// order. Counting those below takes no branch.
 template <typename Value>
-std::vector<uint8_t> RisingOrder(const std::vector<Value>& values) {
-  std::vector<uint8_t> order(values.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](int a, int b) { return std::pair(values[a], a) < std::pair(values[b], b); });
-  return order;
+void FindRanks(const Value* values, int size, uint8_t* ranks) {
+  constexpr int kGroup = 16;
+  int32_t keys[PrefixTree::kMostSymbols];
+  for (int i = 0; i < size; ++i) keys[i] = values[i] * PrefixTree::kMostSymbols + i;
+  std::fill_n(keys + size, -size & (kGroup - 1), 0);
+  for (int first = 0; first < size; first += kGroup) {
+    int32_t below[kGroup] = {};
+    for (int other = 0; other < size; ++other) {
+      TE_UNROLL(4)
+      for (int i = 0; i < kGroup; ++i) below[i] += keys[other] < keys[first + i];
+    }
+    std::copy_n(below, kGroup, ranks + first);
+  }
 }
 
 }  // namespace
 
-std::vector<uint8_t> PrefixTree::LengthsFor(std::vector<double> weights) {
+PrefixTree PrefixTree::For(Span<const int> counts) {
   // A code of length n takes weights that differ by the golden ratio to the n, so this bounds it.
-  const double least = std::accumulate(weights.begin(), weights.end(), 0.0) / (1 << 15);
-  for (double& weight : weights) weight = std::max(weight, least);
-  const int leaves = weights.size(), nodes = 2 * leaves - 1;
-  const std::vector<uint8_t> order = RisingOrder(weights);
+  const int least = (4 * std::accumulate(counts.begin(), counts.end(), 0) >> 15) + 1;
+  const int leaves = counts.size(), root = 2 * leaves - 2;
+  int weights[2 * kMostSymbols], own[kMostSymbols];
+  uint8_t ranks[kMostSymbols], parents[2 * kMostSymbols], depths[2 * kMostSymbols];
+  for (int i = 0; i < leaves; ++i) own[i] = std::max(4 * counts[i], least);
+  FindRanks(own, leaves, ranks);
+  for (int i = 0; i < leaves; ++i) weights[ranks[i]] = own[i];
   // Joined nodes come in rising order too, so the lightest is at the head of one of two queues.
-  uint8_t parents[2 * kMostSymbols];
-  weights.resize(nodes);
-  for (int made = leaves, leaf = 0, joined = leaves; made < nodes; ++made) {
+  for (int made = leaves, leaf = 0, joined = leaves; made <= root; ++made) {
+    int sum = 0;
+    weights[made] = INT32_MAX;
     for (int child = 0; child < 2; ++child) {
-      const bool takes_leaf =
-          leaf < leaves && (joined == made || weights[order[leaf]] <= weights[joined]);
-      const int lightest = takes_leaf ? order[leaf++] : joined++;
-      parents[lightest] = made;
-      weights[made] += weights[lightest];
+      const int takes_leaf = (leaf < leaves) & (weights[leaf] <= weights[joined]);
+      const int lightest = joined + ((leaf - joined) & -takes_leaf);
+      leaf += takes_leaf, joined += 1 - takes_leaf;
+      parents[lightest] = made, sum += weights[lightest];
     }
+    weights[made] = sum;
   }
-  std::vector<uint8_t> lengths(nodes);
-  for (int node = nodes - 2; node >= 0; --node) lengths[node] = lengths[parents[node]] + 1;
-  lengths.resize(leaves);
-  return lengths;
+  depths[root] = 0;
+  for (int node = root - 1; node >= 0; --node) depths[node] = depths[parents[node]] + 1;
+  Lengths lengths(leaves);
+  for (int i = 0; i < leaves; ++i) lengths[i] = depths[ranks[i]];
+  return PrefixTree(std::move(lengths));
 }
 
-std::optional<PrefixTree> PrefixTree::Of(std::vector<uint8_t> lengths) {
+std::optional<PrefixTree> PrefixTree::Of(Lengths lengths) {
   if (lengths.size() > kMostSymbols) return std::nullopt;
   int64_t strings = 0;
   for (const int length : lengths) {
@@ -57,27 +70,33 @@ std::optional<PrefixTree> PrefixTree::Of(std::vector<uint8_t> lengths) {
     strings += 1 << (kMostLength - length);
   }
   if (strings != 1 << kMostLength) return std::nullopt;
-  PrefixTree tree;
-  const std::vector<uint8_t> by_rank = RisingOrder(lengths);
-  for (size_t rank = 0; rank < by_rank.size(); ++rank) tree.ranks_[by_rank[rank]] = rank;
-  tree.depth_ = lengths[by_rank.back()];
-  tree.nodes_.reserve(lengths.size());
-  tree.lengths_ = std::move(lengths);
-  const uint8_t* next = by_rank.data();
-  tree.Grow(next, by_rank.data(), 0);
-  return tree;
+  return PrefixTree(std::move(lengths));
 }
 
-int PrefixTree::Grow(const uint8_t*& next, const uint8_t* by_rank, int depth) {
-  if (lengths_[*next] == depth) return ~*next++;
-  const int node = nodes_.size();
-  nodes_.emplace_back();
-  for (int branch = 0; branch < 2; ++branch) {
-    nodes_[node].first_of_second = next - by_rank;
-    const int child = Grow(next, by_rank, depth + 1);
-    nodes_[node].children[branch] = child;
+PrefixTree::PrefixTree(Lengths lengths) : lengths_(std::move(lengths)) {
+  const int size = lengths_.size();
+  FindRanks(lengths_.data(), size, ranks_);
+  uint8_t by_rank[kMostSymbols];
+  for (int symbol = 0; symbol < size; ++symbol) by_rank[ranks_[symbol]] = symbol;
+  depth_ = lengths_[by_rank[size - 1]];
+  // Codes rise with the ranks, so each leaf takes the first branch that is still free. Below that
+  // come new nodes, whose second branches stay free.
+  nodes_.resize(size - 1);
+  struct Branch {
+    int16_t node, depth;
+  } free[kMostLength + 1], *last = free;
+  int made = 0;
+  int16_t root, *child = &root;
+  for (int rank = 0, depth = 0;; ++rank) {
+    for (; depth < lengths_[by_rank[rank]]; child = nodes_[made++].children) {
+      *child = made;
+      *last++ = {static_cast<int16_t>(made), static_cast<int16_t>(++depth)};
+    }
+    *child = ~by_rank[rank];
+    if (last == free) return;
+    Node& parent = nodes_[(--last)->node];
+    parent.first_of_second = rank + 1, child = &parent.children[1], depth = last->depth;
   }
-  return node;
 }
 
 uint8_t* PrefixTree::Stack(int count, Scratch& scratch) const {

@@ -11,10 +11,10 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "kernels/base/byte_io.h"
 #include "kernels/base/scratch.h"
+#include "kernels/base/small_vector.h"
 
 namespace tf_entropy {
 
@@ -24,13 +24,15 @@ class PrefixTree {
   // Lists of symbols need room for this many bytes after their end, which may be overwritten.
   static constexpr int kSlack = 128;
 
-  // The lengths of the shortest code for 2 to kMostSymbols weights. Zeros count as small.
-  static std::vector<uint8_t> LengthsFor(std::vector<double> weights);
+  using Lengths = SmallVector<uint8_t, 32>;
+
+  // The shortest code for 2 to kMostSymbols counts, whose sum is below 2^20. Zeros count as small.
+  static PrefixTree For(Span<const int> counts);
 
   // Null unless the lengths, one for each symbol, make a code with no unused string.
-  static std::optional<PrefixTree> Of(std::vector<uint8_t> lengths);
+  static std::optional<PrefixTree> Of(Lengths lengths);
 
-  const std::vector<uint8_t>& lengths() const { return lengths_; }
+  const Lengths& lengths() const { return lengths_; }
 
   // The most that Put writes.
   int64_t MostBytes(int count) const { return depth_ * (count / 8 + 1) + kMostSymbols + 8; }
@@ -48,13 +50,14 @@ class PrefixTree {
     int16_t children[2];
   };
 
-  int Grow(const uint8_t*& next, const uint8_t* by_rank, int depth);
+  explicit PrefixTree(Lengths lengths);
+
   uint8_t* Stack(int count, Scratch& scratch) const;
   uint8_t* PutNode(int node, uint8_t* ranks, int count, uint8_t* out, uint8_t* stack) const;
   bool TakeNode(int node, ByteReader& in, int count, uint8_t* symbols, uint8_t* stack) const;
 
-  std::vector<uint8_t> lengths_;
-  std::vector<Node> nodes_;
+  Lengths lengths_;
+  SmallVector<Node, 24> nodes_;
   uint8_t ranks_[kMostSymbols] = {};
   int depth_ = 0;
 };

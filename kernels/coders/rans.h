@@ -40,21 +40,11 @@ class Escapes {
   }
 
   template <typename Visit>
-  void ForEach(Visit visit) const {
+  TE_INLINE void ForEach(Visit visit) const {
     for (uint64_t groups = BusyGroups(); groups != 0; groups &= groups - 1) {
       const int group = CountTrailingZeros(groups);
       for (uint64_t bits = bits_[group]; bits != 0; bits &= bits - 1) {
         visit(64 * group + CountTrailingZeros(bits));
-      }
-    }
-  }
-
-  template <typename Visit>
-  TE_INLINE void ForEachBackwards(Visit visit) const {
-    for (uint64_t groups = BusyGroups(); groups != 0; groups ^= uint64_t{1} << FloorLog2(groups)) {
-      const int group = FloorLog2(groups);
-      for (uint64_t bits = bits_[group]; bits != 0; bits ^= uint64_t{1} << FloorLog2(bits)) {
-        visit(64 * group + FloorLog2(bits));
       }
     }
   }

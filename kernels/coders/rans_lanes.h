@@ -50,6 +50,9 @@ struct alignas(8) DecodeEntry {
   int32_t value;
 };
 
+// A table's slots fall into this many equal stretches.
+inline constexpr int kStretchBits = 7;
+
 struct DecodeLookup {
   // Where each table's slots begin. The low five bits of that place equal the table's precision.
   const uint32_t* tables;
@@ -58,6 +61,9 @@ struct DecodeLookup {
   const uint16_t* narrow_slots;
   const uint32_t* wide_slots;
   const DecodeEntry* entries;
+  // May be null. For each table, the entry in the middle of each stretch. That is most slots' own,
+  // and is found in one step that stays in the cache.
+  const DecodeEntry* guesses;
   // Each is null unless the tables allow it. For a lone table, symbol 0 is the escape, and any
   // other is the value `symbol_base + symbol`. `packed` has count | ((slot - start) << 12) |
   // (symbol << 24) for each slot.

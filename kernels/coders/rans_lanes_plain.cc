@@ -8,48 +8,50 @@
 namespace tf_entropy {
 namespace {
 
-void MarkEscape(uint8_t* escaped, int i) { escaped[i / 8] |= 1 << (i % 8); }
+void MarkEscape(uint8_t* escaped, int i) { escaped[i >> 3] |= 1 << (i & 7); }
 
 // Replaces the state of each value from `first` on by step(i, state), in the given order. Short
-// messages, such as the rows of an embedding, have one or two lanes, whose states fit registers.
+// messages, such as the rows of an embedding, have one lane, whose state stays in a register.
 template <int kDirection, typename Step>
 TE_INLINE void ForLanes(const LaneBlock& block, int first, Step step) {
   const int begin = kDirection > 0 ? first : block.count - 1;
   const int end = kDirection > 0 ? block.count : first - 1, last_lane = block.lanes - 1;
-  if (block.lanes > 2) {
-    for (int i = begin; i != end; i += kDirection) {
-      block.states[i & last_lane] = step(i, block.states[i & last_lane]);
-    }
+  if (block.lanes == 1) {
+    uint32_t state = block.states[0];
+    for (int i = begin; i != end; i += kDirection) state = step(i, state);
+    block.states[0] = state;
     return;
   }
-  uint32_t now = block.states[begin & last_lane], other = block.states[~begin & last_lane];
-  for (int i = begin; i != end; i += kDirection) {
-    now = step(i, now);
-    if (last_lane == 1) std::swap(now, other);
-  }
-  block.states[~end & last_lane] = other;
-  block.states[end & last_lane] = now;
+  for (int i = begin; i != end; i += kDirection)
+    block.states[i & last_lane] = step(i, block.states[i & last_lane]);
 }
 
-// rans::Put, for a lane that waits on each result. The one division needs no state, and the
-// quotient need not wait for the shedding. The reciprocal is 2^-40 too large: enough to outweigh
-// its roundings, and too little to reach the next integer.
+// rans::Put, for a lane that waits on each result. The one division needs no state. Its rounding up
+// is too little to reach the next quotient, or to overflow the product.
 TE_INLINE uint32_t PutSoon(uint32_t state, uint32_t start, uint32_t count, int precision,
                            uint8_t*& words) {
-  const auto reciprocal = static_cast<int64_t>((0x1p62 + 0x1p22) / count);
-  const uint32_t quotient = MultiplyHigh(uint64_t{state} << 2, reciprocal);
-  const bool sheds = (state >> (32 - precision)) >= count;
-  const uint32_t others = (1u << precision) - count;
-  return rans::Shed(state, sheds, words) + start + ((quotient >> (16 * sheds)) * others);
+  const uint32_t of_16_bits = count << (16 - precision);
+  const uint64_t reciprocal = static_cast<int64_t>(0x1p48 / of_16_bits) + 1;
+  state = rans::Shed(state, state >> 16 >= of_16_bits, words);
+  const uint32_t quotient = (state * reciprocal) >> (32 + precision);
+  return state + start + quotient * ((1u << precision) - count);
 }
 
-template <typename Slot>
+template <bool kGuesses, typename Slot>
 const uint8_t* Take(const DecodeLookup lookup, const Slot* slots, const LaneBlock block, int first,
                     int32_t* values, const uint8_t* words) {
   ForLanes<+1>(block, first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
-    const uint32_t table = lookup.tables[block.indexes ? block.indexes[i] : 0];
+    const uint32_t index = kGuesses || block.indexes ? block.indexes[i] : 0,
+                   table = lookup.tables[index];
     const int precision = table & 31;
-    const DecodeEntry entry = lookup.entries[slots[table + rans::Slot(state, precision)]];
+    const uint32_t slot = rans::Slot(state, precision);
+    const DecodeEntry* found =
+        kGuesses ? lookup.guesses + (index << kStretchBits) +
+                       rans::Slot(state >> (precision - kStretchBits), kStretchBits)
+                 : nullptr;
+    if (!kGuesses || TE_UNLIKELY(slot - found->start >= found->count))
+      found = lookup.entries + slots[table + slot];
+    const DecodeEntry entry = *found;
     values[i] = entry.value;
     if (TE_UNLIKELY(entry.start == 0)) MarkEscape(block.escaped, i);
     return rans::Take(state, entry.start, entry.count, precision, words);
@@ -98,8 +100,12 @@ uint8_t* PutPlain(const EncodeLookup& shared_lookup, const LaneBlock& shared_blo
 const uint8_t* TakePlain(const DecodeLookup& lookup, const LaneBlock& block, int first,
                          int32_t* values, const uint8_t* words) {
   if (lookup.packed) return TakePacked(lookup, block, first, values, words);
-  return lookup.narrow_slots ? Take(lookup, lookup.narrow_slots, block, first, values, words)
-                             : Take(lookup, lookup.wide_slots, block, first, values, words);
+  const auto take = [&](const auto* slots) {
+    return lookup.guesses && block.lanes <= 2
+               ? Take<true>(lookup, slots, block, first, values, words)
+               : Take<false>(lookup, slots, block, first, values, words);
+  };
+  return lookup.narrow_slots ? take(lookup.narrow_slots) : take(lookup.wide_slots);
 }
 
 // Raw bits are a symbol with one slot.
@@ -108,7 +114,7 @@ uint8_t* PutRawPlain(const RawPass& shared_pass, const LaneBlock& shared_block, 
   const RawPass pass = shared_pass;
   ForLanes<-1>(LaneBlock(shared_block), first, [&](int i, uint32_t state) TE_INLINE_LAMBDA {
     const RawBits bits(pass, i);
-    state = rans::Shed(state, (uint64_t{state} >> (32 - bits.count)) != 0, words);
+    state = rans::Shed(state, state > UINT32_MAX >> bits.count, words);
     return (state << bits.count) | rans::Slot(keys[i] >> bits.shift, bits.count);
   });
   return words;

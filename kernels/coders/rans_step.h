@@ -16,19 +16,23 @@
 namespace tf_entropy::rans {
 
 // Whether a word moves is unpredictable, so these two have no branch. They touch the next word
-// either way.
+// either way, and have both results ready, so that a compiler picks one by a conditional move.
 inline uint32_t Shed(uint32_t state, bool sheds, uint8_t*& words) {
   std::memcpy(words - 2, &state, 2);
-  words -= 2 * sheds;
-  return state >> (16 * sheds);
+  words -= 2 * size_t{sheds};
+  uint32_t rest = state >> 16;
+  TE_KEEP_IN_REGISTER(rest);
+  return sheds ? rest : state;
 }
 
 inline uint32_t Refill(uint32_t state, const uint8_t*& words) {
   uint16_t word;
   std::memcpy(&word, words, 2);
-  const uint32_t reads = -uint32_t{state < kLowestState};
-  words += reads & 2;
-  return state ^ ((state ^ ((state << 16) | word)) & reads);
+  const bool reads = state < kLowestState;
+  words += 2 * size_t{reads};
+  uint32_t refilled = (state << 16) | word;
+  TE_KEEP_IN_REGISTER(refilled);
+  return reads ? refilled : state;
 }
 
 inline uint32_t Put(uint32_t state, uint32_t start, uint32_t count, int precision,

@@ -66,6 +66,7 @@ struct TableSet::Decoding {
     } else {
       lookup.wide_slots = FillSlots(set, wide_slots);
     }
+    if (set.HasGuesses()) Guess(set);
     lookup.table_count = tables.size();
     tables.resize(std::max(lookup.table_count, kFewTables));
     lookup.tables = tables.data();
@@ -94,6 +95,19 @@ struct TableSet::Decoding {
     return slots.data();
   }
 
+  void Guess(const TableSet& set) {
+    guesses.reserve(set.size() << kStretchBits);
+    for (const Summary& table : set.tables_) {
+      const DecodeEntry* entry = &set.entries_[table.first_entry];
+      for (int step = 1 << (table.precision - kStretchBits), slot = step / 2;
+           slot < 1 << table.precision; slot += step) {
+        while (entry->start + entry->count <= slot) ++entry;
+        guesses.push_back(*entry);
+      }
+    }
+    lookup.guesses = guesses.data();
+  }
+
   void Pack(const TableSet& set) {
     const Span<const DecodeEntry> entries = set.EntriesOf(0);
     // Each entry writes whole groups, over which the next one writes.
@@ -114,6 +128,7 @@ struct TableSet::Decoding {
   std::vector<uint32_t> tables;
   std::vector<uint16_t> narrow_slots;
   std::vector<uint32_t> wide_slots;
+  std::vector<DecodeEntry> guesses;
   Scratch packed;
   SmallTable small = {};
   TableTree tree = {};

@@ -77,6 +77,10 @@ class TableSet {
   template <typename Prepared>
   const Prepared* Prepare(Lazy<Prepared>& lazy, int64_t size, int64_t values) const;
 
+  // Short messages wait on each look-up, and it is given tables that code them in numbers.
+  bool HasGuesses() const {
+    return origin_ == kGiven && size() > 1 && size() <= total_slots_ >> kMinTablePrecision;
+  }
   // That of the values of all the tables, if it pays to pad them to it. See EvenTables.
   std::optional<IntegerRange> CommonRange() const;
 

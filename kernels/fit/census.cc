@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <type_traits>
 
@@ -23,6 +24,35 @@ constexpr int64_t kCoarseRun = 16, kValuesPerCoarseRun = 192, kEnoughCoarseRuns 
 // So few are quicker to sort than to hash.
 constexpr int64_t kFewToSort = 32;
 
+// Keys that lie close together need no hash, and no sorting.
+template <typename Key>
+std::optional<std::vector<Census::Row>> RowsOfClose(const Key* keys, int count) {
+  // Neighbours use different counters, so that a run of one key does not wait for its own stores.
+  constexpr int kMostSpan = 1024, kCopies = 4;
+  using Bits = std::make_unsigned_t<Key>;
+  Bits widths = 1;  // As wide as any distance from the first key, with its sign.
+  VectorLoop(count, [&, first = static_cast<Bits>(keys[0])](int64_t i) {
+    widths |= (keys[i] - first) ^ (keys[i] - first) << 1;
+  });
+  if (BitWidth(widths) > FloorLog2(std::min(kMostSpan, 8 * count))) return std::nullopt;
+  const int span = 1 << BitWidth(widths);
+  const Bits least = static_cast<Bits>(keys[0]) - span / 2;
+  // The keys may wrap around.
+  if (static_cast<Key>(least) > static_cast<Key>(least + span - 1)) return std::nullopt;
+  uint16_t counts[kMostSpan][kCopies];
+  std::memset(counts, 0, span * sizeof(*counts));
+  TE_UNROLL(4)
+  for (int i = 0; i < count; ++i) ++counts[(keys[i] - least) & (span - 1)][i & (kCopies - 1)];
+  std::vector<Census::Row> rows(std::min(span, count) + 1);
+  size_t size = 0;
+  for (int i = 0; i < span; ++i) {
+    const int total = counts[i][0] + counts[i][1] + counts[i][2] + counts[i][3];
+    rows[size] = {static_cast<Key>(least + i), total}, size += total > 0;
+  }
+  rows.resize(size);
+  return rows;
+}
+
 // A hash table of counts.
 class Tally {
  public:
@@ -36,7 +66,10 @@ class Tally {
 
   template <typename Key>
   void Add(const Key* keys, int count) {
-    if (AddIfClose(keys, count)) return;
+    if (const auto rows = high_bits_ == -1 ? RowsOfClose(keys, count) : std::nullopt) {
+      for (const Census::Row row : *rows) Insert(row);
+      return;
+    }
     // Collisions are mispredicted branches, so a table that is in long use stays nearly empty.
     const int64_t cells = cells_.size();
     if ((added_ += count) > 4 * cells && 32 * size() > cells && cells <= kMostCellsToThin) Grow();
@@ -65,27 +98,6 @@ class Tally {
   static size_t Home(int64_t key, int shift) {
     const uint64_t bits = key;
     return ((bits ^ (bits >> 32)) * kGoldenRatio) >> shift;
-  }
-
-  // Keys that lie close together need no hash. Neighbours use different counters, so that a run of
-  // one key does not wait for its own stores.
-  template <typename Key>
-  bool AddIfClose(const Key* keys, int count) {
-    constexpr int kSpan = 512, kCopies = 4;
-    if (high_bits_ != -1 || count < kSpan) return false;
-    using Bits = std::make_unsigned_t<Key>;
-    const Bits first = static_cast<Bits>(keys[0]) - kSpan / 2;
-    Bits distances = 0;
-    VectorLoop(count, [&](int64_t i) { distances |= keys[i] - first; });
-    if (distances >= kSpan) return false;
-    uint16_t counts[kSpan][kCopies] = {};
-    TE_UNROLL(4)
-    for (int i = 0; i < count; ++i) ++counts[keys[i] - first][i & (kCopies - 1)];
-    for (int i = 0; i < kSpan; ++i) {
-      const int total = std::accumulate(counts[i], counts[i] + kCopies, 0);
-      if (total > 0) Insert({static_cast<Key>(first + i), total});
-    }
-    return true;
   }
 
   // The key's cell, or an empty one for it. May be null.
@@ -154,24 +166,6 @@ std::vector<Census::Row> RowsOfFew(Span<const int64_t> keys) {
   rows.erase(
       std::remove_if(rows.begin(), rows.end(), [](Census::Row row) { return row.count == 0; }),
       rows.end());
-  return rows;
-}
-
-std::optional<std::vector<Census::Row>> RowsOfClose(const int32_t* keys, int count) {
-  constexpr int kSpan = 1024;
-  int32_t least = keys[0], most = least;
-  VectorLoop(count, [&](int64_t i) {
-    least = keys[i] < least ? keys[i] : least, most = keys[i] > most ? keys[i] : most;
-  });
-  if (int64_t{most} - least >= std::min(kSpan, 8 * count)) return std::nullopt;
-  uint16_t counts[kSpan];
-  std::fill_n(counts, most - least + 1, 0);
-  for (int i = 0; i < count; ++i) ++counts[keys[i] - least];
-  std::vector<Census::Row> rows(std::min(most - least, count) + 2);
-  size_t size = 0;
-  for (int i = 0; i <= most - least; ++i)
-    rows[size] = {least + i, counts[i]}, size += counts[i] > 0;
-  rows.resize(size);
   return rows;
 }
 
@@ -277,7 +271,8 @@ int GrainOfSmall(const View& values, const KeyFormat& format) {
 }  // namespace
 
 Census CountPilot(const View& values, const KeyFormat& format) {
-  if (values.size() <= 2 * kPilotSamples)
+  // Bytes are counted several times as quickly as they are sampled.
+  if (values.size() <= (SizeOf(format.type) == 1 ? 8 : 2) * kPilotSamples)
     return *Count(values, format, GrainOfSmall(values, format), values.size());
   return CountScattered(values, format, kPilotSamples);
 }

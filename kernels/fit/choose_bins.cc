@@ -362,53 +362,6 @@ BinChoice ChooseSingleKeys(const Census& census) {
   return Chooser(census, 32, 1).ChooseSingleKeys();
 }
 
-std::optional<BinChoice> ChooseAtAGlance(Span<const int64_t> keys, int stored_bits) {
-  // Roughly what a table takes with its size and the lane's state, and with its first count.
-  constexpr int kBitsOfTable = 64, kBitsOfWideBin = 12;
-  // Finer bins take longer to describe too, so the steps below must be shorter by this much.
-  constexpr int kLeastGain = 80;
-  const int count = keys.size();
-  // For the negative keys, and for the others.
-  uint64_t in_any[2] = {}, in_all[2] = {UINT64_MAX, UINT64_MAX};
-  int of_sign[2] = {};
-  for (const int64_t key : keys) {
-    const uint64_t sign = key >> 63;
-    in_any[0] |= key & sign, in_all[0] &= key | ~sign;
-    in_any[1] |= key & ~sign, in_all[1] &= key | sign;
-    of_sign[0] += key < 0;
-  }
-  of_sign[1] = count - of_sign[0];
-  const int low = CountTrailingZeros(in_any[0] | in_any[1] | (uint64_t{1} << 63));
-  const int size = (of_sign[0] > 0) + (of_sign[1] > 0);
-  const auto slots = static_cast<uint16_t>(((1 << kMinTablePrecision) - 1) / size);
-  Bin bins[2], *bin = bins;
-  int bits = kBitsOfTable + (size - 1) * count;
-  for (const int sign : {0, 1}) {
-    if (of_sign[sign] == 0) continue;
-    const auto high = static_cast<uint8_t>(BitWidth(in_any[sign] ^ in_all[sign]));
-    *bin = {static_cast<int64_t>(in_all[sign] >> high << high), std::min<uint8_t>(low, high), high,
-            slots};
-    bits += kBitsOfWideBin + 2 * BitWidth(ZigZag(bin->first >> high)) +
-            of_sign[sign] * (high - bin->low);
-    ++bin;
-  }
-  const int best = std::min(bits, stored_bits * count);
-
-  // Finer bins pay where the steps from key to key are short, or where keys repeat.
-  int steps = 0, repeats = -1;  // The first key meets itself.
-  uint8_t last_with_hash[256] = {};
-  for (int i = 0; i < count; ++i) {
-    const uint64_t key = keys[i], hash = (key * kGoldenRatio) >> 56;
-    steps += FloorLog2((ZigZag(key - (i > 0 ? keys[i - 1] : 0)) >> low) | 1);
-    repeats += keys[last_with_hash[hash]] == keys[i];
-    last_with_hash[hash] = i;
-  }
-  const int saved_by_repeat = std::max<int>((best - kBitsOfTable) / count - kBitsPerBin, 1);
-  if (best > kBitsOfTable + steps - repeats * saved_by_repeat + kLeastGain) return std::nullopt;
-  if (bits >= stored_bits * count) return BinChoice{{}, stored_bits + 8.0};
-  return BinChoice{{0, kMinTablePrecision, {bins, bins + size}}, 1.0 * bits / count};
-}
-
 int UsefulGrain(const Census& pilot, int key_bits) {
   // Fewer keys are quick to count as they are. A larger sample may split each bin this much more.
   constexpr size_t kFewKeys = 512;

@@ -20,10 +20,6 @@ BinChoice ChooseBins(const Census& census, int key_bits, int64_t tables);
 // The same among bins of one key each, for a census of a few thousand rows at most.
 BinChoice ChooseSingleKeys(const Census& census);
 
-// For a few keys, which take `stored_bits` each without a table: one bin for each sign, or none if
-// that saves nothing. Null if a census might find clearly better ones.
-std::optional<BinChoice> ChooseAtAGlance(Span<const int64_t> keys, int stored_bits);
-
 // Whether counting every value could give much shorter codes than this choice from a sample.
 bool WorthCountingAll(const Census& sample, int key_bits, const BinChoice& choice);
 int64_t MostKeysToCount(int64_t population, const BinChoice& choice);

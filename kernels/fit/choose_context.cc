@@ -118,8 +118,7 @@ class SymbolSample {
       sample.Gather(*subject_.indexes, 0, indexes.data);
       (void)ForIndexBlocks(indexes, context.place_classes.size(),
                            [&](int64_t begin, const uint16_t* block, int count) {
-                             for (int i = 0; i < count; ++i)
-                               classes[begin + i] = context.place_classes[block[i]];
+                             ClassesOfIndexes(context, block, count, &classes[begin]);
                            });
     } else if (!context.place_classes.empty()) {
       sample.ForPlaces(DenseStrides(residuals_.shape)[context.place_axis],
@@ -362,7 +361,7 @@ Classes ClassesOfPlaces(const std::vector<int64_t>& signals, int classes, double
 
 Context ChooseContext(const Subject& subject, const View& residuals, const Plan& plan,
                       const Survey& survey, double least_saved) {
-  if (residuals.size() < 2 * kValuesPerTable) return {};
+  if (residuals.size() < kFewestForContext) return {};
   const Split split = plan.split.value_or(survey.fine_split());
   const bool low_rate = survey.bits() < kLowRate;
   // A glance is enough to rule out most tensors that have no prediction either.

@@ -8,6 +8,10 @@
 
 namespace tf_entropy {
 
+// No context is tried on fewer values, and none is worth its time for less than this share.
+inline constexpr int64_t kFewestForContext = 4096;
+inline constexpr double kForContext = 0.012;
+
 // The context that saves the most, if that is over `least_saved` bits a value. `survey` is of the
 // residuals. Without a split in the plan, only the places of a short axis are tried.
 Context ChooseContext(const Subject& subject, const View& residuals, const Plan& plan,

@@ -10,11 +10,11 @@ namespace tf_entropy {
 
 // A tensor that is not empty, with all that decides how it may be coded.
 struct Subject {
-  View values;
-  OptionalView indexes, base;
+  const View& values;
+  const OptionalView &indexes, &base;
   const KeyFormat& format;
   std::optional<double> tolerance;
-  Dims chunk_shape;
+  const Dims& chunk_shape;
   bool may_interpolate;
 };
 

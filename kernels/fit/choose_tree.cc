@@ -1,6 +1,7 @@
 #include "kernels/fit/choose_tree.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/coders/rans.h"
 #include "kernels/fit/estimates.h"
@@ -11,52 +12,150 @@ namespace {
 
 // How many more times a tree starts anew in chunks of this size than in one.
 int64_t FurtherChunks(int64_t population, int64_t chunk_size) {
-  return chunk_size < kTreeBlockSize ? (population - 1) / chunk_size : 0;
+  return chunk_size < std::min<int64_t>(kTreeBlockSize, population) ? (population - 1) / chunk_size
+                                                                    : 0;
 }
 
-// The code for these counts of the symbols from `first` up, and one entry more.
-TreeChoice TreeFor(std::vector<double> counts, uint32_t first, Split split, const Sample& sample,
-                   int key_size, int64_t chunk_size) {
-  // A sample misses rare symbols, and an escape is slow, so those near the seen ones get codes too.
-  constexpr int kWidestGap = 6;
-  constexpr double kNodeBits = 4.5, kChunkBits = 16;
-  const int margin = sample.share() < 1 ? kWidestGap : 0, size = counts.size() - 1;
-  const int likeliest = std::max_element(counts.begin(), counts.end() - 1) - counts.begin();
-  const int reach = (PrefixTree::kMostSymbols - 2) / 2 - margin;
-  int low = likeliest, high = likeliest;
-  for (int i = likeliest; i >= 0 && low - i <= kWidestGap && likeliest - i <= 3 * reach / 2; --i)
-    low = counts[i] > 0 ? i : low;
-  for (int i = likeliest; i < size && i - high <= kWidestGap && i - low <= 2 * reach; ++i)
-    high = counts[i] > 0 ? i : high;
-  const int below = std::min<int64_t>(margin, int64_t{first} + low);
-  std::vector<double> weights(below + high - low + 1 + margin / 2 + 1);
-  double escaped = sample.size();
-  for (int i = low; i <= high; ++i) escaped -= weights[below + i - low] = counts[i];
-  weights.back() = escaped;
-  std::vector<double> smoothed = weights;
-  for (double& weight : smoothed) weight = std::max(weight, 0.25);
-  TreeCode code = {first + low - below,
-                   *PrefixTree::Of(PrefixTree::LengthsFor(std::move(smoothed)))};
-  // Each symbol takes about three bits to describe, and as many to round its node's bitmaps up.
-  const double blocks = 1 + sample.population() / kTreeBlockSize;
-  double bits = escaped * (8 * key_size - split.plain_bits + 4) +
-                weights.size() * 3 * (1 + blocks) * sample.share();
-  // Further chunks do so too, for the symbols that each holds, and have a few bytes of framing.
-  double for_each_chunk = kChunkBits;
-  for (const double weight : weights)
-    for_each_chunk += kNodeBits * std::min(weight * chunk_size / sample.size(), 1.0);
-  bits += for_each_chunk * FurtherChunks(sample.population(), chunk_size) * sample.share();
-  for (size_t i = 0; i < weights.size(); ++i)
-    bits += weights[i] * code.tree.lengths()[i] + (weights[i] > 0) * Overfit(sample.share());
-  return TreeChoice{split, std::move(code), split.plain_bits + bits / sample.size()};
+// Adds the numbers of each two symbols that one more plain bit would merge, and returns how many
+// sums there are. `odd` says whether the first symbol is. May work in place.
+int AddPairs(const int* numbers, int size, int odd, int* sums) {
+  const int pairs = (size - odd) / 2;
+  sums[0] = numbers[0];
+  for (int i = 0; i < pairs; ++i) sums[odd + i] = numbers[odd + 2 * i] + numbers[odd + 2 * i + 1];
+  if (odd + 2 * pairs == size) return odd + pairs;
+  sums[odd + pairs] = numbers[size - 1];
+  return odd + pairs + 1;
 }
+
+// A sample of one tensor, counted for a split and for the next coarser ones.
+class Choices {
+ public:
+  static constexpr int kMost = 6;
+
+  // The sample has keys of this many bytes.
+  Choices(const SymbolCounts& finest, int most, const Sample& sample, int key_size,
+          int64_t chunk_size)
+      : sample_(sample), share_(sample.share()), key_bits_(8 * key_size), chunk_size_(chunk_size) {
+    // The loop counts in sixteenths of a bit.
+    constexpr int kUnit = 16, kBitsPerWideBin = 10;
+    const int escaped = finest.counts.back();
+    int size = finest.counts.size() - 1;
+    // What each symbol's values take in the best bins so far, and then room for coarser counts.
+    int *const in_bins = memory_.Get<int>(2 * size + 3 * kMost), *room = in_bins + size;
+    std::fill_n(in_bins, size, INT32_MAX);
+    const double for_each_bin = kBitsPerBin * share_ + Overfit(share_),
+                 of_all = TimesLog2(sample.size());
+    for (splits_[0] = finest;; ++size_) {
+      const auto [first, counts, split] = splits_[size_ - 1];
+      int saved = 0, bins = 0;
+      for (int i = 0; i < size; ++i) {
+        const int count = counts[i], own = kUnit * TimesLog2(count), occurs = count > 0;
+        saved += own, bins += occurs;
+        in_bins[i] = std::min(in_bins[i],
+                              kUnit * (count * split.plain_bits + occurs * kBitsPerWideBin) - own);
+      }
+      const double bits = split.plain_bits + (of_all - 1.0 * saved / kUnit + escaped * key_bits_ +
+                                              bins * for_each_bin) /
+                                                 sample.size();
+      if (size_ == 1 || bits <= bits_of_tables_) bits_of_tables_ = bits, best_ = size_ - 1;
+      if (size_ == most || split.plain_bits + 1 == key_bits_) break;
+      AddPairs(in_bins, size, first % 2, in_bins);
+      size = AddPairs(counts.data(), size, first % 2, room);
+      room[size] = escaped;
+      splits_[size_] = {first / 2, {room, size + 1}, {split.fold, split.plain_bits + 1, 0}};
+      room += size + 1;
+    }
+    bits_of_bins_ = (of_all + std::accumulate(in_bins, in_bins + size, 0.0) / kUnit +
+                     escaped * (finest.split.plain_bits + 4)) /
+                    sample.size();
+  }
+
+  int coarsest() const { return size_ - 1; }
+  // The one with which tables would be shortest.
+  int best() const { return best_; }
+
+  // What these take for each value comes from this same sample, so that chance cancels.
+  double BitsOfTables() const { return WithLanes(bits_of_tables_, 5, splits_[0].split.plain_bits); }
+
+  // Bins may each be of another split. Needs a sample of all the values.
+  double BitsOfBins() const {
+    return WithLanes(bits_of_bins_, std::min(0.9 * bits_of_bins_, 5.0),
+                     std::max(bits_of_bins_ - 5, 0.0));
+  }
+
+  // The coarsest tree from this one down that takes at most these bits.
+  std::optional<TreeChoice> TreeWithin(double most_bits, int first, int last) const {
+    constexpr double kDoubt = 0.4;  // A few times the variance of what a tree loses on one value.
+    for (int i = first; i >= last; --i) {
+      TreeChoice tree = TreeFor(splits_[i]);
+      const double excess = most_bits - tree.bits;
+      if (excess > 0 && excess * excess * sample_.size() > kDoubt * (1 - share_)) return tree;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  // A long chunk affords lanes by the bits of its symbols and its others, and a short one by the
+  // first.
+  double WithLanes(double bits, double of_symbols, double others) const {
+    const int64_t population = sample_.population(),
+                  chunks = 1 + FurtherChunks(population, chunk_size_), each = population / chunks;
+    const int lanes =
+        ChooseLanes(each, each * (of_symbols + (each < kBlockSize ? 0 : others)) / 8, true);
+    return std::min<double>(bits + 24.0 * chunks * lanes / population, key_bits_);
+  }
+
+  TreeChoice TreeFor(const SymbolCounts& symbols) const {
+    // A sample misses rare symbols, and an escape is slow, so those near the seen ones get codes
+    // too.
+    constexpr int kWidestGap = 6;
+    constexpr double kNodeBits = 4.5, kChunkBits = 16;
+    const auto& [first, counts, split] = symbols;
+    const int margin = share_ < 1 ? kWidestGap : 0, size = counts.size() - 1;
+    const int likeliest = std::max_element(counts.begin(), counts.end() - 1) - counts.begin();
+    const int reach = (PrefixTree::kMostSymbols - 2) / 2 - margin;
+    int low = likeliest, high = likeliest;
+    for (int i = likeliest; i >= 0 && low - i <= kWidestGap && likeliest - i <= 3 * reach / 2; --i)
+      low = counts[i] > 0 ? i : low;
+    for (int i = likeliest; i < size && i - high <= kWidestGap && i - low <= 2 * reach; ++i)
+      high = counts[i] > 0 ? i : high;
+    const int below = std::min<int64_t>(margin, int64_t{first} + low);
+    const int leaves = below + high - low + 1 + margin / 2 + 1;
+    int weights[PrefixTree::kMostSymbols], escaped = sample_.size();
+    std::fill_n(weights, leaves, 0);
+    for (int i = low; i <= high; ++i) escaped -= weights[below + i - low] = counts[i];
+    weights[leaves - 1] = escaped;
+    TreeChoice tree = {split, {first + low - below, PrefixTree::For({weights, leaves})}, 0};
+    // Each symbol takes about three bits to describe, and as many to round its node's bitmaps up.
+    const int64_t population = sample_.population(), blocks = 1 + population / kTreeBlockSize;
+    double bits = escaped * (key_bits_ - split.plain_bits + 4) + leaves * 3 * (1 + blocks) * share_;
+    // Further chunks do so too, for the symbols that each holds, and have a few bytes of framing.
+    const double of_a_chunk = 1.0 * chunk_size_ / sample_.size();
+    double for_each_chunk = kChunkBits;
+    for (int i = 0; i < leaves; ++i) {
+      for_each_chunk += kNodeBits * std::min(weights[i] * of_a_chunk, 1.0);
+      bits += weights[i] * tree.code.tree.lengths()[i] + (weights[i] > 0) * Overfit(share_);
+    }
+    bits += for_each_chunk * FurtherChunks(population, chunk_size_) * share_;
+    tree.bits = split.plain_bits + bits / sample_.size();
+    return tree;
+  }
+
+  const Sample& sample_;
+  const double share_;
+  const int key_bits_;
+  const int64_t chunk_size_;
+  int size_ = 1, best_ = 0;
+  SymbolCounts splits_[kMost];
+  double bits_of_tables_ = 0, bits_of_bins_;
+  SmallScratch memory_;
+};
 
 }  // namespace
 
 std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, Split split,
                                      double share) {
   constexpr int kFiner = 2, kChoices = 4;
-  constexpr double kDoubt = 0.4;  // A few times the variance of what a tree loses on one value.
   const int key_size = SizeOf(residuals.type);
   if (split.most_raw_bits > 0 || split.plain_bits < kFewestPlainBits) return std::nullopt;
   if (Split{split.fold, split.plain_bits - kFiner, 0}.Suits(8 * key_size))
@@ -69,38 +168,20 @@ std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, 
   sample.Gather(residuals, 0, keys);
   FindSymbols(keys, key_size, sample.size(), split, symbols);
   const SymbolWindow window(symbols, sample.size());
-  std::vector<int> fine(window.size + 1);
-  for (int i = 0; i < sample.size(); ++i) ++fine[window.PlaceOf(symbols[i])];
+  std::vector<int> counts(window.size + 1);
+  for (int i = 0; i < sample.size(); ++i) ++counts[window.PlaceOf(symbols[i])];
+  const Choices choices({window.first, counts, split}, kChoices, sample, key_size, chunk_size);
+  return choices.TreeWithin((1 + share) * choices.BitsOfTables(), choices.coarsest(), 0);
+}
 
-  // The tables' cost is found on this same sample, so that chance cancels.
-  const int64_t chunks = 1 + FurtherChunks(residuals.size(), chunk_size),
-                each = residuals.size() / chunks;
-  const double lanes_bits =
-      24.0 * chunks *
-      ChooseLanes(each, each * ((each < kBlockSize ? 0 : split.plain_bits) + 5) / 8, true);
-  std::vector<double> counts[kChoices];
-  double least_bits = 8 * key_size;
-  for (int merged = 0; merged < kChoices; ++merged) {
-    const uint32_t first = window.first >> merged;
-    counts[merged].resize(((window.first + window.size - 1) >> merged) - first + 2);
-    for (uint32_t i = 0; i < window.size; ++i)
-      counts[merged][((window.first + i) >> merged) - first] += fine[i];
-    double bits =
-        TimesLog2(sample.size()) + lanes_bits * sample.share() + fine.back() * 8 * key_size;
-    for (const double count : counts[merged])
-      bits +=
-          (count > 0) * (kBitsPerBin * sample.share() + Overfit(sample.share())) - TimesLog2(count);
-    least_bits = std::min(least_bits, split.plain_bits + merged + bits / sample.size());
-  }
-  for (int merged = kChoices - 1; merged >= 0; --merged) {
-    const Split coarse = {split.fold, split.plain_bits + merged, 0};
-    if (coarse.plain_bits >= 8 * key_size) continue;
-    TreeChoice tree = TreeFor(std::move(counts[merged]), window.first >> merged, coarse, sample,
-                              key_size, chunk_size);
-    const double excess = (1 + share) * least_bits - tree.bits;
-    if (excess > 0 && excess * excess * sample.size() > kDoubt * (1 - sample.share())) return tree;
-  }
-  return std::nullopt;
+std::optional<TreeChoice> ChooseShortTree(const SymbolCounts& finest, const View& residuals,
+                                          int64_t chunk_size, double spare_bits) {
+  const Sample all(residuals.size(), residuals.size());
+  const Choices choices(finest, Choices::kMost, all, SizeOf(residuals.type), chunk_size);
+  const int best = choices.best();
+  if (best == 0 && finest.split.plain_bits > 0) return std::nullopt;
+  return choices.TreeWithin(choices.BitsOfBins() + spare_bits / all.size(), best,
+                            std::max(best - 1, 0));
 }
 
 }  // namespace tf_entropy

@@ -22,6 +22,18 @@ struct TreeChoice {
 std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, Split split,
                                      double share);
 
+// How often each symbol of a split occurs, from `first` up, and then how many others do.
+struct SymbolCounts {
+  uint32_t first;
+  Span<const int> counts;
+  Split split;
+};
+
+// The shortest tree of this split or a coarser one, if it takes at most `spare_bits` more than
+// tables would, and a finer split promises nothing. All the residuals have been counted.
+std::optional<TreeChoice> ChooseShortTree(const SymbolCounts& finest, const View& residuals,
+                                          int64_t chunk_size, double spare_bits);
+
 }  // namespace tf_entropy
 
 #endif  // TF_ENTROPY_KERNELS_FIT_CHOOSE_TREE_H_

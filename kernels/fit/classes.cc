@@ -62,14 +62,12 @@ const uint16_t* ClassBlocks::Tables(int64_t begin, int count) {
   if (tables_ == 1) return nullptr;
   const PlanLoops& loops = ActivePlanLoops();
   uint16_t* const classes = classes_.Get<uint16_t>(kBlockSize);
-  const uint16_t* const class_of_index = context_.place_classes.data();
   uint16_t* const signals = signals_.Get<uint16_t>(kBlockSize);
   // This fails only if another thread has written to the indexes since they were checked.
   const Result<uint16_t*> indexes =
       indexes_ ? indexes_->Read(begin, count, context_.place_classes.size()) : nullptr;
   if (indexes.ok() && *indexes) {
-    TE_UNROLL(4)
-    for (int i = 0; i < count; ++i) classes[i] = class_of_index[(*indexes)[i]];
+    ClassesOfIndexes(context_, *indexes, count, classes);
   } else if (places_) {
     std::copy_n(static_cast<const uint16_t*>(places_->Read(begin, count)), count, classes);
   } else {

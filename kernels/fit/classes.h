@@ -20,6 +20,14 @@ inline int ClassOf(const Context& context, int64_t signal) {
   return reached;
 }
 
+// For a context by index. The indexes have been checked.
+inline void ClassesOfIndexes(const Context& context, const uint16_t* indexes, int count,
+                             uint16_t* classes) {
+  const uint16_t* const class_of_index = context.place_classes.data();
+  TE_UNROLL(4)
+  for (int i = 0; i < count; ++i) classes[i] = class_of_index[indexes[i]];
+}
+
 // The class of each of a tensor's places, for the part of it that `box` holds. Not by index.
 OptionalView PlaceClasses(const Context& context, const Box& box);
 

@@ -41,6 +41,12 @@ inline double TimesLog2(int64_t count) {
 // sample, over its own.
 inline double Overfit(double share) { return kLog2E * (1 - share); }
 
+// The bits that a coder would save on `count` bits with this many ones, if that is not chance.
+inline double BiasOf(double ones, double count) {
+  const double excess = 2 * ones - count;
+  return excess * excess > 16 * count ? kLog2E * excess * excess / (2 * count) : 0;
+}
+
 // A number below `limit` that has no pattern in `seed`.
 inline int64_t Scattered(uint64_t seed, int64_t limit) {
   const uint64_t mixed = (seed + 1) * kGoldenRatio;

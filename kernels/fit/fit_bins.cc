@@ -2,20 +2,13 @@
 
 #include <numeric>
 
-#include "kernels/fit/choose_bins.h"
+#include "kernels/base/vector_loop.h"
 
 namespace tf_entropy {
 namespace {
 
 BinChoice FitTable(const View& values, const KeyFormat& format, int64_t tables) {
   const int key_bits = 8 * SizeOf(format.key_type());
-  if (const int count = values.size(); values.size() < kFewValues && tables == 1) {
-    KeyBlocks blocks(values, format);
-    int64_t keys[kFewValues];
-    ConvertIntegers(format.key_type(), *blocks.Read(0, count), count, DType::kInt64, keys,
-                    {INT64_MIN, INT64_MAX});
-    if (auto quick = ChooseAtAGlance({keys, count}, 8 * SizeOf(format.narrowest))) return *quick;
-  }
   const Census pilot = CountPilot(values, format);
   if (pilot.counted == pilot.population) return ChooseBins(pilot, key_bits, tables);
   const std::optional<Census> sample = CountSample(values, format, UsefulGrain(pilot, key_bits));
@@ -36,7 +29,7 @@ class Groups {
     type_ = values.type;
     TE_RETURN_IF_ERROR(
         ForIndexBlocks(indexes, kMaxTables, [&](int64_t, const uint16_t* block, int count) {
-          starts_.resize(std::max<size_t>(starts_.size(), LargestOf(block, count) + 2));
+          starts_.resize(std::max<size_t>(starts_.size(), RangeOf(block, count).max + 2));
           int64_t* const counts = &starts_[1];
           for (int i = 0; i < count; ++i) ++counts[block[i]];
         }));
@@ -74,8 +67,7 @@ class Groups {
 Result<FittedBins> FitBins(const View& values, const OptionalView& indexes, const KeyFormat& format,
                            const Executor& executor) {
   if (!indexes) {
-    BinChoice choice = FitTable(values, format, 1);
-    return FittedBins{{std::move(choice.table)}, choice.bits * values.size() / 8};
+    return FittedBins::Of(FitTable(values, format, 1), values.size());
   }
   Groups groups;
   TE_RETURN_IF_ERROR(groups.Fill(values, *indexes));

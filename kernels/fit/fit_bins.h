@@ -2,15 +2,17 @@
 #define TF_ENTROPY_KERNELS_FIT_FIT_BINS_H_
 
 #include "kernels/base/executor.h"
-#include "kernels/fit/keys.h"
-#include "kernels/tables/bins.h"
+#include "kernels/fit/choose_bins.h"
 
 namespace tf_entropy {
 
-// Fewer values than this have no structure to show, and often get the same table as other such.
-inline constexpr int64_t kFewValues = 64;
-
 struct FittedBins {
+  static FittedBins Of(BinChoice lone, int64_t values) {
+    FittedBins fitted = {{}, lone.bits * values / 8};
+    fitted.tables.push_back(std::move(lone.table));
+    return fitted;
+  }
+
   BinTables tables;  // One for each index that occurs.
   double bytes;      // Expected for all the values, with the tables.
 };

@@ -18,8 +18,8 @@ constexpr int64_t kShortestQuickChunk = 256;
 // The shares of the size that the speed of a tree is worth: for floats of 16 bits, and for the
 // rest.
 constexpr double kForTreeOfHalves = 0.005, kForTree = 0.002;
-// What a context must save, and what it must where it rules out a tree.
-constexpr double kForContext = 0.012, kForContextOverTree = 0.02;
+// What a context must save where it rules out a tree.
+constexpr double kForContextOverTree = 0.02;
 
 Survey SurveyOf(const View& residuals, Survey::Kind kind, int64_t wanted) {
   const Sample sample(residuals.size(), wanted);
@@ -118,6 +118,11 @@ Result<Fitted> FitWithoutPlan(const Subject& subject, const Executor& executor,
   return fitted;
 }
 
+void UseTree(TreeChoice tree, Fitted& fitted) {
+  fitted.plan->split = tree.split, fitted.plan->tree = std::move(tree.code);
+  fitted.bytes = tree.bits * fitted.residuals->size() / 8;
+}
+
 // Chooses the rest of a plan whose residuals have been found. False if there is nothing to it.
 Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth,
                        const Executor& executor, Fitted& fitted) {
@@ -140,11 +145,7 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
     plan.context = ChooseContext(subject, residuals, plan, survey,
                                  survey.bits() * (tree ? kForContextOverTree : kForContext));
   }
-  if (tree && plan.context.empty()) {
-    plan.split = tree->split, plan.tree = std::move(tree->code);
-    fitted.bytes = tree->bits * residuals.size() / 8;
-    return true;
-  }
+  if (tree && plan.context.empty()) return UseTree(std::move(*tree), fitted), true;
   const bool is_quick = may_be_alone && plan.split && plan.split->most_raw_bits == 0 &&
                         plan.split->plain_bits >= kFewestPlainBits &&
                         chunk_size >= std::min(residuals.size(), kShortestQuickChunk);
@@ -162,9 +163,7 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
   return true;
 }
 
-}  // namespace
-
-Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
+Result<Fitted> Search(const Subject& subject, const Executor& executor) {
   const int64_t count = subject.values.size();
   if (!subject.base && count < (subject.indexes ? kFewestToGroup : kFewValues))
     return FitWithoutPlan(subject, executor);
@@ -192,6 +191,22 @@ Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   const int first_value =
       fitted.plan->prediction.axes.empty() ? 0 : 2 * SizeOf(subject.format.type);
   return std::move(fitted.bytes + first_value < without.bytes ? fitted : without);
+}
+
+}  // namespace
+
+Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
+  const int64_t count = subject.values.size();
+  if (subject.base || subject.indexes || count > kMostForGlance) return Search(subject, executor);
+  if (auto bins = count < kFewValues ? BinsAtAGlance(subject.values, subject.format) : std::nullopt)
+    return Fitted(FittedBins::Of(std::move(*bins), count));
+  Fitted fitted(std::make_shared<Plan>());
+  FindResiduals(subject, executor, fitted);
+  std::optional<TreeChoice> tree = TreeAtAGlance(*fitted.residuals, KindOfKeys(subject.format),
+                                                 NumElements(subject.chunk_shape));
+  if (!tree) return Search(subject, executor);
+  UseTree(std::move(*tree), fitted);
+  return fitted;
 }
 
 }  // namespace tf_entropy

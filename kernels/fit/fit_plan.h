@@ -5,11 +5,13 @@
 
 #include "kernels/base/spares.h"
 #include "kernels/fit/choose_context.h"
+#include "kernels/fit/glance.h"
 
 namespace tf_entropy {
 
 struct Fitted {
   explicit Fitted(std::shared_ptr<Plan> plan = nullptr) : plan(std::move(plan)) {}
+  explicit Fitted(FittedBins bins) : tables(std::move(bins.tables)), bytes(bins.bytes) {}
 
   std::shared_ptr<Plan> plan;  // May be null.
   BinTables tables;            // None with a tree.

@@ -65,25 +65,18 @@ class PairReader {
 struct Extent {
   int32_t lowest = std::numeric_limits<int32_t>::max();
   int32_t highest = std::numeric_limits<int32_t>::min();
-  int16_t last_table = 0;
+  int last_table = 0;
+
+  void Include(const Extent& other) {
+    *this = {std::min(lowest, other.lowest), std::max(highest, other.highest),
+             std::max(last_table, other.last_table)};
+  }
 
   int64_t width() const { return int64_t{highest} - lowest + 1; }
   int64_t cells() const { return width() * (last_table + 1); }
   // Data too spread out for a grid is sorted instead: all of it, or about this many values.
   int64_t sample_size() const { return std::max(kLeastSample, (last_table + 1) * kSamplePerTable); }
 };
-
-template <typename T, typename Stored>
-void Widen(const Stored* values, int count, T& lowest, T& highest) {
-  T low = lowest, high = highest;
-  VectorLoop(count, [&](int64_t i) {
-    const T value = values[i];
-    low = value < low ? value : low;
-    high = value > high ? value : high;
-  });
-  lowest = low;
-  highest = high;
-}
 
 Result<Extent> FindExtent(const Data& data, const Executor& executor) {
   if (SizeOf(data.values.type) == 1 && !data.indexes) {
@@ -93,15 +86,13 @@ Result<Extent> FindExtent(const Data& data, const Executor& executor) {
   std::mutex mutex;
   TE_RETURN_IF_ERROR(executor.TryRanges(data.size, kTaskSize, [&](int64_t begin, int64_t end, int) {
     Extent part;
-    int16_t first_table = 0;
     Status status =
         PairReader(data).ForBlocks(begin, end, [&](auto values, auto indexes, int count) {
-          Widen(values, count, part.lowest, part.highest);
-          if (indexes) Widen(indexes, count, first_table, part.last_table);
+          const auto [lowest, highest] = RangeOf(values, count);
+          part.Include({lowest, highest, indexes ? RangeOf(indexes, count).max : 0});
         });
     const std::lock_guard<std::mutex> lock(mutex);
-    all = {std::min(all.lowest, part.lowest), std::max(all.highest, part.highest),
-           std::max(all.last_table, part.last_table)};
+    all.Include(part);
     return status;
   }));
   return all;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/base/vector_loop.h"
 #include "kernels/fit/classes.h"
 #include "kernels/fit/estimates.h"
 
@@ -24,7 +25,7 @@ Result<std::vector<Group>> SumGroups(const View& residuals, const View& indexes,
   BlockAccess access(residuals);
   uint32_t symbols[kBlockSize];
   const auto add = [&](int64_t begin, const uint16_t* block, int count) {
-    groups.resize(std::max<size_t>(groups.size(), LargestOf(block, count) + 1));
+    groups.resize(std::max<size_t>(groups.size(), RangeOf(block, count).max + 1));
     FindSymbols(access.Read(begin, count), SizeOf(residuals.type), count, split, symbols);
     Group* const all = groups.data();
     for (int first = 0; first < count; first += kGroupSize) {

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "kernels/base/platform.h"
+#include "kernels/base/vector_loop.h"
 
 namespace tf_entropy {
 
@@ -33,6 +33,12 @@ struct Split {
   int plain_bits, most_raw_bits;
 };
 
+struct Outline {
+  uint64_t least, most;
+  uint64_t used;  // Each bit that some key has.
+  int marked;     // How many have the bit that was asked for.
+};
+
 // For keys of one size. Buffers do not overlap, unless a comment lets them be the same.
 struct KeyLoops {
   // Copies, and may work in place. With `floats`, flips the magnitudes of negative keys, which puts
@@ -45,6 +51,12 @@ struct KeyLoops {
   // Differences along an axis of this stride and size, and the sums that undo them.
   void (*difference)(void* keys, int64_t count, int64_t stride, int64_t size);
   void (*accumulate)(void* keys, int64_t count, int64_t stride, int64_t size);
+
+  // Both take from 1 to 2^15 keys.
+  Outline (*outline)(const void* keys, int count, int bit);
+  // The sum of the widths of the zigzags of such differences. Of 64 bits, it tells none below 34
+  // apart.
+  int (*step_widths)(const void* keys, int count, int stride);
 
   void (*fold)(const void* residuals, int count, Split::Fold fold, void* folded);
   void (*unfold)(const void* folded, int count, Split::Fold fold, void* residuals);
@@ -119,7 +131,7 @@ struct PlanLoops {
 
   // Writes the fields of a RawPass for one word, and returns the most raw bits of any symbol.
   int (*raw_fields)(const uint32_t* symbols, int count, Split split, int word, uint32_t* fields);
-  void (*find_range)(const uint32_t* symbols, int count, uint32_t least_and_most[2]);
+  MinAndMax<uint32_t> (*find_range)(const uint32_t* symbols, int count);
   void (*clamp_to_bytes)(const uint32_t* symbols, int count, uint8_t* bytes);
   void (*add_four)(const uint8_t* const lists[4], int count, uint16_t* sums);
   // Adds to each class how many of the thresholds its signal reaches.

@@ -62,7 +62,8 @@ class KeyBlocks {
 
   BlockAccess access_;
   const KeyFormat& format_;
-  Scratch keys_, converted_;
+  SmallScratch keys_;
+  Scratch converted_;
 };
 
 }  // namespace tf_entropy

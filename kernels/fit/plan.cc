@@ -13,18 +13,19 @@ namespace {
 template <typename Numbers>
 void WriteList(const Numbers& numbers, BitWriter& out) {
   out.Number(numbers.size(), 0);
-  Column steps;
-  uint64_t before = 0;
-  for (const int64_t number : numbers)
-    steps.push_back(ZigZag(number - std::exchange(before, number)));
+  if (numbers.empty()) return;
+  Column steps(numbers.size());
+  uint64_t before = 0, *step = steps.data();
+  for (const int64_t number : numbers) *step++ = ZigZag(number - std::exchange(before, number));
   WriteColumn(steps, Zeros::kSpelledOut, out);
 }
 
 template <typename Numbers>
 bool ReadList(BitReader& in, int64_t most, int64_t low, int64_t high, Numbers& numbers) {
+  const int64_t size = in.UpTo(std::min(most, in.left()));
+  if (size == 0) return true;
   uint64_t sum = 0;
-  for (const uint64_t step :
-       ReadColumn(in.UpTo(std::min(most, in.left())), Zeros::kSpelledOut, in)) {
+  for (const uint64_t step : ReadColumn(size, Zeros::kSpelledOut, in)) {
     const int64_t number = sum += UnZigZag(step);
     if (number < low || number > high) return false;
     numbers.push_back(number);
@@ -79,7 +80,7 @@ bool ReadPlan(BitReader& in, DType type, const Dims& shape, bool has_tolerance, 
     if (!plan.split->Suits(bits)) return false;
     if (most_raw_bits == 0 && in.Bits(1)) {
       const uint32_t first = in.UpTo((int64_t{1} << std::min(bits - plain_bits, 32)) - 1);
-      std::vector<uint8_t> lengths;
+      PrefixTree::Lengths lengths;
       if (!ReadList(in, PrefixTree::kMostSymbols, 0, UINT8_MAX, lengths)) return false;
       std::optional<PrefixTree> tree = PrefixTree::Of(std::move(lengths));
       if (tree) plan.tree = {first, std::move(*tree)};

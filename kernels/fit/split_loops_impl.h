@@ -188,6 +188,31 @@ TE_INLINE int32_t WidthOf(uint32_t number) {
   return (BitCast<int32_t>(static_cast<float>(leading) + 0.5f) >> 23) - 126;
 }
 
+template <typename T>
+Outline OutlineOf(const void* any_keys, int count, int bit) {
+  const auto* keys = static_cast<const T*>(any_keys);
+  T least = keys[0], most = 0, used = 0;
+  std::conditional_t<sizeof(T) == 1, uint16_t, T> marked = 0;
+  const T mask = T{1} << bit;
+  VectorLoop(count, [&](int64_t i) {
+    least = Min(least, keys[i]), most = Max(most, keys[i]);
+    used |= keys[i], marked += (keys[i] & mask) != 0;
+  });
+  return {least, most, used, static_cast<int>(marked)};
+}
+
+template <typename T>
+int StepWidths(const void* any_keys, int count, int stride) {
+  constexpr int kDropped = sizeof(T) == 8 ? 33 : 0;
+  const auto* keys = static_cast<const T*>(any_keys);
+  int sum = 0;
+  VectorLoop(count - stride, [&](int64_t i) {
+    const int32_t step = static_cast<std::make_signed_t<T>>(keys[i + stride] - keys[i]) >> kDropped;
+    sum += WidthOf(step ^ (step >> 31)) + (step != 0);
+  });
+  return sum + kDropped * (count - stride);
+}
+
 // The type in which a symbol and its raw bits are joined.
 template <typename T>
 using Joined = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
@@ -235,17 +260,12 @@ void FromSymbols(const uint32_t* symbols, const uint32_t* const words[2], int co
   }
 }
 
-void FindRange(const uint32_t* symbols, int count, uint32_t least_and_most[2]) {
-  uint32_t least = UINT32_MAX, most = 0;
-  VectorLoop(count,
-             [&](int64_t i) { least = Min(least, symbols[i]), most = Max(most, symbols[i]); });
-  least_and_most[0] = least, least_and_most[1] = most;
+MinAndMax<uint32_t> FindRange(const uint32_t* symbols, int count) {
+  return RangeOf(symbols, count);
 }
 
 int RawFields(const uint32_t* symbols, int count, Split split, int word, uint32_t* fields) {
-  uint32_t range[2];
-  FindRange(symbols, count, range);
-  const int most = split.RawBitsOf(range[1]);
+  const int most = split.RawBitsOf(RangeOf(symbols, count).max);
   if (most <= 32 * word) return most;
   Fill(fields, count, [=](int64_t i, auto) {
     return Min(Max(split.RawBitsOf(symbols[i]) - 32 * word, 0), 32) << 8;

@@ -27,12 +27,6 @@ double ExpectedRepeats(int count, int width) {
   return count - numbers * (1 - missed);
 }
 
-// The bits that a coder would save on `count` bits with this many ones, if that is not chance.
-double BiasOf(double ones, double count) {
-  const double excess = 2 * ones - count;
-  return excess * excess > 16 * count ? kLog2E * excess * excess / (2 * count) : 0;
-}
-
 }  // namespace
 
 void FindSymbols(const void* residuals, int key_size, int count, Split split, uint32_t* symbols) {
@@ -46,12 +40,12 @@ void FindSymbols(const void* residuals, int key_size, int count, Split split, ui
 }
 
 SymbolWindow::SymbolWindow(const uint32_t* symbols, int count) {
-  uint32_t picks[5], range[2];
+  uint32_t picks[5];
   for (int i = 0; i < 5; ++i) picks[i] = symbols[Scattered(i, count)];
   std::sort(picks, picks + 5);
-  ActivePlanLoops().find_range(symbols, count, range);
-  first = std::max(range[0], picks[2] - std::min(picks[2], kReach));
-  size = std::min(range[1] - first, 2 * kReach) + 1;
+  const auto [least, most] = ActivePlanLoops().find_range(symbols, count);
+  first = std::max(least, picks[2] - std::min(picks[2], kReach));
+  size = std::min(most - first, 2 * kReach) + 1;
 }
 
 uint64_t Survey::Folded(int i) const {

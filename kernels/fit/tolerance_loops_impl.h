@@ -61,7 +61,7 @@ void ToCodes(const Cells& shared, const void* floats, int count, void* codes) {
 // Each group goes down through the runs, from `top` to that of its least code but 0.
 template <typename Key>
 void WalkRuns(const Cells::Run* top, int sign_bit, const Key* codes, int count, Key* floats) {
-  constexpr int kVectors = 4, kCount = kElements<Key>;
+  constexpr int kVectors = 2, kCount = kElements<Key>;
   using Bits = std::make_unsigned_t<Key>;
   InGroups<kVectors * kCount>(codes, count, floats, [=](const Key* from, Key* to) TE_INLINE_LAMBDA {
     const auto code_of = [&](int v) TE_INLINE_LAMBDA {
@@ -98,8 +98,8 @@ template <typename Key>
 bool FromCodes(const Cells& cells, void* keys, int count) {
   using Bits = std::make_unsigned_t<Key>;
   Key* const codes = static_cast<Key*>(keys);
-  Key least = 0, most = 0;
-  VectorLoop(count, [&](int64_t i) { least = Min(least, codes[i]), most = Max(most, codes[i]); });
+  const MinAndMax<Key> range = RangeOf(codes, count);
+  const Key least = Min<Key>(range.min, 0), most = Max<Key>(range.max, 0);
   const Bits largest = Max<Bits>(most, -static_cast<Bits>(least));
   if (largest >= cells.singles[1].first_code) return false;
   const Cells::Run* top = cells.runs;

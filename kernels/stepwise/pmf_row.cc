@@ -48,6 +48,17 @@ uint32_t SumScaled(const T* masses, int64_t size, double scale) {
   return TE_IF_AVX2(SumScaledAvx2(masses, size, scale), SumScaledPlain(masses, size, scale));
 }
 
+// Folds the upper half of kPartialSums terms onto the lower, and so on. Those from `size` up are 0.
+template <int kStep = 1, typename T>
+TE_INLINE double SumInHalves(const T* terms, int64_t size, int first = 0) {
+  if constexpr (kStep == kPartialSums) {
+    return terms[first];
+  } else {
+    const double sum = SumInHalves<2 * kStep>(terms, size, first);
+    return first + kStep < size ? sum + SumInHalves<2 * kStep>(terms, size, first + kStep) : sum;
+  }
+}
+
 template <typename T>
 Status ExplainBadRow(Span<const T> pmf, Span<const int64_t> shape, int64_t row, double sum) {
   for (int64_t i = row * shape.back(); i < (row + 1) * shape.back(); ++i) {
@@ -66,18 +77,17 @@ template <typename T>
 Result<PmfRow<T>> PmfRow<T>::Read(Span<const T> pmf, Span<const int64_t> shape, int64_t row) {
   const Span<const T> masses = pmf.subspan(row * shape.back(), shape.back());
   const int64_t whole = masses.size() / kPartialSums * kPartialSums;
-  double sums[kPartialSums] = {};
-  bool negative = whole > 0 && SumMasses(masses.data(), whole, sums);
-  for (int64_t i = whole; i < masses.size(); ++i) {
-    sums[i - whole] += masses[i];
-    negative |= masses[i] < 0;
+  bool negative = false;
+  for (const T mass : masses.subspan(whole)) negative |= mass < 0;
+  double sum;
+  if (whole == 0) {
+    sum = SumInHalves(masses.data(), masses.size());
+  } else {
+    double sums[kPartialSums] = {};
+    negative |= SumMasses(masses.data(), whole, sums);
+    for (int64_t i = whole; i < masses.size(); ++i) sums[i - whole] += masses[i];
+    sum = SumInHalves(sums, kPartialSums);
   }
-  // In halves. A short row leaves out its zeros.
-  for (int half = kPartialSums / 2, size = std::min<int64_t>(masses.size(), kPartialSums); half > 0;
-       half /= 2) {
-    for (; size > half; --size) sums[size - 1 - half] += sums[size - 1];
-  }
-  const double sum = sums[0];
   if (negative || !(sum >= kLeastSum && sum <= kLargestSum))
     return ExplainBadRow(pmf, shape, row, sum);
   return PmfRow(masses, kFullCount / sum);

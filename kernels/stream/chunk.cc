@@ -58,10 +58,8 @@ uint8_t* PrependPadding(int64_t size_without, uint8_t* first) {
 uint8_t* PrependHead(int kind, const std::string& reversed_side_bytes, uint8_t* first,
                      uint8_t* end) {
   first = PrependPadding(HeadSize(reversed_side_bytes.size()) + (end - first), first);
-  std::string head;
-  AppendVarint(head, kind + kKinds * reversed_side_bytes.size());
-  first -= head.size() + reversed_side_bytes.size();
-  uint8_t* next = std::copy(head.begin(), head.end(), first);
+  first -= HeadSize(reversed_side_bytes.size());
+  uint8_t* next = PutVarint(kind + kKinds * reversed_side_bytes.size(), first);
   size_t left = reversed_side_bytes.size();
   for (uint64_t word; left >= 8; next += 8) {
     std::memcpy(&word, &reversed_side_bytes[left -= 8], 8);
@@ -123,7 +121,7 @@ class StoredKeys {
  private:
   const KeyFormat& format_;
   ByteReader reader_;
-  Scratch narrow_;
+  SmallScratch narrow_;
 };
 
 template <typename Source>
@@ -318,7 +316,7 @@ Result<uint8_t*> ChunkCoder::Store(OperandBlocks& blocks, uint8_t* end, uint32_t
   // Only keys of one byte can make an odd size, and those are never left out.
   uint8_t* first = PrependPadding(!guarded_ + blocks.size() * key_size, end);
   blocks.StartGuard();
-  Scratch narrow;
+  SmallScratch narrow;
   for (int64_t number = blocks.blocks() - 1; number >= 0; --number) {
     TE_ASSIGN_OR_RETURN(const BlockInfo block, blocks.OpenBackwards(number));
     TE_ASSIGN_OR_RETURN(const void* keys, blocks.Keys());

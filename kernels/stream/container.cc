@@ -20,6 +20,17 @@ bool HasDigestAndPadding(int version) { return version >= 2; }
 
 }  // namespace
 
+char* WriteAroundChunks(std::string_view header, std::string_view index, int64_t size,
+                        const StringAllocator& allocate) {
+  const int64_t start = (header.size() + index.size() + 1) & -2;
+  char* const out = allocate(start + size + 1);
+  PreferLargePages(out, size);
+  out[start - 1] = 0;
+  index.copy(out + header.copy(out, header.size()), index.size());
+  out[start + size] = static_cast<char>(kStreamTag);
+  return out + start;
+}
+
 void StreamParts::AddRun(Bytes run) {
   if (!runs.empty() && runs.back().end() == run.begin()) {
     runs.back() = {runs.back().data(), runs.back().size() + run.size()};
@@ -39,12 +50,7 @@ void StreamParts::Write(const StringAllocator& allocate, const Executor& executo
     int64_t end = 0;
     for (int64_t size : chunk_sizes) AppendFixed(index, end += size, width);
   }
-  if ((header.size() + index.size()) % 2 == 1) index.push_back(0);
-
-  char* out = allocate(header.size() + index.size() + total + 1);
-  PreferLargePages(out, total);
-  out = std::copy(index.begin(), index.end(), std::copy(header.begin(), header.end(), out));
-  out[total] = static_cast<char>(kStreamTag);
+  char* out = WriteAroundChunks(AsText(header), index, total, allocate);
   Dims starts = {0};
   for (Bytes run : runs) starts.push_back(starts.back() + run.size());
   const auto copy = [&](int64_t begin, int64_t end, int) {

@@ -17,6 +17,11 @@ namespace tf_entropy {
 // Returns room for a string of bytes, or throws std::bad_alloc. Called once.
 using StringAllocator = std::function<char*(int64_t size)>;
 
+// Writes all of a stream but its chunks, which take `size` bytes, and returns where they go. A lone
+// chunk has no index.
+char* WriteAroundChunks(std::string_view header, std::string_view index, int64_t size,
+                        const StringAllocator& allocate);
+
 struct StreamParts {
   // Adds the next piece. Keeps a view of it.
   void AddRun(Bytes run);

@@ -29,6 +29,7 @@ struct LadderSpan {
 
 // A prime, so that a channel's values spread over all of them; and that many in whole vectors.
 inline constexpr int kSketchColumns = 251, kSketchRoom = 256;
+inline constexpr int kSketchSums = 8;
 
 // The first three return whether all the numbers that it read inside `where` were sound.
 struct LatentLoops {
@@ -48,6 +49,10 @@ struct LatentLoops {
   // writes kSketchRoom of each.
   void (*add_signed)(const uint32_t* offsets, const uint32_t* const* signs, int rows,
                      uint32_t* sums);
+  // Writes kSketchSums sums of the columns, each times (its next weight * factor) >> 20. Weights
+  // fit 16 bits, and the factor 28.
+  void (*weigh)(const uint32_t* columns, int count, const int32_t* weights, int32_t factor,
+                uint32_t* sums);
 };
 
 // No power of two, or an error of one could vanish from a sum that wraps.

@@ -240,6 +240,18 @@ void AddSigned(const uint32_t* offsets, const uint32_t* const* signs, int rows, 
   }
 }
 
+void Weigh(const uint32_t* columns, int count, const int32_t* weights, int32_t factor,
+           uint32_t* sums) {
+  // In halves of the factor, every product fits 32 bits.
+  const int32_t high = factor >> 16, low = factor & 0xFFFF;
+  uint32_t own[kSketchSums] = {};
+  for (int column = 0; column < count; ++column, weights += kSketchSums) {
+    for (int i = 0; i < kSketchSums; ++i)
+      own[i] += ((weights[i] * high + ((weights[i] * low) >> 16)) >> 4) * columns[column];
+  }
+  std::memcpy(sums, own, sizeof(own));
+}
+
 constexpr LatentLoops kLatentLoops = {
     [](const LatentBlock& block, const void* scale, bool double_scale, LadderSpan span,
        uint16_t* marks) {
@@ -262,6 +274,7 @@ constexpr LatentLoops kLatentLoops = {
       (block.doubles ? FindOffsets<double> : FindOffsets<float>)(block, symbols, offsets);
     },
     AddSigned,
+    Weigh,
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "kernels/stream/guard.h"
 #include "kernels/stream/latent_loops.h"
@@ -27,13 +28,18 @@ struct Latents {
   // By default 0, 1 and true. Outside `where` nothing is coded or checked, and y_hat is 0.
   OptionalView loc = {}, step = {}, where = {};
 
+  static constexpr std::pair<const char*, OptionalView Latents::*> kViews[] = {
+      {"scale", &Latents::scale},
+      {"loc", &Latents::loc},
+      {"step", &Latents::step},
+      {"where", &Latents::where}};
+
   // Calls visit(name, view) on each view that is present.
   template <typename Self, typename Visit>
   static void ForEachView(Self& latents, Visit visit) {
-    if (latents.scale) visit("scale", *latents.scale);
-    if (latents.loc) visit("loc", *latents.loc);
-    if (latents.step) visit("step", *latents.step);
-    if (latents.where) visit("where", *latents.where);
+    for (const auto& [name, view] : kViews) {
+      if (latents.*view) visit(name, *(latents.*view));
+    }
   }
 };
 
@@ -75,7 +81,7 @@ class LatentBlocks {
   std::optional<BlockAccess> y_hat_, scale_, loc_, step_, where_;
   int32_t low_bits_ = 0, high_bits_ = 0;
   int last_index_ = 0;
-  Scratch indexes_, symbols_;
+  SmallScratch indexes_, symbols_;
 };
 
 // The same steps on whole tensors, one at a time. Parameters broadcast, and outputs are dense.

@@ -52,7 +52,7 @@ Result<BlockInfo> OperandBlocks::OpenNumber(int64_t block, int direction) {
 }
 
 void OperandBlocks::StartGuard() {
-  if (latents_ && latents_->has_scale()) guarding_.reset(new Guarding{true, {}});
+  if (latents_ && latents_->has_scale()) guarding_.emplace(true, Guard());
 }
 
 Guard OperandBlocks::TakeGuard() {
@@ -61,7 +61,7 @@ Guard OperandBlocks::TakeGuard() {
 }
 
 void OperandBlocks::UseGuard(Guard guard) {
-  if (latents_ && latents_->has_scale()) guarding_.reset(new Guarding{false, std::move(guard)});
+  if (latents_ && latents_->has_scale()) guarding_.emplace(false, std::move(guard));
 }
 
 Status OperandBlocks::CheckGuard() const {

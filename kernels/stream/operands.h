@@ -2,7 +2,6 @@
 #define TF_ENTROPY_KERNELS_STREAM_OPERANDS_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 
 #include "kernels/coders/codebook.h"
@@ -37,7 +36,7 @@ struct Operands {
     if (indexes) visit(*indexes, *other.indexes);
     if (base) visit(*base, *other.base);
     if (!latents) return;
-    for (const auto view : {&Latents::scale, &Latents::loc, &Latents::step, &Latents::where}) {
+    for (const auto& [name, view] : Latents::kViews) {
       if (*latents.*view) visit(*(*latents.*view), *(*other.latents.*view));
     }
   }
@@ -128,19 +127,22 @@ class OperandBlocks {
   std::optional<IndexBlocks> indexes_;
 
   struct Guarding {
+    Guarding(bool writes, Guard guard) : writes(writes), guard(std::move(guard)) {}
+
     bool writes;
     Guard guard;
-    Sketch sketch = {};
+    Sketch sketch;
     int64_t window = -1;  // Where the marks start that an encoder holds.
-    Scratch marks = {};
+    SmallScratch marks;
   };
-  std::unique_ptr<Guarding> guarding_;
+  std::optional<Guarding> guarding_;
 
   int64_t begin_ = 0;
   int count_ = 0;
   Selection kept_;
   uint32_t checksum_ = 0;
-  Scratch kept_symbols_, all_symbols_;
+  SmallScratch kept_symbols_;
+  Scratch all_symbols_;
 };
 
 }  // namespace tf_entropy

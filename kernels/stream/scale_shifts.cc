@@ -57,7 +57,7 @@ std::string ScaleShifts::Serialize() const {
 
 void ScaleShifts::Choose(int64_t begin, Span<const uint16_t> marks) {
   const LatentLoops& loops = ActiveLatentLoops();
-  std::vector<Run> runs;
+  decltype(runs_) runs;
   for (int64_t first = 0; first < marks.size(); first = runs.back().end - begin) {
     uint32_t safe = UINT32_MAX;
     int64_t end = first;

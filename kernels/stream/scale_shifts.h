@@ -10,8 +10,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "kernels/base/small_vector.h"
 #include "kernels/base/span.h"
 
 namespace tf_entropy {
@@ -42,7 +42,7 @@ class ScaleShifts {
     int8_t shift;
   };
 
-  std::vector<Run> runs_;  // In order. Values after the last have no shift.
+  SmallVector<Run, 2> runs_;  // In order. Values after the last have no shift.
 };
 
 }  // namespace tf_entropy

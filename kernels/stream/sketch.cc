@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "kernels/base/checksum.h"
 #include "kernels/tensor/blocks.h"
@@ -30,7 +31,7 @@ struct Randomness {
 
   static constexpr int kSize = 2048;
   uint32_t signs[2][kSize];
-  int16_t weights[kSize];
+  int32_t weights[kSize];
 };
 
 const Randomness& Random() {
@@ -39,6 +40,11 @@ const Randomness& Random() {
 }
 
 }  // namespace
+
+uint32_t* Sketch::Columns() {
+  if (std::exchange(empty_, false)) std::fill_n(columns_, kSketchRoom, 0);
+  return columns_;
+}
 
 void Sketch::Add(int64_t begin, const LatentBlock& block, const int32_t* symbols) {
   const LatentLoops& loops = ActiveLatentLoops();
@@ -55,28 +61,26 @@ void Sketch::Add(int64_t begin, const LatentBlock& block, const int32_t* symbols
     const uint32_t pick = DigestTerm(begin / kSketchColumns + row, 1);
     signs[row] = &random.signs[pick >> 31][pick % kSignOffsets];
   }
-  loops.add_signed(first, signs, rows, columns_.data());
+  loops.add_signed(first, signs, rows, Columns());
 }
 
 void Sketch::Add(const Sketch& other) {
-  const auto added = other.columns_;  // A copy overlaps nothing, so the loop is vectorised.
-  for (int column = 0; column < kSketchRoom; ++column) columns_[column] += added[column];
+  if (other.empty_) return;
+  const Sketch added = other;  // A copy overlaps nothing, so the loop is vectorised.
+  uint32_t* const columns = Columns();
+  for (int column = 0; column < kSketchRoom; ++column) columns[column] += added.columns_[column];
 }
 
-std::array<uint32_t, Sketch::kSums> Sketch::Sums(int64_t count) const {
+std::array<uint32_t, kSketchSums> Sketch::Sums(int64_t count) const {
+  std::array<uint32_t, kSketchSums> sums = {};
+  if (empty_) return sums;
   constexpr double kRootMeanSquareOfWeights = 18918;
   const double drift =
       kDrift * kOffsetsPerStep * std::sqrt(static_cast<double>(std::max<int64_t>(count, 1)));
-  const auto factor = static_cast<int64_t>(0x1p20 * (1 << kCellBits) /
+  const auto factor = static_cast<int32_t>(0x1p20 * (1 << kCellBits) /
                                            (kDriftsPerCell * drift * kRootMeanSquareOfWeights));
-  const int16_t* const weights = Random().weights;
-  std::array<uint32_t, kSums> sums = {};
-  for (int column = 0, end = std::min<int64_t>(count, kSketchColumns); column < end; ++column) {
-    for (int sum = 0; columns_[column] != 0 && sum < kSums; ++sum) {
-      sums[sum] +=
-          static_cast<uint32_t>((weights[kSums * column + sum] * factor) >> 20) * columns_[column];
-    }
-  }
+  ActiveLatentLoops().weigh(columns_, std::min<int64_t>(count, kSketchColumns), Random().weights,
+                            factor, sums.data());
   return sums;
 }
 
@@ -90,6 +94,7 @@ uint64_t Sketch::Summary(int64_t count) const {
 }
 
 Status Sketch::Check(uint64_t summary, int64_t count) const {
+  if (empty_ && summary == 0) return {};
   double squares = 0;
   for (const uint32_t sum : Sums(count)) {
     const auto distance = static_cast<int32_t>(sum - static_cast<uint32_t>(summary << kCellBits));

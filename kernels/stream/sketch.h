@@ -19,6 +19,8 @@ class Sketch {
  public:
   static constexpr int kBytes = 5;
 
+  Sketch() {}  // Not the default, which would clear the columns.
+
   // Those of a block whose values are numbered from `begin`. Each is added once, in any order.
   void Add(int64_t begin, const LatentBlock& block, const int32_t* symbols);
   void Add(const Sketch& other);
@@ -29,11 +31,12 @@ class Sketch {
   Status Check(uint64_t summary, int64_t count) const;
 
  private:
-  static constexpr int kSums = 8;
+  std::array<uint32_t, kSketchSums> Sums(int64_t count) const;
 
-  std::array<uint32_t, kSums> Sums(int64_t count) const;
+  uint32_t* Columns();
 
-  std::array<uint32_t, kSketchRoom> columns_ = {};  // Those past the last mean nothing.
+  bool empty_ = true;              // Then the columns are yet to be cleared.
+  uint32_t columns_[kSketchRoom];  // Those past the last mean nothing.
 };
 
 }  // namespace tf_entropy

@@ -71,8 +71,7 @@ ItemEncoder::ItemEncoder(DType type, const EncodeOptions& options, const Executo
       format_(options.tables ? KeyFormat::ForTables(IsInteger(type) ? type : DType::kInt32)
                              : KeyFormat::Of(type, options.tolerance)) {}
 
-// With the given tables, or else with every chunk stored.
-Result<ItemEncoder::Frame> ItemEncoder::PlainFrame(const Operands& item) const {
+Result<ItemEncoder::PlainFrame> ItemEncoder::PlainFrameOf(const Operands& item) const {
   TE_ASSIGN_OR_RETURN(Dims chunk_shape, ResolveChunkShape(item.values.shape, options_.chunk_shape));
   const ChunkGrid grid(item.values.shape, std::move(chunk_shape));
   Header header = {kStreamVersion, format_.type, grid, options_.tolerance};
@@ -84,20 +83,18 @@ Result<ItemEncoder::Frame> ItemEncoder::PlainFrame(const Operands& item) const {
     given.codebook = std::make_shared<Codebook>(options_.tables);
   }
   std::string written = header.Write();  // The coder needs the check that this sets.
-  Frame frame = {std::move(written), grid, {header, format_, std::move(given)}};
-  frame.size_if_stored = frame.header.size();
+  int64_t size_if_stored = written.size();
   for (int64_t number = 0, chunks = grid.size(); number < chunks && !options_.tables; ++number)
-    frame.size_if_stored += ChunkCoder::StoredSize(format_, NumElements(grid.BoxOf(number).shape));
-  if (!item.base) return frame;
+    size_if_stored += ChunkCoder::StoredSize(format_, NumElements(grid.BoxOf(number).shape));
+  if (!item.base)
+    return PlainFrame{{std::move(written), grid, {header, format_, std::move(given)}},
+                      size_if_stored};
   Fitted nothing(std::make_shared<Plan>());
   nothing.plan->has_base = true;
-  Frame against_base = FittedFrame(grid, nothing);
-  against_base.size_if_stored = frame.size_if_stored;
-  return against_base;
+  return PlainFrame{FrameOf(grid, nothing), size_if_stored};
 }
 
-// Takes the tables.
-ItemEncoder::Frame ItemEncoder::FittedFrame(const ChunkGrid& grid, Fitted& fitted) const {
+ItemEncoder::Frame ItemEncoder::FrameOf(const ChunkGrid& grid, const Fitted& fitted) const {
   Header header = {kStreamVersion, format_.type, grid, options_.tolerance, Header::kCarried};
   std::string serialized;
   Carried carried;
@@ -106,7 +103,7 @@ ItemEncoder::Frame ItemEncoder::FittedFrame(const ChunkGrid& grid, Fitted& fitte
     serialized = fitted.plan->Serialize(header.tolerance.has_value());
     carried.plan = fitted.plan;
   }
-  BinTables tables = std::move(fitted.tables);
+  const BinTables& tables = fitted.tables;
   if (!tables.empty()) {
     serialized += SerializeBins(tables);
     carried.codebook = std::make_shared<const Codebook>(tables);
@@ -116,44 +113,58 @@ ItemEncoder::Frame ItemEncoder::FittedFrame(const ChunkGrid& grid, Fitted& fitte
   return {std::move(written),
           grid,
           {header, format_, std::move(carried),
-           8 * fitted.bytes / std::max<int64_t>(NumElements(grid.shape()), 1)},
-          0,
-          NumElements(grid.shape()) < kFewValues && !fitted.plan ? std::move(tables) : BinTables()};
+           8 * fitted.bytes / std::max<int64_t>(NumElements(grid.shape()), 1)}};
+}
+
+// It is that of the worst case, but only the pages in use are ever touched.
+uint8_t* ItemEncoder::Room(const Frame& frame, int64_t size) {
+  if (static_cast<size_t>(size) > room_.size())
+    room_ = {}, room_ = {executor_.spares(), Spares::kChunks, static_cast<size_t>(size)};
+  // Large pages are touched whole, so they are for a room that will be mostly filled.
+  if (frame.coder.expected_bits() * NumElements(frame.grid.shape()) > 0.6 * 8 * size)
+    PreferLargePages(room_.data(), size);
+  return room_.data();
 }
 
 // Encodes every chunk, and writes the stream unless it would be longer than `most_bytes` without
 // its index. Returns whether it did. `spent` is freed first.
 Result<bool> ItemEncoder::Write(const Frame& frame, const Operands& item, int64_t most_bytes,
                                 const StringAllocator& allocate, Spares::Loan spent) {
+  if (frame.grid.size() != 1) return WriteChunks(frame, item, most_bytes, allocate, spent);
+  const int64_t room = frame.coder.RoomFor(1, item.values.size());
+  ChunkRun run(Room(frame, room) + room);
+  TE_RETURN_IF_ERROR(frame.coder.Encode(0, item, run));
+  const std::string_view chunk = AsText(run.bytes());
+  if (static_cast<int64_t>(frame.header.size() + chunk.size()) > most_bytes) return false;
+  spent = {};
+  chunk.copy(WriteAroundChunks(frame.header, {}, chunk.size(), allocate), chunk.size());
+  return true;
+}
+
+// The same for any other number of chunks than one.
+Result<bool> ItemEncoder::WriteChunks(const Frame& frame, const Operands& item, int64_t most_bytes,
+                                      const StringAllocator& allocate, Spares::Loan& spent) {
   const ChunkGrid& grid = frame.grid;
   const ChunkCoder& coder = frame.coder;
   const int64_t chunks = grid.size(), grain = grid.ChunksPerTask();
   StreamParts parts = {AsBytes(frame.header), 0, Dims(chunks)};
   parts.checks.resize(chunks);
   parts.runs.resize((chunks + grain - 1) / grain);
-  // The room is that of the worst case, but only the pages in use are ever touched.
   const int64_t room = coder.RoomFor(std::min(chunks, grain), NumElements(grid.chunk_shape()));
   const int64_t sizes[] = {static_cast<int64_t>(parts.runs.size()), room};
-  const size_t all_room = SizeInBytes(DType::kUint8, {sizes, 2});
-  if (all_room > room_.size()) room_ = {}, room_ = {executor_.spares(), Spares::kChunks, all_room};
-  uint8_t* const first = room_.data();
-  // Large pages are touched whole, so they are for a room that will be mostly filled.
-  if (coder.expected_bits() * item.values.size() > 0.6 * 8 * all_room)
-    PreferLargePages(first, all_room);
+  uint8_t* const first = Room(frame, SizeInBytes(DType::kUint8, {sizes, 2}));
   const auto encode_run = [&](int64_t begin, int64_t end, int) -> Status {
     ChunkRun run(first + (begin / grain + 1) * room);
     for (int64_t number = end - 1; number >= begin; --number) {
       const int64_t before = run.bytes().size();
-      TE_RETURN_IF_ERROR(chunks == 1 ? coder.Encode(number, item, run)
-                                     : coder.Encode(number, item.Crop(grid.BoxOf(number)), run));
+      TE_RETURN_IF_ERROR(coder.Encode(number, item.Crop(grid.BoxOf(number)), run));
       parts.chunk_sizes[number] = run.bytes().size() - before;
       parts.checks[number] = CheckOf(run.bytes());
     }
     parts.runs[begin / grain] = run.bytes();
     return {};
   };
-  TE_RETURN_IF_ERROR(chunks == 1 ? encode_run(0, 1, 0)
-                                 : executor_.TryRanges(chunks, grain, encode_run));
+  TE_RETURN_IF_ERROR(executor_.TryRanges(chunks, grain, encode_run));
   int64_t size = frame.header.size();
   for (int64_t number = 0; number < chunks; ++number) {
     size += parts.chunk_sizes[number];
@@ -166,7 +177,7 @@ Result<bool> ItemEncoder::Write(const Frame& frame, const Operands& item, int64_
 }
 
 // False if storing is about as short.
-Result<bool> ItemEncoder::WriteFitted(const Frame& plain, const Operands& item,
+Result<bool> ItemEncoder::WriteFitted(const PlainFrame& plain, const Operands& item,
                                       const StringAllocator& allocate) {
   const Dims& shape = item.values.shape;
   const int64_t count = item.values.size();
@@ -180,17 +191,21 @@ Result<bool> ItemEncoder::WriteFitted(const Frame& plain, const Operands& item,
       options_.chunk_shape.empty() && plain.grid.size() > 1 &&
       8 * fitted.bytes < kShortCodeBits * count &&
       (!fitted.plan || (fitted.plan->prediction.empty() && fitted.plan->context.empty()));
-  const Dims chunk_shape =
-      regrids ? DefaultChunkShape(shape, /*short_codes=*/true) : plain.grid.chunk_shape();
-  const auto is_same = [&](const Frame& frame) {
-    return !fitted.plan && frame.tables == fitted.tables && frame.grid.shape() == shape &&
-           frame.grid.chunk_shape() == chunk_shape;
+  const auto write = [&](const Frame& frame) {
+    if (!fitted.residuals) return Write(frame, item, plain.size_if_stored, allocate);
+    return Write(frame, {*fitted.residuals, item.indexes, {}, item.base}, plain.size_if_stored,
+                 allocate, std::move(fitted.memory));
   };
-  const auto make = [&] { return FittedFrame({shape, chunk_shape}, fitted); };
-  const auto frame = *fitted_frames_.Get(count < kFewValues, is_same, make);
-  if (!fitted.residuals) return Write(*frame, item, plain.size_if_stored, allocate);
-  return Write(*frame, {*fitted.residuals, item.indexes, {}, item.base}, plain.size_if_stored,
-               allocate, std::move(fitted.memory));
+  const auto frame = [&] {
+    return regrids ? FrameOf({shape, DefaultChunkShape(shape, /*short_codes=*/true)}, fitted)
+                   : FrameOf(plain.grid, fitted);
+  };
+  if (count >= kFewValues || fitted.plan) return write(frame());
+  const auto is_same = [&](const FittedFrame& each) {
+    return each.tables == fitted.tables && each.grid.shape() == shape;
+  };
+  return write(
+      **fitted_frames_.Get(true, is_same, [&] { return FittedFrame{frame(), fitted.tables}; }));
 }
 
 Status ItemEncoder::Encode(const Operands& item, const StringAllocator& allocate) {
@@ -201,7 +216,7 @@ Status ItemEncoder::Encode(const Operands& item, const StringAllocator& allocate
   }
   const auto has_shape = [&](const Frame& each) { return each.grid.shape() == item.values.shape; };
   TE_ASSIGN_OR_RETURN(const auto plain,
-                      plain_frames_.Get(true, has_shape, [&] { return PlainFrame(item); }));
+                      plain_frames_.Get(true, has_shape, [&] { return PlainFrameOf(item); }));
   if (!options_.tables && item.values.size() > 0) {
     TE_ASSIGN_OR_RETURN(const bool written, WriteFitted(*plain, item, allocate));
     if (written) return {};
@@ -229,16 +244,15 @@ Status ItemDecoder::Decode(const StreamReader& stream, const Operands& item) {
   TE_RETURN_IF_ERROR(coder.CheckOperands(item.indexes, item.base));
   const ChunkGrid& grid = header.grid;
   const int64_t chunks = grid.size();
+  if (chunks == 1) return coder.Decode(0, *stream.Chunk(0), item);
   const auto decode_run = [&](int64_t begin, int64_t end, int) -> Status {
     for (int64_t number = begin; number < end; ++number) {
       TE_ASSIGN_OR_RETURN(const StoredChunk chunk, stream.Chunk(number));
-      TE_RETURN_IF_ERROR(chunks == 1 ? coder.Decode(number, chunk, item)
-                                     : coder.Decode(number, chunk, item.Crop(grid.BoxOf(number))));
+      TE_RETURN_IF_ERROR(coder.Decode(number, chunk, item.Crop(grid.BoxOf(number))));
     }
     return {};
   };
-  TE_RETURN_IF_ERROR(chunks == 1 ? decode_run(0, 1, 0)
-                                 : executor_.TryRanges(chunks, grid.ChunksPerTask(), decode_run));
+  TE_RETURN_IF_ERROR(executor_.TryRanges(chunks, grid.ChunksPerTask(), decode_run));
   return stream.CheckDigest();
 }
 

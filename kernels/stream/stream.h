@@ -60,21 +60,30 @@ class ItemEncoder {
     std::string header;
     ChunkGrid grid;
     ChunkCoder coder;
-    int64_t size_if_stored = 0;  // Without the index.
-    BinTables tables = {};       // Those that it carries, if other items may have the same.
+  };
+  // With the given tables, or else with every chunk stored.
+  struct PlainFrame : Frame {
+    int64_t size_if_stored;  // Without the index.
+  };
+  struct FittedFrame : Frame {
+    BinTables tables;  // Those that it carries. Other short items may have the same.
   };
 
-  Result<Frame> PlainFrame(const Operands& item) const;
-  Frame FittedFrame(const ChunkGrid& grid, Fitted& fitted) const;
-  Result<bool> WriteFitted(const Frame& plain, const Operands& item,
+  Result<PlainFrame> PlainFrameOf(const Operands& item) const;
+  Frame FrameOf(const ChunkGrid& grid, const Fitted& fitted) const;
+  Result<bool> WriteFitted(const PlainFrame& plain, const Operands& item,
                            const StringAllocator& allocate);
+  uint8_t* Room(const Frame& frame, int64_t size);
+  Result<bool> WriteChunks(const Frame& frame, const Operands& item, int64_t most_bytes,
+                           const StringAllocator& allocate, Spares::Loan& spent);
   Result<bool> Write(const Frame& frame, const Operands& item, int64_t most_bytes,
                      const StringAllocator& allocate, Spares::Loan spent = {});
 
   const EncodeOptions& options_;
   const Executor& executor_;
   const KeyFormat format_;
-  Recent<Frame> plain_frames_, fitted_frames_;
+  Recent<PlainFrame> plain_frames_;
+  Recent<FittedFrame> fitted_frames_;
   Spares::Loan room_;
 };
 

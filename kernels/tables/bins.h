@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/base/small_vector.h"
 #include "kernels/tables/table.h"
 
 namespace tf_entropy {
@@ -38,7 +39,7 @@ struct BinTable {
 
   int index = 0;  // Which values it is for.
   int precision = kMinTablePrecision;
-  std::vector<Bin> bins;  // Rising. A key in none of them is escaped.
+  SmallVector<Bin, 2> bins;  // Rising. A key in none of them is escaped.
 };
 
 // By rising index. There is at least one.

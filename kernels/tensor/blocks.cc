@@ -32,11 +32,9 @@ void Transpose(const Element* from, Axis columns, int64_t height, Element* to, i
 }  // namespace
 
 BlockAccess::BlockAccess(const View& view)
-    : type_(view.type),
-      data_(view.data),
-      size_(view.size()),
-      axes_(MergedAxes(view)),
-      contiguous_(axes_.size() == 1 && axes_[0].stride == 1) {}
+    : type_(view.type), data_(view.data), size_(view.size()), contiguous_(view.contiguous()) {
+  if (!contiguous_) axes_ = MergedAxes(view);
+}
 
 int64_t BlockAccess::OffsetOf(int64_t i) const {
   int64_t offset = 0;
@@ -149,12 +147,6 @@ std::string FirstOutside(DType type, const void* values, int count, IntegerRange
       return !InRange(value, range.low, range.high);
     }));
   });
-}
-
-int LargestOf(const uint16_t* indexes, int count) {
-  uint16_t largest = 0;
-  VectorLoop(count, [&](int64_t i) { largest = indexes[i] > largest ? indexes[i] : largest; });
-  return largest;
 }
 
 Result<uint16_t*> IndexBlocks::Read(int64_t begin, int count, int limit) {

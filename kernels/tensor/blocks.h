@@ -60,8 +60,8 @@ class BlockAccess {
   DType type_;
   char* data_;
   int64_t size_;
-  Axes axes_;
   bool contiguous_;
+  Axes axes_;  // None if it is contiguous.
   Scratch staged_;
   int64_t staged_begin_ = 0;
   int staged_count_ = 0;
@@ -94,7 +94,7 @@ class IndexBlocks {
 
  private:
   BlockAccess access_;
-  Scratch indexes_;
+  SmallScratch indexes_;
 };
 
 // Calls visit(begin, indexes, count) on each block. Fails as IndexBlocks does.
@@ -108,8 +108,6 @@ Status ForIndexBlocks(const View& indexes, int limit, Visit visit) {
   }
   return {};
 }
-
-int LargestOf(const uint16_t* indexes, int count);
 
 }  // namespace tf_entropy
 

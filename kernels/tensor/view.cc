@@ -54,11 +54,6 @@ Axes MergedAxes(const View& view) {
   return axes;
 }
 
-bool View::contiguous() const {
-  const Axes axes = MergedAxes(*this);
-  return axes.size() == 1 && (axes[0].stride == 1 || axes[0].size <= 1);
-}
-
 size_t SizeInBytes(DType type, Span<const int64_t> shape) {
   ptrdiff_t size = 0;
   if (MultiplyOverflows(NumElements(shape), SizeOf(type), &size)) throw std::bad_alloc();

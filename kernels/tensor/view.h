@@ -24,7 +24,13 @@ struct View {
 
   int64_t size() const { return NumElements(shape); }
   // Whether the elements lie side by side, in row-major order.
-  bool contiguous() const;
+  bool contiguous() const {
+    uint64_t dense = 1;
+    bool matches = true;
+    for (size_t axis = shape.size(); axis-- > 0; dense *= shape[axis])
+      matches &= shape[axis] == 1 || static_cast<uint64_t>(strides[axis]) == dense;
+    return matches || dense == 0;
+  }
   // The same bits as another type of that size.
   View As(DType other) const { return {other, data, shape, strides}; }
 

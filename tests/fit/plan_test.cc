@@ -226,7 +226,7 @@ TEST(PlansOfEveryKindRoundTripAndAreThoseOfEveryMachine) {
       parts.merge(PartsOf(stream));
       all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 9854421282171461339u);
+    EXPECT_EQ(testing::Hash(all), 9238440133165613128u);
   });
   std::string listed;
   for (const std::string& part : parts) listed += part + ", ";

@@ -255,7 +255,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 9689658557155164662u);
+  EXPECT_EQ(testing::Hash(all), 17748208218003794515u);
 }
 
 template <typename Real>
