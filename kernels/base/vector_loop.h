@@ -23,6 +23,18 @@ TE_INLINE void VectorLoop(int64_t count, Each each) {
   for (; done < count; ++done) each(done);
 }
 
+// Calls each of the stages on every number below kCount, each stage one number behind the one
+// before. A CPU looks only so far ahead, and finds more to overlap if what follows an instruction
+// does not wait for it.
+template <int kCount, typename... Stages>
+TE_INLINE void Staggered(Stages... stages) {
+  TE_UNROLL(16)
+  for (int turn = 1; turn < kCount + int{sizeof...(stages)}; ++turn) {
+    int number = turn;
+    ((--number >= 0 && number < kCount ? stages(number) : void()), ...);
+  }
+}
+
 template <typename T>
 struct MinAndMax {
   T min, max;

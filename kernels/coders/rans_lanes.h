@@ -120,8 +120,9 @@ struct LaneLoops {
 extern const LaneLoops kAvx2Lanes, kSimd128Lanes;
 // For 32 lanes, and for 64. With fewer, wider vectors would only wait.
 extern const LaneLoops kAvx512Lanes[2];
-std::remove_pointer_t<decltype(LaneLoops::put)> PutAvx512;
-std::remove_pointer_t<decltype(LaneLoops::put_raw)> PutRawAvx512;
+std::remove_pointer_t<decltype(LaneLoops::put)> PutAvx2, PutAvx512;
+std::remove_pointer_t<decltype(LaneLoops::put_raw)> PutRawAvx2, PutRawAvx512;
+std::remove_pointer_t<decltype(LaneLoops::put_bytes)> PutBytesAvx2;
 
 uint8_t* PutPlain(const EncodeLookup& lookup, const LaneBlock& block, int first,
                   const int32_t* values, uint8_t* words);
