@@ -154,21 +154,21 @@ TE_INLINE auto Largest(V vector) {
   return Reduce(vector, [](auto a, auto b) { return Max(a, b); });
 }
 
-// Moves every integer up kShift elements, and fills with zeros.
-template <int kShift, typename V, size_t... kElement>
-TE_INLINE V ShiftUp(V vector, std::index_sequence<kElement...>) {
-  const V rotated = {vector[(kElement - kShift) % sizeof...(kElement)]...};
-  return rotated & V{static_cast<std::decay_t<decltype(vector[0])>>(kElement < kShift ? 0 : -1)...};
+// In each group of 2 * kHalf integers, the upper half get the last of the lower, which get zeros.
+template <int kHalf, typename V, size_t... kElement>
+TE_INLINE V Carries(V vector, std::index_sequence<kElement...>) {
+  const V lasts = {vector[kElement / (2 * kHalf) * 2 * kHalf + kHalf - 1]...};
+  return lasts & V{static_cast<std::decay_t<decltype(vector[0])>>(kElement & kHalf ? -1 : 0)...};
 }
 
-// Each element plus all those below it.
-template <int kShift = 1, typename V>
+// Each element plus all those below it. Most of the shuffles stay within 16 bytes, which is quick.
+template <int kHalf = 1, typename V>
 TE_INLINE V RunningSums(V vector) {
-  if constexpr (kShift == kElementsOf<V>) {
+  if constexpr (kHalf == kElementsOf<V>) {
     return vector;
   } else {
     constexpr auto kEachElement = std::make_index_sequence<kElementsOf<V>>();
-    return RunningSums<2 * kShift>(vector + ShiftUp<kShift>(vector, kEachElement));
+    return RunningSums<2 * kHalf>(vector + Carries<kHalf>(vector, kEachElement));
   }
 }
 

@@ -128,6 +128,21 @@ Status EncodeBatch(const Batch& batch, const Operands& operands, const EncodeOpt
   return operands.ExplainEncoding(ForItems(batch, all, "item ", executor, encode));
 }
 
+Result<std::vector<DType>> EncodedTypes(Span<const Bytes> streams, const Dims& batch_shape) {
+  std::vector<DType> types;
+  std::vector<std::string_view> starts;
+  for (int64_t item = 0; item < streams.size(); ++item) {
+    const std::string_view start = AsText(streams[item]).substr(0, Header::kBytesUpToType);
+    if (std::find(starts.begin(), starts.end(), start) != starts.end()) continue;
+    const Result<Header> header = Header::Read(streams[item]);
+    if (!header.ok()) return AboutItem(header.status(), "data", item, batch_shape);
+    starts.push_back(start);
+    if (std::find(types.begin(), types.end(), header->type) == types.end())
+      types.push_back(header->type);
+  }
+  return types;
+}
+
 Result<std::vector<StreamReader>> OpenStreams(Span<const Bytes> streams, const Dims& batch_shape) {
   std::vector<StreamReader> readers;
   readers.reserve(streams.size());

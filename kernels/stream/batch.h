@@ -69,6 +69,9 @@ class BatchDecoder {
   Dims batch_shape_, shape_, row_splits_;
 };
 
+// The types that the streams were encoded from, each once. It opens only as many as that takes.
+Result<std::vector<DType>> EncodedTypes(Span<const Bytes> streams, const Dims& batch_shape);
+
 // Opens each stream.
 Result<std::vector<StreamReader>> OpenStreams(Span<const Bytes> streams, const Dims& batch_shape);
 

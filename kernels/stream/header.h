@@ -26,6 +26,9 @@ struct Header {
     kPlanned,  // `carried` holds a plan, and then perhaps a codebook.
   };
 
+  // In every version, this many bytes tell the type.
+  static constexpr int kBytesUpToType = 3;
+
   // Its views are of `stream`.
   static Result<Header> Read(Bytes stream);
 

@@ -44,8 +44,10 @@ struct RowPasses {
   WeightPasses<double> doubles;
   // The sum of the estimated counts at `scale`.
   int32_t (*total_at)(SharedRow row, float scale);
-  // Writes the estimated counts at two scales, and lists the symbols where they differ. Returns how
-  // many those are. `undecided` has room for one more than the row.
+  // The same in half the time, but now and then a count is off by one.
+  int32_t (*rough_total_at)(SharedRow row, float scale);
+  // Writes the estimated counts at `high`, and at most those at `low`. It lists the symbols where
+  // they differ, and returns how many those are. `undecided` has room for one more than the row.
   int64_t (*bracket)(SharedRow row, float low, float high, int32_t* floors, int32_t* ceilings,
                      int32_t* undecided, int32_t* sum_of_floors);
   // Writes 0 and then the `size` running sums of `counts`.

@@ -80,15 +80,31 @@ double Share(const Real* weights, int64_t size, Real negligible, Real factor, Re
 
 // At x = share * scale the count is floor(1 + 1 / expm1(1 / x)), and at least 1. This rational
 // stand-in steps within a factor of 1 ± 2^-21 of the same places, rounding errors included.
-TE_INLINE Vector<int32_t> CountsAt(SharedRow row, int64_t i, float scale) {
-  const Vector<float> x = Load(row.shares + i) * scale;
-  const Vector<float> count = x + (0.5f + x / (12 * x * x + 0.1993f));
+TE_INLINE Vector<float> CountOver(Vector<float> x) { return 0.5f + x / (12 * x * x + 0.1993f); }
+
+TE_INLINE Vector<int32_t> Clamped(SharedRow row, int64_t i, Vector<float> count) {
   return Convert<int32_t>(Min(Max(count, Splat(1.f)), Load(row.caps + i)));
 }
 
 int32_t TotalAt(SharedRow row, float scale) {
   Vector<int32_t> total = {};
-  for (int64_t i = 0; i < row.size; i += kElements<float>) total += CountsAt(row, i, scale);
+  for (int64_t i = 0; i < row.size; i += kElements<float>) {
+    const Vector<float> x = Load(row.shares + i) * scale;
+    total += Clamped(row, i, x + CountOver(x));
+  }
+  return Sum<int32_t>(total);
+}
+
+int32_t RoughTotalAt(SharedRow row, float scale) {
+  // Taking the bits of x from these gives about 1 / (12 x).
+  constexpr int32_t kTwelfth = 0x7D279000;
+  Vector<int32_t> total = {};
+  TE_UNROLL(2)
+  for (int64_t i = 0; i < row.size; i += kElements<float>) {
+    const Vector<float> x = Max(Load(row.shares + i) * scale, Splat(1.f));
+    const auto over = BitCast<Vector<float>>(kTwelfth - BitCast<Vector<int32_t>>(x));
+    total += Convert<int32_t>(Min(x + 0.5f + over, Load(row.caps + i)));
+  }
   return Sum<int32_t>(total);
 }
 
@@ -100,7 +116,10 @@ int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* 
   for (int64_t start = 0; start < row.size; start += 64) {
     uint64_t differing = 0;
     for (int64_t i = start, end = Min(start + 64, row.size); i < end; i += kElements<float>) {
-      const Vector<int32_t> floor = CountsAt(row, i, low), ceiling = CountsAt(row, i, high);
+      // Wherever a count passes 1, its excess over x falls as x rises.
+      const Vector<float> share = Load(row.shares + i), x = share * high, over = CountOver(x);
+      const Vector<int32_t> floor = Clamped(row, i, share * low + over),
+                            ceiling = Clamped(row, i, x + over);
       Store(floor, floors + i);
       total += floor;
       Store(ceiling, ceilings + i);
@@ -119,20 +138,22 @@ int64_t Bracket(SharedRow row, float low, float high, int32_t* floors, int32_t* 
 
 void Accumulate(const int32_t* counts, int64_t size, int32_t* cdf) {
   constexpr int kWidth = kElements<int32_t>;
-  int32_t sum = *cdf++ = 0;
+  *cdf++ = 0;
+  Vector<int32_t> before = {};
   int64_t i = 0;
   for (; i + kWidth <= size; i += kWidth) {
     PrefetchToWrite(cdf + i, kBytesAhead);
     const Vector<int32_t> sums = RunningSums(Load(counts + i));
-    Store(sum + sums, cdf + i);
-    sum += sums[kWidth - 1];
+    Store(before + sums, cdf + i);
+    before += sums[kWidth - 1];
   }
-  for (; i < size; ++i) cdf[i] = sum += counts[i];
+  for (int32_t sum = before[0]; i < size; ++i) cdf[i] = sum += counts[i];
 }
 
 constexpr RowPasses kRowPasses = {{Summarize<float>, Round<float>, Share<float>},
                                   {Summarize<double>, Round<double>, Share<double>},
                                   TotalAt,
+                                  RoughTotalAt,
                                   Bracket,
                                   Accumulate};
 

@@ -60,15 +60,17 @@ Status CheckRowSize(int64_t size, const QuantizeOptions& options, std::string_vi
 }
 
 struct ScaleRange {
+  ScaleRange Widened() const { return {low * (1 - kScaleMargin), high * (1 + kScaleMargin)}; }
+
   double low, high;
 };
 
-// Scales whose counts sum to at most and at least `total`, with few seats between them.
-ScaleRange FindScales(SharedRow row, double sum_of_shares, int64_t live, int32_t total) {
+// Scales at which `total_at` is at most and at least `total`, with few seats between them.
+ScaleRange FindScales(decltype(RowPasses::total_at) total_at, SharedRow row, double sum_of_shares,
+                      int64_t live, int32_t total) {
   // A count is within 1 of share * scale, and at a scale of 1/2 no seat is granted.
   ScaleRange range = {std::max(0.5, (total - live) / sum_of_shares * (1 - kScaleMargin)),
                       std::max(0.5, (total + live) / sum_of_shares * (1 + kScaleMargin))};
-  const auto total_at = Passes().total_at;
   double ends[] = {range.low, range.high};
   int64_t misses[] = {2 * live, 2 * live};
   double scale_per_seat = 1 / sum_of_shares, last_scale = 0;
@@ -96,7 +98,7 @@ ScaleRange FindScales(SharedRow row, double sum_of_shares, int64_t live, int32_t
     scale -= (excess + is_over - 0.5) * scale_per_seat;
     if (!(scale > ends[0] && scale < ends[1])) scale = (ends[0] + ends[1]) / 2;
   }
-  return {ends[0] * (1 - kScaleMargin), ends[1] * (1 + kScaleMargin)};
+  return ScaleRange{ends[0], ends[1]}.Widened();
 }
 
 }  // namespace
@@ -173,25 +175,34 @@ void RowQuantizer::Apportion(const Real* weights, Real largest, int64_t live) {
   const double sum_of_shares = PassesFor(weights).share(weights, size_, largest * Real{0x1p-40},
                                                         factor, other_factor, shares_.data());
   const SharedRow row = {shares_.data(), caps_.data(), size_};
-  const ScaleRange scales = FindScales(row, sum_of_shares, live, total_);
-  int32_t granted = 0;
-  const int64_t undecided = Passes().bracket(row, scales.low, scales.high, counts_.data(),
-                                             ceilings_.data(), undecided_.data(), &granted);
-  const int64_t vacant = total_ - granted;
-  if (vacant == 0) return;
-
-  seats_.clear();
-  int32_t last_count = 0;
-  double unit_gain = 0;
-  for (const int32_t symbol : Span<const int32_t>(undecided_.data(), undecided)) {
-    const double weight = weights[symbol] * factor * other_factor;
-    for (int32_t count = counts_[symbol]; count < ceilings_[symbol]; ++count) {
-      if (count != last_count) unit_gain = UnitGain(last_count = count);
-      Seat& seat = seats_.emplace_back();
-      seat.gain = weight * unit_gain;
-      seat.symbol = symbol;
+  // The exact gains show whether the scales enclose the threshold. Those from total_at always do.
+  for (auto total_at = Passes().rough_total_at;; total_at = Passes().total_at) {
+    const ScaleRange scales = FindScales(total_at, row, sum_of_shares, live, total_),
+                     wider = scales.Widened();
+    int32_t granted = 0;
+    const int64_t undecided = Passes().bracket(row, wider.low, wider.high, counts_.data(),
+                                               ceilings_.data(), undecided_.data(), &granted);
+    seats_.clear();
+    int32_t last_count = 0;
+    int64_t at_low = granted, at_high = granted;
+    double unit_gain = 0;
+    for (const int32_t symbol : Span<const int32_t>(undecided_.data(), undecided)) {
+      const double weight = weights[symbol] * factor * other_factor;
+      for (int32_t count = counts_[symbol]; count < ceilings_[symbol]; ++count) {
+        if (count != last_count) unit_gain = UnitGain(last_count = count);
+        Seat& seat = seats_.emplace_back();
+        seat.gain = weight * unit_gain;
+        seat.symbol = symbol;
+        at_low += seat.gain * scales.low > 1, at_high += seat.gain * scales.high > 1;
+      }
     }
+    if ((at_low <= total_ && total_ <= at_high) || total_at == Passes().total_at)
+      return Grant(total_ - granted);
   }
+}
+
+void RowQuantizer::Grant(int64_t vacant) {
+  if (vacant == 0) return;
   if (vacant < static_cast<int64_t>(seats_.size())) {
     // Among a few seats, comparing all pairs costs less than the branches of a selection.
     if (seats_.size() <= 16) {

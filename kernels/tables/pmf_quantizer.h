@@ -66,6 +66,8 @@ class RowQuantizer {
   Status Quantize(const Real* weights, int64_t row);
   template <typename Real>
   void Apportion(const Real* weights, Real largest, int64_t live);
+  // Grants this many of the listed seats, the best first.
+  void Grant(int64_t vacant);
   std::string RowName(int64_t row) const;
 
   Dims dims_;

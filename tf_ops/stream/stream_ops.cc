@@ -83,6 +83,11 @@ Status InferStreamInfo(InferenceContext* context) {
   return {};
 }
 
+Status InferEncodedTypes(InferenceContext* context) {
+  SetOutputShape(context, 0, Dims{kUnknownDim});
+  return {};
+}
+
 REGISTER_OP("TfEntropy>FittedTables")
     .Input("values: T")
     .TE_OPTIONAL_INDEXES()
@@ -170,6 +175,12 @@ REGISTER_OP("TfEntropy>StreamInfo")
     .Output("chunk_shape: int64")
     .SetShapeFn(ShapeFn<InferStreamInfo>)
     .Doc("Reads the headers of streams of one rank.");
+
+REGISTER_OP("TfEntropy>EncodedTypes")
+    .Input("data: string")
+    .Output("dtypes: string")
+    .SetShapeFn(ShapeFn<InferEncodedTypes>)
+    .Doc("The names of the types that the streams were encoded from, each once.");
 
 // With `row_splits` empty for dense values.
 Status CheckIndexesRows(OpKernelContext* context, const OptionalView& indexes, const Dims& values,
@@ -322,6 +333,21 @@ class StreamInfoOp : public Op {
   }
 };
 
+class EncodedTypesOp : public Op {
+ public:
+  using Op::Op;
+
+  Status Run(OpKernelContext* context) override {
+    const Tensor& data = Input(context, "data");
+    const Result<std::vector<DType>> types = EncodedTypes(StringsOf(data), DimsOf(data));
+    TE_RETURN_IF_ERROR(WithAdvice(types.status()));
+    TE_ASSIGN_OR_RETURN(Span<tstring> names,
+                        Output<tstring>(context, 0, {static_cast<int64_t>(types->size())}));
+    for (int64_t i = 0; i < names.size(); ++i) SetString(names[i], NameOf((*types)[i]));
+    return {};
+  }
+};
+
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>FittedTables").Device(tensorflow::DEVICE_CPU),
                         FittedTablesOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>Encode").Device(tensorflow::DEVICE_CPU), EncodeOp<false>);
@@ -329,6 +355,8 @@ REGISTER_KERNEL_BUILDER(Name("TfEntropy>EncodeWithin").Device(tensorflow::DEVICE
                         EncodeOp<true>);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>Decode").Device(tensorflow::DEVICE_CPU), DecodeOp);
 REGISTER_KERNEL_BUILDER(Name("TfEntropy>StreamInfo").Device(tensorflow::DEVICE_CPU), StreamInfoOp);
+REGISTER_KERNEL_BUILDER(Name("TfEntropy>EncodedTypes").Device(tensorflow::DEVICE_CPU),
+                        EncodedTypesOp);
 
 }  // namespace
 }  // namespace tf_entropy

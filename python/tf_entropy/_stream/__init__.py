@@ -22,7 +22,7 @@ from tf_entropy._tables import Tables, tables_input
 
 __all__ = ["StreamInfo", "decode", "encode", "stream_info"]
 
-for _op in ("Encode", "EncodeWithin", "Decode", "StreamInfo"):
+for _op in ("Encode", "EncodeWithin", "Decode", "StreamInfo", "EncodedTypes"):
     tf.no_gradient(f"TfEntropy>{_op}")
 
 # An eager op takes an array several times as quickly as an empty list.
@@ -130,12 +130,12 @@ def as_values(values: TensorLike, name: str) -> tf.Tensor:
     return tensor
 
 
-def _as_tolerance(tolerance: TensorLike) -> tf.Tensor:
+def _as_tolerance(tolerance: TensorLike) -> TensorLike:
     """A Python float stays float64: as a float32 it could be larger than what was asked for."""
     if isinstance(tolerance, int | float) and not isinstance(tolerance, bool):
         if not 0 < tolerance <= sys.float_info.max:
             raise ValueError(f"tolerance is {tolerance}; it must be positive and finite")
-        tolerance = np.float64(tolerance)
+        return np.array(tolerance, np.float64)
     return tf.cast(as_floats(tolerance, "tolerance"), tf.float64)
 
 
@@ -223,7 +223,7 @@ def _encoded_dtype(data: tf.Tensor, base: tf.Tensor | None) -> tf.DType:
             "dtype is missing, and a graph cannot read it from the stream. Pass the type that was "
             "encoded, such as dtype=tf.float32; te.stream_info(data).dtype tells it in eager mode."
         )
-    names = set(np.asarray(ops.tf_entropy_stream_info(data).dtype.numpy()).flat) or {b"int32"}
+    names = ops.tf_entropy_encoded_types(data).numpy().tolist() or [b"int32"]
     if len(names) > 1:
         listed = b" and ".join(sorted(names)).decode()
         raise TypeError(f"dtype is missing, but data holds streams of {listed}")
