@@ -46,31 +46,41 @@ const uint8_t* Decode(const DecodeLookup lookup, const Slot* slots, const LaneBl
                           : Gather(lookup.tables, block.indexes + i));
   }
   const Vector lone_table = All(lookup.tables[0]);
-  States<kVectors> states(block.states);
+  // These stay in memory, so that the stages have the registers.
+  alignas(32) uint32_t quotients[kVectors][8], remainders[kVectors][8], places[kVectors][8];
+  // Prepares the state for the values from `i` on.
+  const auto keep = [&](int i, int v, Vector state) TE_INLINE_LAMBDA {
+    const Vector table = kIndexed ? Load(values + i + 8 * v) : lone_table;
+    const Vector precision = _mm256_and_si256(table, All(31));
+    const Vector slot = _mm256_andnot_si256(_mm256_sllv_epi32(All(-1), precision), state);
+    Store(places[v], _mm256_add_epi32(table, slot));
+    Store(quotients[v], _mm256_srlv_epi32(state, precision)), Store(remainders[v], slot);
+    Store(block.states + 8 * v, state);
+  };
+  for (int v = 0; v < kVectors; ++v) keep(0, v, Load(block.states + 8 * v));
   uint8_t* escaped = block.escaped;
   for (int i = 0; i < block.count; i += 8 * kVectors, escaped += kVectors) {
     FetchUpcoming<kVectors>(block, i);
-    Vector quotient[kVectors];
-    alignas(32) uint32_t places[8 * kVectors];
-    TE_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
-      const Vector table = kIndexed ? Load(values + i + 8 * v) : lone_table;
-      const Vector precision = _mm256_and_si256(table, All(31));
-      quotient[v] = _mm256_srlv_epi32(states[v], precision);
-      states[v] = _mm256_andnot_si256(_mm256_sllv_epi32(All(-1), precision), states[v]);
-      Store(places + 8 * v, _mm256_add_epi32(table, states[v]));
-    }
     TE_KEEP_IN_MEMORY(places);
-    TE_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
+    TE_KEEP_IN_MEMORY(quotients);
+    TE_KEEP_IN_MEMORY(remainders);
+    const int next = i + 8 * kVectors < block.count ? i + 8 * kVectors : i;
+    Vector entries[kVectors], taken[kVectors];
+    const auto look_up = [&](int v) TE_INLINE_LAMBDA {
       const auto [entry, value] = GatherPairs(
-          [&](int lane) TE_INLINE_LAMBDA { return lookup.entries + slots[places[8 * v + lane]]; });
-      const Vector start = _mm256_and_si256(entry, All(0xFFFF));
+          [&](int lane) TE_INLINE_LAMBDA { return lookup.entries + slots[places[v][lane]]; });
       Store(values + i + 8 * v, value);
+      entries[v] = entry;
+    };
+    const auto take = [&](int v) TE_INLINE_LAMBDA {
+      const Vector start = _mm256_and_si256(entries[v], All(0xFFFF));
       escaped[v] = MaskOf(IsZero(start));
-      const Vector scaled = _mm256_mullo_epi32(quotient[v], _mm256_srli_epi32(entry, 16));
-      states[v] = Refill(_mm256_add_epi32(scaled, _mm256_sub_epi32(states[v], start)), words);
-    }
+      const Vector scaled =
+          _mm256_mullo_epi32(Load(quotients[v]), _mm256_srli_epi32(entries[v], 16));
+      taken[v] = _mm256_add_epi32(scaled, _mm256_sub_epi32(Load(remainders[v]), start));
+    };
+    Staggered<kVectors>(look_up, take,
+                        [&](int v) TE_INLINE_LAMBDA { keep(next, v, Refill(taken[v], words)); });
   }
   return words;
 }

@@ -201,13 +201,15 @@ class Chooser {
     extra_bits_per_bin_ = 0;
   }
 
-  double EscapeBytes(int64_t key) const {
-    const uint64_t distance = static_cast<uint64_t>(key) - likeliest_key_;
+  double EscapeBytes(int64_t key, int64_t anchor) const {
+    const uint64_t distance = static_cast<uint64_t>(key) - anchor;
     return std::min(VarintSize(ZigZag(distance) | (uint64_t{1} << grain_)), key_bits_ / 8 + 1);
   }
 
   // Escapes are rare, so their symbol has about two slots.
-  double EscapeBits(int64_t key) const { return precision_ - 1 + 8 * EscapeBytes(key); }
+  double EscapeBits(int64_t key) const {
+    return precision_ - 1 + 8 * EscapeBytes(key, likeliest_key_);
+  }
 
   // For a bin of `count` values, without its stored bits. A rare one takes a whole slot all the
   // same, which the others pay for.
@@ -292,7 +294,7 @@ class Chooser {
       while (leaf != leaves_.end() && (row.key >> leaf->high) > (leaf->first >> leaf->high)) ++leaf;
       const bool covered = leaf != leaves_.end() && row.key >= leaf->first;
       if (covered && leaf->count > 1) continue;
-      const double bits = 8 * EscapeBytes(row.key);
+      const double bits = 8 * EscapeBytes(row.key, size > 0 ? likeliest_key_ : 0);
       const double weight = covered ? 1 - share_ : row.count;
       (covered ? unseen : escaped) += weight;
       escape_bits += weight * bits;

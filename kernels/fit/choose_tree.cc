@@ -37,7 +37,8 @@ class Choices {
           int64_t chunk_size)
       : sample_(sample), share_(sample.share()), key_bits_(8 * key_size), chunk_size_(chunk_size) {
     // The loop counts in sixteenths of a bit.
-    constexpr int kUnit = 16, kBitsPerWideBin = 10;
+    constexpr int kUnit = 16;
+    const int for_wide_bin = kUnit * (10 * share_ + Overfit(share_));
     const int escaped = finest.counts.back();
     int size = finest.counts.size() - 1;
     // What each symbol's values take in the best bins so far, and then room for coarser counts.
@@ -51,8 +52,8 @@ class Choices {
       for (int i = 0; i < size; ++i) {
         const int count = counts[i], own = kUnit * TimesLog2(count), occurs = count > 0;
         saved += own, bins += occurs;
-        in_bins[i] = std::min(in_bins[i],
-                              kUnit * (count * split.plain_bits + occurs * kBitsPerWideBin) - own);
+        in_bins[i] =
+            std::min(in_bins[i], kUnit * count * split.plain_bits + occurs * for_wide_bin - own);
       }
       const double bits = split.plain_bits + (of_all - 1.0 * saved / kUnit + escaped * key_bits_ +
                                               bins * for_each_bin) /
@@ -77,7 +78,7 @@ class Choices {
   // What these take for each value comes from this same sample, so that chance cancels.
   double BitsOfTables() const { return WithLanes(bits_of_tables_, 5, splits_[0].split.plain_bits); }
 
-  // Bins may each be of another split. Needs a sample of all the values.
+  // Bins may each be of another split.
   double BitsOfBins() const {
     return WithLanes(bits_of_bins_, std::min(0.9 * bits_of_bins_, 5.0),
                      std::max(bits_of_bins_ - 5, 0.0));
@@ -157,9 +158,11 @@ std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, 
                                      double share) {
   constexpr int kFiner = 2, kChoices = 4;
   const int key_size = SizeOf(residuals.type);
-  if (split.most_raw_bits > 0 || split.plain_bits < kFewestPlainBits) return std::nullopt;
-  if (Split{split.fold, split.plain_bits - kFiner, 0}.Suits(8 * key_size))
-    split.plain_bits -= kFiner;
+  const bool for_lanes = split.plain_bits < kFewestPlainBits;
+  if (split.most_raw_bits > 0 || (for_lanes && chunk_size > kShortChunk)) return std::nullopt;
+  if (const Split finer = {split.fold, std::max(split.plain_bits - kFiner, 0), 0};
+      finer.Suits(8 * key_size))
+    split = finer;
   const Sample sample(residuals.size(),
                       std::clamp<int64_t>(residuals.size() / 48, kLook, 16 * kLook));
   Scratch memory;
@@ -171,7 +174,11 @@ std::optional<TreeChoice> ChooseTree(const View& residuals, int64_t chunk_size, 
   std::vector<int> counts(window.size + 1);
   for (int i = 0; i < sample.size(); ++i) ++counts[window.PlaceOf(symbols[i])];
   const Choices choices({window.first, counts, split}, kChoices, sample, key_size, chunk_size);
-  return choices.TreeWithin((1 + share) * choices.BitsOfTables(), choices.coarsest(), 0);
+  const double without =
+      for_lanes ? std::min(choices.BitsOfBins(), choices.BitsOfTables()) : choices.BitsOfTables();
+  return choices.TreeWithin(
+      (1 + share) * without,
+      for_lanes && chunk_size == residuals.size() ? choices.best() : choices.coarsest(), 0);
 }
 
 std::optional<TreeChoice> ChooseShortTree(const SymbolCounts& finest, const View& residuals,

@@ -11,6 +11,9 @@ namespace tf_entropy {
 // With fewer plain bits than this, a split alone is no quicker than bins.
 inline constexpr int kFewestPlainBits = 4;
 
+// A chunk this short affords so few lanes that any tree is quicker.
+inline constexpr int64_t kShortChunk = 1 << 14;
+
 struct TreeChoice {
   Split split;
   TreeCode code;

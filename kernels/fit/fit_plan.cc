@@ -123,6 +123,15 @@ void UseTree(TreeChoice tree, Fitted& fitted) {
   fitted.bytes = tree.bits * fitted.residuals->size() / 8;
 }
 
+// Completes the plan of a short tensor whose residuals have been found, if they are plain noise.
+bool FitAtAGlance(const Subject& subject, Survey::Kind kind, Fitted& fitted) {
+  if (subject.indexes || subject.base || subject.values.size() > kShortChunk) return false;
+  std::optional<TreeChoice> tree =
+      TreeAtAGlance(*fitted.residuals, kind, NumElements(subject.chunk_shape));
+  if (tree) UseTree(std::move(*tree), fitted);
+  return tree.has_value();
+}
+
 // Chooses the rest of a plan whose residuals have been found. False if there is nothing to it.
 Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth,
                        const Executor& executor, Fitted& fitted) {
@@ -140,7 +149,7 @@ Result<bool> FitCoding(const Subject& subject, const Survey& survey, bool smooth
                  : plan.prediction.empty() ? std::nullopt
                                            : survey.WholeSplit();
     const bool halves = HasFloatKeys(subject.format) && SizeOf(subject.format.type) == 2;
-    if (smooth && may_be_alone)
+    if (smooth && (may_be_alone || chunk_size <= std::min(kShortChunk, residuals.size() / 2)))
       tree = ChooseTree(residuals, chunk_size, *plan.split, halves ? kForTreeOfHalves : kForTree);
     plan.context = ChooseContext(subject, residuals, plan, survey,
                                  survey.bits() * (tree ? kForContextOverTree : kForContext));
@@ -174,12 +183,14 @@ Result<Fitted> Search(const Subject& subject, const Executor& executor) {
   plan.has_base = subject.base.has_value();
   plan.prediction = ChoosePrediction(subject, plain.bits(), smooth);
   if (!FindResiduals(subject, executor, fitted)) return FitWithoutPlan(subject, executor);
-  std::optional<Survey> predicted;
-  if (!plan.prediction.empty())
-    predicted.emplace(SurveyOf(*fitted.residuals, Survey::kResiduals, 2 * kLook));
-  TE_ASSIGN_OR_RETURN(const bool planned,
-                      FitCoding(subject, predicted ? *predicted : plain,
-                                predicted ? predicted->CheckSmooth() : smooth, executor, fitted));
+  bool planned = true;
+  if (plan.prediction.empty()) {
+    TE_ASSIGN_OR_RETURN(planned, FitCoding(subject, plain, smooth, executor, fitted));
+  } else if (!FitAtAGlance(subject, Survey::kResiduals, fitted)) {
+    Survey predicted = SurveyOf(*fitted.residuals, Survey::kResiduals, 2 * kLook);
+    TE_ASSIGN_OR_RETURN(planned,
+                        FitCoding(subject, predicted, predicted.CheckSmooth(), executor, fitted));
+  }
   if (!planned) return FitWithoutPlan(subject, executor, std::move(fitted));
   // A sample can flatter a plan, so one that does not clearly win meets the best that bins can do.
   // Shared tables of indexes have met them already.
@@ -197,15 +208,12 @@ Result<Fitted> Search(const Subject& subject, const Executor& executor) {
 
 Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   const int64_t count = subject.values.size();
-  if (subject.base || subject.indexes || count > kMostForGlance) return Search(subject, executor);
+  if (subject.base || subject.indexes || count > kShortChunk) return Search(subject, executor);
   if (auto bins = count < kFewValues ? BinsAtAGlance(subject.values, subject.format) : std::nullopt)
     return Fitted(FittedBins::Of(std::move(*bins), count));
   Fitted fitted(std::make_shared<Plan>());
   FindResiduals(subject, executor, fitted);
-  std::optional<TreeChoice> tree = TreeAtAGlance(*fitted.residuals, KindOfKeys(subject.format),
-                                                 NumElements(subject.chunk_shape));
-  if (!tree) return Search(subject, executor);
-  UseTree(std::move(*tree), fitted);
+  if (!FitAtAGlance(subject, KindOfKeys(subject.format), fitted)) return Search(subject, executor);
   return fitted;
 }
 

@@ -16,8 +16,7 @@ inline constexpr int64_t kFewValues = 64;
 // For so few: one bin for each sign, or none if that saves nothing.
 std::optional<BinChoice> BinsAtAGlance(const View& values, const KeyFormat& format);
 
-// For up to this many keys, if they look like noise of one smooth density.
-inline constexpr int kMostForGlance = 1 << 14;
+// For up to kShortChunk keys, if they look like noise of one smooth density.
 std::optional<TreeChoice> TreeAtAGlance(const View& keys, Survey::Kind kind, int64_t chunk_size);
 
 }  // namespace tf_entropy
