@@ -63,7 +63,8 @@ class Escapes {
   int groups_ = 0;
 };
 
-// More lanes are faster, and each costs about three bytes.
+// More lanes are faster, and each costs about this much.
+inline constexpr int kBytesOfLane = 3;
 int ChooseLanes(int64_t count, int64_t estimated_bytes, bool one_table);
 
 // The lanes between two blocks, so that a message may go on with other tables.

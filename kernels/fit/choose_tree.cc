@@ -103,7 +103,7 @@ class Choices {
                   chunks = 1 + FurtherChunks(population, chunk_size_), each = population / chunks;
     const int lanes =
         ChooseLanes(each, each * (of_symbols + (each < kBlockSize ? 0 : others)) / 8, true);
-    return std::min<double>(bits + 24.0 * chunks * lanes / population, key_bits_);
+    return std::min<double>(bits + 8.0 * kBytesOfLane * chunks * lanes / population, key_bits_);
   }
 
   TreeChoice TreeFor(const SymbolCounts& symbols) const {

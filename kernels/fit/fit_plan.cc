@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/base/pages.h"
+#include "kernels/coders/rans.h"
 #include "kernels/fit/choose_tree.h"
 #include "kernels/fit/classes.h"
 #include "kernels/fit/group_indexes.h"
@@ -199,9 +200,11 @@ Result<Fitted> Search(const Subject& subject, const Executor& executor) {
     return fitted;
   TE_ASSIGN_OR_RETURN(Fitted without, FitWithoutPlan(subject, executor));
   // A sample seldom holds the first value, which has no neighbour and is escaped.
-  const int first_value =
-      fitted.plan->prediction.axes.empty() ? 0 : 2 * SizeOf(subject.format.type);
-  return std::move(fitted.bytes + first_value < without.bytes ? fitted : without);
+  const bool misses_first = !plan.prediction.axes.empty() && count > kShortChunk;
+  const int first_value = misses_first ? 2 * SizeOf(subject.format.type) : 0;
+  const int lanes_spared = plan.tree ? ChooseLanes(count, without.bytes, /*one_table=*/true) : 0;
+  return std::move(
+      fitted.bytes + first_value < without.bytes + kBytesOfLane * lanes_spared ? fitted : without);
 }
 
 }  // namespace

@@ -209,7 +209,8 @@ void Survey::TakeAsDictionary(const std::vector<Repeated>& rows) {
 }
 
 bool Survey::CheckSmooth() {
-  least_bits_ = 0.98 * bits_;
+  // Bins may describe the same density in far fewer cells.
+  least_bits_ = 0.98 * (bits_ - cells_.size() * kBitsPerBin * share_ / count_);
   const bool has_outliers = counts_.back() > count_ / 1024;
   if (fine_.most_raw_bits == 0 && !has_outliers) return true;
   // The two lowest bits, of which one may be the sign. Below 24 a symbol holds the second.

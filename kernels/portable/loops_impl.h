@@ -88,7 +88,7 @@ auto Equal(V a, V b) {
 }
 
 template <typename T, auto kFunction, typename V, size_t... kInput>
-void Apply(const T* const* inputs, int64_t count, void* output) {
+TE_FLATTEN void Apply(const T* const* inputs, int64_t count, void* output) {
   const T* const from[] = {inputs[kInput]...};
   ForEachPiece<kElementsOf<V>>(count, [&](int64_t i, int size) TE_INLINE_LAMBDA {
     const auto y =

@@ -94,7 +94,7 @@ Result<PmfRow<T>> PmfRow<T>::Read(Span<const T> pmf, Span<const int64_t> shape, 
 }
 
 template <typename T>
-uint32_t PmfRow<T>::SumCounts(int64_t begin, int64_t end) const {
+TE_INLINE uint32_t PmfRow<T>::SumCounts(int64_t begin, int64_t end) const {
   const int64_t whole = (end - begin) / kPartialSums * kPartialSums;
   uint32_t sum = whole > 0 ? SumScaled(&masses_[begin], whole, scale_) + whole : 0;
   for (int64_t symbol = begin + whole; symbol < end; ++symbol) sum += Count(symbol);
