@@ -145,7 +145,7 @@ Status StepEncoder::Put(Span<const Symbol> symbols, Span<const T> pmf, const Dim
         return InvalidArgument("symbols", FormatPlace(i, **StepShape(pmf_shape)), " is ", symbol,
                                ", but pmf has the symbols 0 to ", pmf_shape.back() - 1);
       }
-      TE_ASSIGN_OR_RETURN(const PmfRow<T> row, PmfRow<T>::Read(pmf, pmf_shape, i));
+      TE_ASSIGN_OR_RETURN(const PmfRow<T>& row, PmfRow<T>::Read(pmf, pmf_shape, i));
       intervals[i] = row.IntervalOf(symbol);
     }
     return {};
@@ -242,7 +242,7 @@ Status StepDecoder::Get(Span<const T> pmf, const Dims& pmf_shape, Span<int32_t> 
       }
       Stream stream = streams_[index];
       for (int64_t i = index * per_stream; i < (index + 1) * per_stream; ++i) {
-        TE_ASSIGN_OR_RETURN(const PmfRow<T> row, PmfRow<T>::Read(pmf, pmf_shape, i));
+        TE_ASSIGN_OR_RETURN(const PmfRow<T>& row, PmfRow<T>::Read(pmf, pmf_shape, i));
         const CodedSymbol found =
             row.Find(stream.coder.Peek(row.Index(block_starts)), block_starts);
         stream.coder.Take(found.start, found.count);

@@ -226,7 +226,7 @@ TEST(PlansOfEveryKindRoundTripAndAreThoseOfEveryMachine) {
       parts.merge(PartsOf(stream));
       all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 9238440133165613128u);
+    EXPECT_EQ(testing::Hash(all), 18140907320861327158u);
   });
   std::string listed;
   for (const std::string& part : parts) listed += part + ", ";

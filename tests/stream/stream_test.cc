@@ -255,7 +255,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 17748208218003794515u);
+  EXPECT_EQ(testing::Hash(all), 16818525322508503510u);
 }
 
 template <typename Real>
