@@ -235,6 +235,21 @@ TEST(PlansOfEveryKindRoundTripAndAreThoseOfEveryMachine) {
             "places, places with bins, ranks, raw bits, symbols, tree, ");
 }
 
+TEST(ShortTensorsRoundTripAndAreThoseOfEveryMachine) {
+  const std::vector<Case> cases =
+      Cases({{1}, {9}, {63}, {64}, {141}, {3, 1, 257}, {683, 6}, {128, 128}});
+  testing::ForEachIsa([&] {
+    std::string all;
+    for (const Case& each : cases) {
+      const std::string stream = Encode(each.tensor, each.options, each.base_view());
+      ExpectWithin(Decoded(stream, each.tensor, each.base_view()), each.tensor,
+                   each.options.tolerance);
+      all += stream;
+    }
+    EXPECT_EQ(testing::Hash(all), 5996059605116989096u);
+  });
+}
+
 TEST(IndexesShareTablesOnEveryMachine) {
   Random random(3);
   for (const DType type : {DType::kBFloat16, DType::kFloat32, DType::kFloat64, DType::kInt32}) {
@@ -275,7 +290,7 @@ TEST(BytesWithOutliersGiveOneStreamOnEveryMachine) {
 
 TEST(AnUpdateOfAnyPlanChangesOnlyWhatItAssigns) {
   Random random(2);
-  for (const Case& each : Cases({{131, 197}, {2500, 9}})) {
+  for (const Case& each : Cases({{131, 197}, {2500, 9}, {300}})) {
     std::string stream = Encode(each.tensor, each.options, each.base_view());
     Tensor expected = Decoded(stream, each.tensor, each.base_view());
     for (int turn = 0; turn < 2; ++turn) {

@@ -119,3 +119,14 @@ def test_any_bytes_decode_as_specified():
     values = te.decode(strings, BARE_TABLES, indexes=indexes, shape=[40], bare=True)
     stored = BARE_TABLES.data.numpy()
     assert values.numpy().tolist() == [reference.decode_bare(s, stored, indexes) for s in strings]
+
+
+@pytest.mark.parametrize("widest", [26, 30])
+def test_the_reference_decoder_reads_escapes_of_every_length(widest):
+    powers = 2 ** np.arange(widest + 1)
+    values = np.int32(np.r_[powers - 1, powers, -powers, -powers - 1, np.zeros(500)])
+    tables = te.Tables.gaussian(1)
+    data = te.encode(values, tables).numpy()
+    assert len(data) < values.nbytes / 2
+    assert reference.decode(data, tables.data.numpy())[2] == values.tolist()
+    assert np.array_equal(te.decode(data, tables), values)

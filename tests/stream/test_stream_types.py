@@ -72,6 +72,13 @@ def test_a_dtype_that_cannot_be_known_is_asked_for():
     assert_same_bits(te.decode(mixed, dtype=tf.int16), np.int16([[1, 2], [3, 400]]))
 
 
+def test_a_damaged_item_is_named_whether_or_not_its_type_is_read():
+    data = te.encode(np.int8([1, 2])).numpy()
+    for damaged in b"", data[:2], data[:-1], data[:2] + b"\x04" + data[3:]:
+        with pytest.raises(tf.errors.DataLossError, match=r"data\[1\]: "):
+            te.decode([data, damaged, data])
+
+
 def test_with_tables_the_default_dtype_is_int32():
     tables = te.Tables.gaussian(2)
     data = te.encode(np.int8([1, 2]), tables)

@@ -94,6 +94,21 @@ TEST(QuantizeGrantsTheDefinedSeats) {
   }
 }
 
+// Every count lies near a step, on either side, where a rough total is often wrong.
+TEST(QuantizeGrantsTheDefinedSeatsBesideTheirSteps) {
+  Random random(5);
+  for (int trial = 0; trial < 300; ++trial) {
+    std::vector<double> row;
+    for (int left = 256, count; left > 0; left -= count + random.Between(0, 1)) {
+      count = random.Between(1, 4);
+      row.push_back((1 + 0.004 * (random.Uniform() - 0.5)) / ieee::Log1p(1.0 / count));
+    }
+    const QuantizeOptions options = {8, true, false};
+    const Counts expected = GrantSeats(row, options);
+    testing::ForEachIsa([&] { EXPECT(CountsOf(row, options) == expected); });
+  }
+}
+
 // Seats that were wrongly granted or refused would not come back the same way.
 TEST(QuantizeGrantsTheDefinedSeatsAtHighPrecision) {
   Random random(2);
