@@ -88,6 +88,11 @@ STREAMS: list[dict[str, tuple[Any, dict[str, Any]]]] = [
         "float32, smooth": (SMOOTH, {}),
         "float32, an index for each row": (FLOATS, {"indexes": np.arange(1024)[:, None]}),
         "float32, an index for each column": (FLOATS, {"indexes": np.arange(1024)}),
+        "float32, an index for each column, with its own mean": (
+            FLOATS + np.linspace(10, 1000, 1024, dtype=np.float32),
+            {"indexes": np.arange(1024)},
+        ),
+        "float32, smooth items of 1,024": (SMOOTH[:128], {"batch_dims": 1}),
         "float32, items of 768": (noise(256, 768), {"batch_dims": 1}),
         "float32, short items": (noise(2048, 16), {"batch_dims": 1}),
         "float32, with a base": (FLOATS, {"base": FLOATS + 1e-4}),

@@ -16,8 +16,9 @@ const char* IsaName(Isa isa);
 // What this CPU can run: kPlain first, the fastest last.
 std::vector<Isa> SupportedIsas();
 
+extern std::atomic<Isa> active_isa;  // Only so that reading it takes no call.
+
 // The supported one that TF_ENTROPY_ISA names, or else the fastest.
-extern std::atomic<Isa> active_isa;
 TE_INLINE Isa ActiveIsa() { return active_isa.load(std::memory_order_relaxed); }
 
 // The one way to pick an inner loop: evaluates the expression for the active instruction set. Those

@@ -60,12 +60,12 @@ uint32_t SearchBinsAvx2(const PackedBin* bins, int halvings, const int32_t* keys
       for (int i = begin; i < end; i += 8) {
         const Vector middle =
             _mm256_add_epi32(Load(symbols + i), _mm256_srli_epi32(Load(fields + i), 1));
-        Store(middles + i - begin, _mm256_add_epi32(middle, middle));
+        Store(middles + (i - begin), _mm256_add_epi32(middle, middle));
       }
       for (int i = begin; i < end; i += 8) {
         const Vector size = Load(fields + i), half = _mm256_srli_epi32(size, 1);
         const Vector before =
-            _mm256_cmpgt_epi32(Gather(&bins->first, middles + i - begin), Load(keys + i));
+            _mm256_cmpgt_epi32(Gather(&bins->first, middles + (i - begin)), Load(keys + i));
         Store(symbols + i, _mm256_add_epi32(Load(symbols + i), _mm256_andnot_si256(before, half)));
         Store(fields + i, _mm256_sub_epi32(size, half));
       }

@@ -77,7 +77,8 @@ class TableSet {
   template <typename Prepared>
   const Prepared* Prepare(Lazy<Prepared>& lazy, int64_t size, int64_t values) const;
 
-  // Short messages wait on each look-up, and it is given tables that code them in numbers.
+  // Guesses serve many short messages with the same tables, as only given tables have. Empty tables
+  // share their slots, so the guesses of many such would outgrow memory().
   bool HasGuesses() const {
     return origin_ == kGiven && size() > 1 && size() <= total_slots_ >> kMinTablePrecision;
   }

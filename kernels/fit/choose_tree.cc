@@ -1,6 +1,7 @@
 #include "kernels/fit/choose_tree.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "kernels/coders/rans.h"
@@ -36,52 +37,44 @@ class Choices {
   Choices(const SymbolCounts& finest, int most, const Sample& sample, int key_size,
           int64_t chunk_size)
       : sample_(sample), share_(sample.share()), key_bits_(8 * key_size), chunk_size_(chunk_size) {
-    // The loop counts in sixteenths of a bit.
-    constexpr int kUnit = 16;
-    const int for_wide_bin = kUnit * (10 * share_ + Overfit(share_));
-    const int escaped = finest.counts.back();
     int size = finest.counts.size() - 1;
-    // What each symbol's values take in the best bins so far, and then room for coarser counts.
+    // Each list of counts is half as long as the one before, but for its ends and its outliers.
     int *const in_bins = memory_.Get<int>(2 * size + 3 * kMost), *room = in_bins + size;
     std::fill_n(in_bins, size, INT32_MAX);
-    const double for_each_bin = kBitsPerBin * share_ + Overfit(share_),
-                 of_all = TimesLog2(sample.size());
-    for (splits_[0] = finest;; ++size_) {
-      const auto [first, counts, split] = splits_[size_ - 1];
-      int saved = 0, bins = 0;
-      for (int i = 0; i < size; ++i) {
-        const int count = counts[i], own = kUnit * TimesLog2(count), occurs = count > 0;
-        saved += own, bins += occurs;
-        in_bins[i] =
-            std::min(in_bins[i], kUnit * count * split.plain_bits + occurs * for_wide_bin - own);
-      }
-      const double bits = split.plain_bits + (of_all - 1.0 * saved / kUnit + escaped * key_bits_ +
-                                              bins * for_each_bin) /
-                                                 sample.size();
-      if (size_ == 1 || bits <= bits_of_tables_) bits_of_tables_ = bits, best_ = size_ - 1;
-      if (size_ == most || split.plain_bits + 1 == key_bits_) break;
+    const int escaped = finest.counts.back();
+    coarsest_ = std::min(most, key_bits_ - finest.split.plain_bits) - 1;
+    splits_[0] = finest;
+    for (int level = 0;; ++level) {
+      const auto& [first, counts, split] = splits_[level];
+      const double bits = Weigh(splits_[level], in_bins);
+      if (level == 0 || bits <= bits_of_tables_) bits_of_tables_ = bits, best_ = level;
+      if (level == coarsest_) break;
       AddPairs(in_bins, size, first % 2, in_bins);
       size = AddPairs(counts.data(), size, first % 2, room);
       room[size] = escaped;
-      splits_[size_] = {first / 2, {room, size + 1}, {split.fold, split.plain_bits + 1, 0}};
+      splits_[level + 1] = {first / 2, {room, size + 1}, {split.fold, split.plain_bits + 1, 0}};
       room += size + 1;
     }
-    bits_of_bins_ = (of_all + std::accumulate(in_bins, in_bins + size, 0.0) / kUnit +
-                     escaped * (finest.split.plain_bits + 4)) /
+    // At best the outliers share a bin as wide as all the others.
+    const double of_outliers = escaped * (finest.split.plain_bits + kMost) - TimesLog2(escaped);
+    bits_of_bins_ = (TimesLog2(sample.size()) +
+                     std::accumulate(in_bins, in_bins + size, 0.0) / kUnitsPerBit + of_outliers) /
                     sample.size();
   }
 
-  int coarsest() const { return size_ - 1; }
+  int coarsest() const { return coarsest_; }
   // The one with which tables would be shortest.
   int best() const { return best_; }
 
   // What these take for each value comes from this same sample, so that chance cancels.
-  double BitsOfTables() const { return WithLanes(bits_of_tables_, 5, splits_[0].split.plain_bits); }
+  double BitsOfTables() const {
+    return WithLanes(bits_of_tables_, kBitsOfSymbol, splits_[0].split.plain_bits);
+  }
 
-  // Bins may each be of another split.
+  // Bins may each be of another split. This errs on the low side, where a doubt costs only time.
   double BitsOfBins() const {
-    return WithLanes(bits_of_bins_, std::min(0.9 * bits_of_bins_, 5.0),
-                     std::max(bits_of_bins_ - 5, 0.0));
+    return WithLanes(bits_of_bins_, std::min(0.9 * bits_of_bins_, kBitsOfSymbol),
+                     std::max(bits_of_bins_ - kBitsOfSymbol, 0.0));
   }
 
   // The coarsest tree from this one down that takes at most these bits.
@@ -96,8 +89,29 @@ class Choices {
   }
 
  private:
-  // A long chunk affords lanes by the bits of its symbols and its others, and a short one by the
-  // first.
+  static constexpr int kUnitsPerBit = 16;
+  static constexpr double kBitsOfSymbol = 5;  // Roughly.
+
+  // Returns what a value takes with a table of these symbols. `in_bins` has the units that each
+  // symbol's values take in finer bins, and is lowered where one bin for them is shorter.
+  double Weigh(const SymbolCounts& symbols, int* in_bins) const {
+    constexpr double kBitsPerWideBin = 10;
+    const int width = symbols.split.plain_bits,
+              for_wide_bin = kUnitsPerBit * (kBitsPerWideBin * share_ + Overfit(share_));
+    int saved = 0, bins = 0;
+    for (const int count : symbols.counts.subspan(0, symbols.counts.size() - 1)) {
+      const int own = kUnitsPerBit * TimesLog2(count), occurs = count > 0;
+      saved += own, bins += occurs;
+      *in_bins = std::min(*in_bins, kUnitsPerBit * count * width + occurs * for_wide_bin - own);
+      ++in_bins;
+    }
+    const double bits = TimesLog2(sample_.size()) - 1.0 * saved / kUnitsPerBit +
+                        symbols.counts.back() * key_bits_ +
+                        bins * (kBitsPerBin * share_ + Overfit(share_));
+    return width + bits / sample_.size();
+  }
+
+  // A chunk's lanes follow the bits of its symbols, and from a block up its other bits too.
   double WithLanes(double bits, double of_symbols, double others) const {
     const int64_t population = sample_.population(),
                   chunks = 1 + FurtherChunks(population, chunk_size_), each = population / chunks;
@@ -127,15 +141,19 @@ class Choices {
     for (int i = low; i <= high; ++i) escaped -= weights[below + i - low] = counts[i];
     weights[leaves - 1] = escaped;
     TreeChoice tree = {split, {first + low - below, PrefixTree::For({weights, leaves})}, 0};
-    // Each symbol takes about three bits to describe, and as many to round its node's bitmaps up.
+    // A symbol takes two bits to describe, and one for each that its length differs from the
+    // last's. Rounding its node's bitmaps up takes about three.
+    const PrefixTree::Lengths& lengths = tree.code.tree.lengths();
     const int64_t population = sample_.population(), blocks = 1 + population / kTreeBlockSize;
-    double bits = escaped * (key_bits_ - split.plain_bits + 4) + leaves * 3 * (1 + blocks) * share_;
+    int64_t framing = leaves * (2 + 3 * blocks);
+    for (int i = 1; i < leaves; ++i) framing += std::abs(lengths[i] - lengths[i - 1]);
+    double bits = escaped * (key_bits_ - split.plain_bits + 4) + framing * share_;
     // Further chunks do so too, for the symbols that each holds, and have a few bytes of framing.
     const double of_a_chunk = 1.0 * chunk_size_ / sample_.size();
     double for_each_chunk = kChunkBits;
     for (int i = 0; i < leaves; ++i) {
       for_each_chunk += kNodeBits * std::min(weights[i] * of_a_chunk, 1.0);
-      bits += weights[i] * tree.code.tree.lengths()[i] + (weights[i] > 0) * Overfit(share_);
+      bits += weights[i] * lengths[i] + (weights[i] > 0) * Overfit(share_);
     }
     bits += for_each_chunk * FurtherChunks(population, chunk_size_) * share_;
     tree.bits = split.plain_bits + bits / sample_.size();
@@ -146,7 +164,7 @@ class Choices {
   const double share_;
   const int key_bits_;
   const int64_t chunk_size_;
-  int size_ = 1, best_ = 0;
+  int coarsest_, best_ = 0;
   SymbolCounts splits_[kMost];
   double bits_of_tables_ = 0, bits_of_bins_;
   SmallScratch memory_;

@@ -32,8 +32,8 @@ struct SymbolCounts {
   Split split;
 };
 
-// The shortest tree of this split or a coarser one, if it takes at most `spare_bits` more than
-// tables would, and a finer split promises nothing. All the residuals have been counted.
+// A tree of this split or a coarser one that takes at most `spare_bits` more than bins would. Null
+// too if a finer split might be better. All the residuals have been counted.
 std::optional<TreeChoice> ChooseShortTree(const SymbolCounts& finest, const View& residuals,
                                           int64_t chunk_size, double spare_bits);
 

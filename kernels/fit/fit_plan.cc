@@ -126,9 +126,11 @@ void UseTree(TreeChoice tree, Fitted& fitted) {
 
 // Completes the plan of a short tensor whose residuals have been found, if they are plain noise.
 bool FitAtAGlance(const Subject& subject, Survey::Kind kind, Fitted& fitted) {
-  if (subject.indexes || subject.base || subject.values.size() > kShortChunk) return false;
-  std::optional<TreeChoice> tree =
-      TreeAtAGlance(*fitted.residuals, kind, NumElements(subject.chunk_shape));
+  const int64_t count = subject.values.size(), chunk_size = NumElements(subject.chunk_shape);
+  if (subject.indexes || subject.base || count > kShortChunk ||
+      chunk_size < std::min(count, kShortestQuickChunk))
+    return false;
+  std::optional<TreeChoice> tree = TreeAtAGlance(*fitted.residuals, kind, chunk_size);
   if (tree) UseTree(std::move(*tree), fitted);
   return tree.has_value();
 }
@@ -202,6 +204,7 @@ Result<Fitted> Search(const Subject& subject, const Executor& executor) {
   // A sample seldom holds the first value, which has no neighbour and is escaped.
   const bool misses_first = !plan.prediction.axes.empty() && count > kShortChunk;
   const int first_value = misses_first ? 2 * SizeOf(subject.format.type) : 0;
+  // Expected sizes leave out the lanes, which only a tree does without.
   const int lanes_spared = plan.tree ? ChooseLanes(count, without.bytes, /*one_table=*/true) : 0;
   return std::move(
       fitted.bytes + first_value < without.bytes + kBytesOfLane * lanes_spared ? fitted : without);
@@ -215,9 +218,11 @@ Result<Fitted> Fit(const Subject& subject, const Executor& executor) {
   if (auto bins = count < kFewValues ? BinsAtAGlance(subject.values, subject.format) : std::nullopt)
     return Fitted(FittedBins::Of(std::move(*bins), count));
   Fitted fitted(std::make_shared<Plan>());
-  FindResiduals(subject, executor, fitted);
-  if (!FitAtAGlance(subject, KindOfKeys(subject.format), fitted)) return Search(subject, executor);
-  return fitted;
+  if (FindResiduals(subject, executor, fitted) &&
+      FitAtAGlance(subject, KindOfKeys(subject.format), fitted))
+    return fitted;
+  fitted.memory = {};
+  return Search(subject, executor);
 }
 
 }  // namespace tf_entropy

@@ -214,6 +214,7 @@ std::optional<TreeChoice> TreeAtAGlance(const View& view, Survey::Kind kind, int
                                                      : Split::kZigZag;
   loops.fold(keys, count, fold, folded);
   const Outline all = folds ? loops.outline(folded, count, 0) : own;
+  if (Log2(all.most - all.least + 1.0) < kFewestBits) return std::nullopt;
   auto* const symbols = reinterpret_cast<uint8_t*>(folded + 2 * count * key_size);
   const Histogram histogram(folded, key_size, count, all, fold, symbols);
   const Split split = histogram.cells.split;
@@ -229,16 +230,26 @@ std::optional<TreeChoice> TreeAtAGlance(const View& view, Survey::Kind kind, int
   const int random_bits = split.plain_bits - unused;
   bits = (bits + counts.size() * kLog2E / 2) / count + random_bits;
   const double chance = pairs / (count * (count - 1.0)) / (uint64_t{1} << random_bits);
+  const double spare_bits = kForSpeed * bits * count + kBitsForSpeed;
+  // Zeros and clipped values lie at the ends, and may be too few for a sample to notice.
+  const auto ends_repeat = [&] {
+    const int by_chance =
+        4 + (2 * (counts[0] + counts[counts.size() - 2]) >> std::min(random_bits, 30));
+    return (loops.count_equal(folded, count, all.least, all.most) - by_chance) * random_bits >
+           spare_bits;
+  };
+  const auto low_bit_is_biased = [&] {
+    return BiasOf((unused > 0 ? loops.outline(keys, count, unused) : own).marked, count) > 0;
+  };
   if (bits < kFewestBits || NeighboursMayPredict(keys, view, bits) ||
-      (random_bits > 0 && RepeatOften(keys, key_size, count, chance)) ||
-      (random_bits > folds &&
-       BiasOf((unused > 0 ? loops.outline(keys, count, unused) : own).marked, count) > 0) ||
+      (random_bits > 0 && (RepeatOften(keys, key_size, count, chance) || ends_repeat())) ||
+      (random_bits > folds && low_bit_is_biased()) ||
       (count >= kFewestForContext &&
        ContextMaySave(symbols, counts, view.shape, kForContext * bits)))
     return std::nullopt;
-  const double bias = folds && split.plain_bits > 0 ? BiasOf(all.marked, count) : 0;
-  std::optional<TreeChoice> tree = ChooseShortTree(histogram.cells, view, chunk_size,
-                                                   kForSpeed * bits * count + kBitsForSpeed - bias);
+  const double bias_of_signs = folds && split.plain_bits > 0 ? BiasOf(all.marked, count) : 0;
+  std::optional<TreeChoice> tree =
+      ChooseShortTree(histogram.cells, view, chunk_size, spare_bits - bias_of_signs);
   if (tree) tree->bits -= unused;
   return tree;
 }

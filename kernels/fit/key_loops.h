@@ -52,10 +52,12 @@ struct KeyLoops {
   void (*difference)(void* keys, int64_t count, int64_t stride, int64_t size);
   void (*accumulate)(void* keys, int64_t count, int64_t stride, int64_t size);
 
-  // Both take from 1 to 2^15 keys.
+  // These three take from 1 to 2^15 keys.
   Outline (*outline)(const void* keys, int count, int bit);
-  // The sum of the widths of the zigzags of such differences. Of 64 bits, it tells none below 34
-  // apart.
+  // How many equal either of two.
+  int (*count_equal)(const void* keys, int count, uint64_t one, uint64_t other);
+  // Sums the widths of the zigzags of the steps from each key to the one `stride` on. With keys of
+  // 64 bits, each counts at least 33.
   int (*step_widths)(const void* keys, int count, int stride);
 
   void (*fold)(const void* residuals, int count, Split::Fold fold, void* folded);

@@ -10,11 +10,11 @@ namespace tf_entropy::simd {
 namespace {
 
 template <typename T>
-constexpr KeyLoops kKeyLoops = {Order<T>,      SubtractBase<T>, AddBase<T>,    Difference<T>,
-                                Accumulate<T>, OutlineOf<T>,    StepWidths<T>, Fold<T>,
-                                Unfold<T>,     PutPlain<T>,     TakePlain<T>,  CloseGap<T>,
-                                OpenGap<T>,    ToSymbols<T>,    ToRaw<T>,      FromSymbols<T>,
-                                ToBytes<T>,    FromBytes<T>,    Exponents<T>};
+constexpr KeyLoops kKeyLoops = {Order<T>,       SubtractBase<T>, AddBase<T>,    Difference<T>,
+                                Accumulate<T>,  OutlineOf<T>,    CountEqual<T>, StepWidths<T>,
+                                Fold<T>,        Unfold<T>,       PutPlain<T>,   TakePlain<T>,
+                                CloseGap<T>,    OpenGap<T>,      ToSymbols<T>,  ToRaw<T>,
+                                FromSymbols<T>, ToBytes<T>,      FromBytes<T>,  Exponents<T>};
 
 template <typename Float>
 constexpr FixedPointLoops kFixedPointLoops = {LargestMagnitude<Float>, ToFixed<Float>,

@@ -188,17 +188,30 @@ TE_INLINE int32_t WidthOf(uint32_t number) {
   return (BitCast<int32_t>(static_cast<float>(leading) + 0.5f) >> 23) - 126;
 }
 
+// The narrowest type that counts 2^15 keys.
+template <typename T>
+using Counter = std::conditional_t<sizeof(T) == 1, uint16_t, T>;
+
 template <typename T>
 Outline OutlineOf(const void* any_keys, int count, int bit) {
   const auto* keys = static_cast<const T*>(any_keys);
   T least = keys[0], most = 0, used = 0;
-  std::conditional_t<sizeof(T) == 1, uint16_t, T> marked = 0;
+  Counter<T> marked = 0;
   const T mask = T{1} << bit;
   VectorLoop(count, [&](int64_t i) {
     least = Min(least, keys[i]), most = Max(most, keys[i]);
     used |= keys[i], marked += (keys[i] & mask) != 0;
   });
   return {least, most, used, static_cast<int>(marked)};
+}
+
+template <typename T>
+int CountEqual(const void* keys, int count, uint64_t one, uint64_t other) {
+  Counter<T> equal = 0;
+  VectorLoop(count, [&, all = static_cast<const T*>(keys)](int64_t i) {
+    equal += (all[i] == static_cast<T>(one)) | (all[i] == static_cast<T>(other));
+  });
+  return equal;
 }
 
 template <typename T>

@@ -152,6 +152,7 @@ ChunkCoder::ChunkCoder(const Header& header, KeyFormat format, Carried carried,
       codebook_(std::move(carried.codebook)),
       expected_bits_(expected_bits),
       guarded_(header.guarded),
+      lone_(header.grid.size() == 1),
       plan_(std::move(carried.plan)) {
   if (!codes_residuals()) return;
   residual_format_ = KeyFormat::Of(plan_->ResidualType(header.type), std::nullopt);
@@ -263,6 +264,11 @@ Result<int> ChunkCoder::LanesFor(OperandBlocks& blocks) const {
   if (format_.for_tables) {
     TE_ASSIGN_OR_RETURN(bytes, EstimateBytes(tables, blocks));
   }
+  // Setting up a table for so few symbols takes longer than vectors could save.
+  constexpr int kFewSymbols = 1024;
+  if (!format_.for_tables && lone_ && blocks.size() <= kFewSymbols &&
+      codebook_->MostRawBits(0) == 0)
+    bytes = 0;
   // A masked tensor is one of several passes, which share what may be spent on lanes.
   if (blocks.masked()) bytes /= 2;
   return ChooseLanes(blocks.size(), bytes, tables.size() == 1);

@@ -100,6 +100,7 @@ class ChunkCoder {
   std::shared_ptr<const Codebook> codebook_;
   double expected_bits_;
   bool guarded_;
+  bool lone_;  // The stream has one chunk.
   bool nested_ = false;
   // Only with a plan.
   std::shared_ptr<const Plan> plan_;

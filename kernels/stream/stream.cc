@@ -244,6 +244,7 @@ Status ItemDecoder::Decode(const StreamReader& stream, const Operands& item) {
   TE_RETURN_IF_ERROR(coder.CheckOperands(item.indexes, item.base));
   const ChunkGrid& grid = header.grid;
   const int64_t chunks = grid.size();
+  // A lone chunk has no index that could be damaged, and no digest.
   if (chunks == 1) return coder.Decode(0, *stream.Chunk(0), item);
   const auto decode_run = [&](int64_t begin, int64_t end, int) -> Status {
     for (int64_t number = begin; number < end; ++number) {

@@ -246,7 +246,7 @@ TEST(ShortTensorsRoundTripAndAreThoseOfEveryMachine) {
                    each.options.tolerance);
       all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 5996059605116989096u);
+    EXPECT_EQ(testing::Hash(all), 17499465315207894349u);
   });
 }
 

@@ -65,6 +65,7 @@ def streams():
 def many_small_strings():
     strings = te.encode(symbols([2**16, 32]), te.Tables.gaussian(2), batch_dims=1)
     te.stream_info(strings)
+    ops.tf_entropy_encoded_types(strings)
     te.unpack(te.pack(strings))
 
 

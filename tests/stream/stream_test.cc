@@ -255,7 +255,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 16818525322508503510u);
+  EXPECT_EQ(testing::Hash(all), 12126425138650383147u);
 }
 
 template <typename Real>

@@ -34,6 +34,12 @@ FAMILIES = {
     "even numbers": lambda rng, n: 2 * np.int16(noise(rng, n, 3000)),
     "whole floats": lambda rng, n: np.float32(rng.integers(50_000, size=n)),
     "dictionary": lambda rng, n: np.float32(rng.choice(noise(rng, n // 8), n)),
+    "a few zeros": lambda rng, n: np.float32(noise(rng, n) * (rng.random(n) > 0.005)),
+    "clipped": lambda rng, n: np.int16(np.clip(noise(rng, n, 13000), -32767, 32767)),
+    "spikes": lambda rng, n: np.int8(
+        noise(rng, n, 3) + (rng.random(n) < 0.01) * rng.uniform(-99, 99, n)
+    ),
+    "wrapped": lambda rng, n: np.int64(32750 + noise(rng, n, 6)).astype(np.int16),
     "three numbers": lambda rng, n: np.int16(rng.choice([-900, 17, 1200], n)),
 }
 # What tf-entropy 0.2 wrote for each of the lengths.
@@ -52,6 +58,10 @@ EARLIER_SIZES = {
     "even numbers": [81, 201, 719, 1803, 7061, 28105],
     "whole floats": [97, 237, 815, 2067, 8089, 32159],
     "dictionary": [57, 125, 501, 1379, 6155, 27543],
+    "a few zeros": [145, 403, 1349, 3471, 13721, 54271],
+    "clipped": [81, 217, 785, 2065, 8063, 32077],
+    "spikes": [47, 77, 223, 517, 1869, 7323],
+    "wrapped": [49, 91, 273, 657, 2457, 9701],
     "three numbers": [41, 53, 115, 241, 865, 3301],
 }
 
