@@ -264,10 +264,9 @@ Result<int> ChunkCoder::LanesFor(OperandBlocks& blocks) const {
   if (format_.for_tables) {
     TE_ASSIGN_OR_RETURN(bytes, EstimateBytes(tables, blocks));
   }
-  // Setting up a table for so few symbols takes longer than vectors could save.
-  constexpr int kFewSymbols = 1024;
-  if (!format_.for_tables && lone_ && blocks.size() <= kFewSymbols &&
-      codebook_->MostRawBits(0) == 0)
+  // So short a stream spends its time on its own table, and eight lanes would add over 2% to it.
+  constexpr int kFewValuesOrBytes = 1024;
+  if (lone_ && !format_.for_tables && std::max(blocks.size(), bytes) <= kFewValuesOrBytes)
     bytes = 0;
   // A masked tensor is one of several passes, which share what may be spent on lanes.
   if (blocks.masked()) bytes /= 2;

@@ -246,7 +246,7 @@ TEST(ShortTensorsRoundTripAndAreThoseOfEveryMachine) {
                    each.options.tolerance);
       all += stream;
     }
-    EXPECT_EQ(testing::Hash(all), 17499465315207894349u);
+    EXPECT_EQ(testing::Hash(all), 3812099296161508783u);
   });
 }
 

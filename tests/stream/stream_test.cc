@@ -119,7 +119,7 @@ TEST(StreamsAreThoseOfEveryReleaseAndMachine) {
   }
   all += RoundTrip(RandomWork(random, {3, 270'001}, kinds[3].tables, 5, 2));
   EXPECT_EQ(testing::Hash(all), 10078270225625031495u);
-  EXPECT_EQ(testing::Hash(fitted), 13874245099995976843u);  // A release may fit otherwise.
+  EXPECT_EQ(testing::Hash(fitted), 3457201147688146946u);  // A release may fit otherwise.
 }
 
 // A table whose values are `step` apart, and ever less likely the farther they are from the middle.
@@ -255,7 +255,7 @@ TEST(FittedStreamsOfEveryTypeAreThoseOfEveryMachine) {
       }
     });
   }
-  EXPECT_EQ(testing::Hash(all), 12126425138650383147u);
+  EXPECT_EQ(testing::Hash(all), 4132733757914835185u);
 }
 
 template <typename Real>
