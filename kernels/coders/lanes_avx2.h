@@ -100,12 +100,14 @@ TE_INLINE EncodeTables GatherTables(const EncodeTable* tables, const uint16_t* a
 
 // An encoder's look-ups and arithmetic take turns on short runs. In one loop their chain of
 // latencies would be too long for the CPU to overlap.
+template <int kValues>
 struct EncodeRun {
-  static constexpr int kSize = 256;
+  static constexpr int kSize = kValues;
 
+  // Leaves in `entries` only where each lies in the look-up.
   template <bool kIndexed>
-  TE_INLINE void LookUp(const EncodeLookup& lookup, const LaneBlock& block, const int32_t* values,
-                        int begin, int size) {
+  TE_INLINE void FindPlaces(const EncodeLookup& lookup, const LaneBlock& block,
+                            const int32_t* values, int begin, int size) {
     const EncodeTable& lone = lookup.tables[0];
     const Vector offset = All(lone.offset), width = All(lone.width), stride = All(lone.width + 1);
     const auto find_places = [&](auto tables_at) TE_INLINE_LAMBDA {
@@ -131,6 +133,12 @@ struct EncodeRun {
                             _mm256_add_epi32(own & All(15), All(1))};
       });
     }
+  }
+
+  template <bool kIndexed>
+  TE_INLINE void LookUp(const EncodeLookup& lookup, const LaneBlock& block, const int32_t* values,
+                        int begin, int size) {
+    FindPlaces<kIndexed>(lookup, block, values, begin, size);
     for (int i = 0; i < size; i += 8) Store(entries + i, Gather(lookup.entries, entries + i));
   }
 

@@ -9,6 +9,8 @@
 namespace tf_entropy {
 namespace {
 
+static_assert(kBlockSize <= LaneBlock::kMostValues);
+
 // Null if the lanes are too few for a vector, or the instruction set has no such loops.
 const LaneLoops* VectorLoops(int lanes) {
   if (lanes < 8) return nullptr;
@@ -79,7 +81,8 @@ const Escapes& RansEncoder::Put(const BlockInfo& block, const int32_t* values) {
 
 const Escapes* RansEncoder::PutBytes(const BlockInfo& block, const uint8_t* values) {
   const LaneLoops* const loops = VectorLoops(place_.lanes);
-  if (!lookup_ || !lookup_->by_byte || !loops || !loops->put_bytes || block.count % kMaxLanes != 0)
+  if (!lookup_ || !lookup_->by_byte || !loops || !loops->put_bytes || block.count == 0 ||
+      block.count % kMaxLanes != 0)
     return nullptr;
   const Lanes lanes(block, place_.lanes, place_.states, escapes_.Reset(block.count), values);
   words_ = loops->put_bytes(*lookup_, lanes.vectors, values, words_);

@@ -76,6 +76,8 @@ struct DecodeLookup {
 
 // Value i belongs to lane i % lanes.
 struct LaneBlock {
+  static constexpr int kMostValues = 4096;
+
   int count;
   int lanes;
   uint32_t* states;
@@ -99,7 +101,7 @@ struct RawPass {
 // lowest. Decoders read at most one word per value, unchecked, and return the next.
 //
 // The plain loops start at value `first`. The others need at least eight lanes, and a count
-// that is a multiple of the lanes.
+// that is a positive multiple of the lanes.
 struct LaneLoops {
   uint8_t* (*put)(const EncodeLookup&, const LaneBlock&, const int32_t* values, uint8_t* words);
   const uint8_t* (*take)(const DecodeLookup&, const LaneBlock&, int32_t* values,

@@ -8,6 +8,8 @@
 namespace tf_entropy {
 namespace {
 
+using Run = EncodeRun<256>;
+
 // Moves the low words of the lanes that shed, in two vectors of states, to the stream.
 TE_INLINE void Shed(Wide& first, __mmask16 first_sheds, Wide& second, __mmask16 second_sheds,
                     uint8_t*& words) {
@@ -70,9 +72,9 @@ TE_INLINE void PutRow(States<kLanes>& states, const LaneBlock& block, int i, Sym
   }
 }
 
-// As EncodeRun::LookUp, but from memory only for the values that lie outside the centers.
+// As Run::LookUp, but from memory only for the values that lie outside the centers.
 TE_INLINE void LookUpInCenters(const EncodeLookup& lookup, const uint16_t* indexes,
-                               const int32_t* values, int size, EncodeRun& run) {
+                               const int32_t* values, int size, Run& run) {
   for (int i = 0; i < size; i += 32) {
     // No center reaches the ends of int16, where this saturates.
     const Wide value = _mm512_permutexvar_epi64(
@@ -106,11 +108,11 @@ template <int kLanes, bool kIndexed>
 uint8_t* Encode(const EncodeLookup lookup, const LaneBlock block, const int32_t* values,
                 uint8_t* words) {
   const bool in_centers = kIndexed && MostlyInCenters(*lookup.centers, block);
-  EncodeRun run;
+  Run run;
   const Wide lone_precision = All32(lookup.tables[0].precision);
   States<kLanes> states(block.states);
-  for (int end = block.count; end > 0; end -= EncodeRun::kSize) {
-    const int size = end < EncodeRun::kSize ? end : EncodeRun::kSize, begin = end - size;
+  for (int end = block.count; end > 0; end -= Run::kSize) {
+    const int size = end < Run::kSize ? end : Run::kSize, begin = end - size;
     if (in_centers) {
       LookUpInCenters(lookup, block.indexes + begin, values + begin, size, run);
     } else {

@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kValuesPerSample = 64;
 constexpr int64_t kPilotSamples = 1 << 12;
 // Each stretch is a cache miss. Past this many, each gives more values instead, up to eight bytes.
+// Values of one byte have few bins, and take half as many.
 constexpr int64_t kMostStretches = 1 << 16;
 // With a grain: a run from every so many values, until there are enough for any slope to show.
 constexpr int64_t kCoarseRun = 16, kValuesPerCoarseRun = 192, kEnoughCoarseRuns = 1 << 12;
@@ -285,7 +286,7 @@ std::optional<Census> CountSample(const View& values, const KeyFormat& format, i
     return CountRuns(values, format, grain, std::max(runs, wanted / kCoarseRun), kCoarseRun);
   }
   if (wanted <= kPilotSamples) return std::nullopt;
-  const int64_t stretches = std::min(wanted, kMostStretches);
+  const int64_t stretches = std::min(wanted, kMostStretches / (SizeOf(values.type) == 1 ? 2 : 1));
   const int run = std::min<int64_t>(2 * wanted / stretches - 1, 8 / SizeOf(values.type));
   return run == 1 ? CountScattered(values, format, stretches)
                   : CountRuns(values, format, 0, stretches, run);
