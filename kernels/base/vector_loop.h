@@ -11,6 +11,7 @@ namespace tf_entropy {
 template <typename Each>
 TE_INLINE void VectorLoop(int64_t count, Each each) {
   int64_t done = 0;
+#ifndef __wasm__  // Its compiler needs no help, and each copy of a loop adds to the download.
   for (; done + 256 <= count; done += 256) {
     for (int i = 0; i < 256; ++i) each(done + i);
   }
@@ -20,6 +21,7 @@ TE_INLINE void VectorLoop(int64_t count, Each each) {
   for (; done + 8 <= count; done += 8) {
     for (int i = 0; i < 8; ++i) each(done + i);
   }
+#endif
   for (; done < count; ++done) each(done);
 }
 

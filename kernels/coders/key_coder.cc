@@ -16,16 +16,17 @@ int PassesFor(int raw_bits) { return (raw_bits + kBitsPerPass - 1) / kBitsPerPas
 
 // An escape is a varint whose ninth byte, if it comes to that, has eight bits of the number.
 constexpr int kBytesWithFlag = 8;
+// Those below 2 to this power take at most four bytes.
+constexpr int kBitsOfShortEscape = 28;
 
-// Both write the bytes downwards from `end`, and return the lowest.
+// Writes the bytes downwards from `end`, and returns the lowest.
 char* PutEscape(uint64_t code, char* end) {
   for (int i = 0; i < kBytesWithFlag && code >= 0x80; ++i, code >>= 7)
     *--end = static_cast<char>(code | 0x80);
   return *--end = static_cast<char>(code), end;
 }
 
-// Lengths are unpredictable, so this takes no branch. It may overwrite three bytes more.
-constexpr int kBitsOfShortEscape = 28;
+// The same with no branch, since lengths are unpredictable. It may overwrite three bytes more.
 template <typename Code>
 char* PutShortEscapes(const Code* codes, int count, char* end) {
   uint32_t bytes[kBlockSize], sizes[kBlockSize];

@@ -98,8 +98,8 @@ TE_INLINE EncodeTables GatherTables(const EncodeTable* tables, const uint16_t* a
           _mm256_unpackhi_epi64(c, d)};
 }
 
-// An encoder's look-ups and arithmetic take turns on short runs. In one loop their chain of
-// latencies would be too long for the CPU to overlap.
+// What an encoder finds for a run of values before it starts on their arithmetic. In one loop the
+// chain of latencies would be too long for the CPU to overlap.
 template <int kValues>
 struct EncodeRun {
   static constexpr int kSize = kValues;

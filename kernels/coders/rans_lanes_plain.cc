@@ -101,7 +101,7 @@ const uint8_t* TakePlain(const DecodeLookup& lookup, const LaneBlock& block, int
                          int32_t* values, const uint8_t* words) {
   if (lookup.packed) return TakePacked(lookup, block, first, values, words);
   const auto take = [&](const auto* slots) {
-    return lookup.guesses && block.lanes <= 2
+    return lookup.guesses && block.indexes && block.lanes <= 2
                ? Take<true>(lookup, slots, block, first, values, words)
                : Take<false>(lookup, slots, block, first, values, words);
   };
