@@ -9,6 +9,7 @@ import zstandard
 from file_samples import check, round_trip, safetensors_bytes, weights
 
 import tf_entropy_lite as tel
+from tf_entropy_lite._archives.guess import typed_runs
 
 RNG = np.random.default_rng(0)
 WORDS = [RNG.bytes(size).hex().encode() for size in RNG.integers(1, 5, 3000)]
@@ -26,6 +27,12 @@ def test_numbers_at_every_alignment(dtype):
     tensors = [weights(2**19 // np.dtype(dtype).itemsize, dtype, seed) for seed in range(8)]
     data = b"".join(b"a short header." + tensor.tobytes() for tensor in tensors)
     assert size_of(data) < sum(len(tel.encode(tensor)) for tensor in tensors) + 0.01 * len(data)
+
+
+def test_rounded_numbers_get_a_run_of_their_own():
+    tensors = [weights(2**18), weights(2**18, "f2", 1).astype("f4"), weights(2**18, "f4", 2)]
+    runs = typed_runs(b"".join(tensor.tobytes() for tensor in tensors))
+    assert list(runs) == [(at, at + 2**20, "float32") for at in (0, 2**20, 2**21)]
 
 
 def test_text_between_numbers_of_two_types():

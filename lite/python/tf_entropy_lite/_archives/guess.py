@@ -27,14 +27,16 @@ Guess = tuple[str, int]
 def typed_runs(data: bytes) -> Iterator[tuple[int, int, str]]:
     """The start, stop and type of runs that cover `data`."""
     guesses: dict[int, Guess] = {0: BYTES}
-    start, current = 0, BYTES
+    start, current, rounded = 0, BYTES, False
     for at, pattern in _patterns(data):
         if pattern not in guesses:
             stop = min(at + WINDOW_SIZE, len(data))
             guesses[pattern] = _best(data[max(at, stop - TRIAL_SIZE) // 8 * 8 : stop], pattern)
-        if guesses[pattern] != current:
+        guess = guesses[pattern]
+        is_rounded = _is_rounded(guess, pattern)
+        if (guess, is_rounded) != (current, rounded):
             yield from _aligned(start, at, current)
-            start, current = at, guesses[pattern]
+            start, current, rounded = at, guess, is_rounded
     yield from _aligned(start, len(data), current)
 
 
@@ -59,8 +61,18 @@ def _pattern(data: bytes, start: int) -> int:
     return sum(1 << place for place, count in enumerate(counts) if count < few)
 
 
+def _period(pattern: int) -> int:
+    return next(size for size in TYPES if (pattern << size | pattern >> 8 - size) % 256 == pattern)
+
+
+def _is_rounded(guess: Guess, pattern: int) -> bool:
+    """Whether each number's lowest byte takes few values. Such are shorter in their own stream."""
+    type_name, offset = guess
+    return _period(pattern) <= ITEM_SIZES[type_name] and bool(pattern >> offset & 1)
+
+
 def _best(sample: bytes, pattern: int) -> Guess:
-    size = next(size for size in TYPES if (pattern << size | pattern >> 8 - size) % 256 == pattern)
+    size = _period(pattern)
     offsets = [(top + 1) % size for top in range(size) if pattern >> top & 1]
     length = len(sample) // 8 * 8 - 8
 
